@@ -1,0 +1,98 @@
+"""One public call's arrays: where they are, where the work runs, and how the results get back."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._backends import Device, Memory, Queue, fastest_for_host, requested
+from .intake import Input, take
+from .kinds import kind_of
+from .transfer import Work, run_whole, stream, upload
+from .view import Shape, View
+
+Outputs = Mapping[str, tuple[Shape, np.dtype]]
+
+
+class Call:
+    """Take each input with `take`, settle the device with `choose`, then `compute`. Results are of `main`'s kind."""
+
+    device: Device
+
+    def __init__(self, main: Any, device: str | Device | None) -> None:
+        self.kind = kind_of(main)
+        self._requested = requested(device)
+        self._resident: Device | None = self.kind.queue.device if self.kind.queue else None
+        self._must_wait = False  # some input's memory could be reused while our kernels still read it
+
+    def take(self, array: Any, name: str) -> Input:
+        taken = take(array, name, self.kind)
+        if taken.view.queue is not None:
+            self._resident = self._resident or taken.view.queue.device
+            self._must_wait |= not self.kind.owns(array)
+        return taken
+
+    def choose(self, work: float, nbytes: int, *, float64: bool, at_once: int = 0) -> Device:
+        """The named device, else the one that holds the data, else the fastest; see `fastest_for_host`."""
+        self.device = (
+            self._requested or self._resident or fastest_for_host(work, nbytes, float64=float64, at_once=at_once)
+        )
+        if float64 and not self.device._target.has_float64:
+            raise self.device._no_float64()
+        return self.device
+
+    @property
+    def is_queued(self) -> bool:
+        """Whether the results stay on the device, so that the call should return without waiting for them."""
+        return self.kind.queue is not None and self.kind.queue.device is self.device
+
+    def compute(
+        self, inputs: Sequence[View], outputs: Outputs, work: Work, batch: Shape | None = None
+    ) -> dict[str, Any]:
+        """Call `work(queue, inputs, outputs)` with everything on the device. `deliver` hands the results over.
+
+        If inputs and outputs all begin with the axes `batch`, host data go through a GPU in chunks, and `work` is
+        called for each, from several threads. It is not called if there is nothing to fill.
+        """
+        is_empty = not any(math.prod(shape) for shape, _ in outputs.values())
+        if self.is_queued:
+            assert self.kind.queue is not None
+            return self._compute_in_place(self.kind.queue, inputs, outputs, None if is_empty else work)
+        results = {name: np.empty(shape, dtype) for name, (shape, dtype) in outputs.items()}
+        if is_empty:
+            return results
+        queue = self.device._queue()
+        inputs = [view if view.queue is None or view.queue.device is self.device else _on_host(view) for view in inputs]
+        if queue.target.is_cpu:
+            work(queue, inputs, {name: Memory.of(array) for name, array in results.items()})
+        elif batch is None:
+            run_whole(queue, inputs, results, work)
+        else:
+            stream(queue, batch, inputs, results, work)
+        return results
+
+    def _compute_in_place(
+        self, queue: Queue, inputs: Sequence[View], outputs: Outputs, work: Work | None
+    ) -> dict[str, Any]:
+        with queue:
+            made = {name: self.kind.empty(shape, dtype) for name, (shape, dtype) in outputs.items()}
+            if work is not None:
+                placed = [
+                    view if view.queue and view.queue.device is self.device else upload(_on_host(view), queue)
+                    for view in inputs
+                ]
+                work(queue, placed, {name: memory for name, (_, memory) in made.items()})
+            if self._must_wait:
+                queue.finish()
+        return {name: result for name, (result, _) in made.items()}
+
+    def deliver(self, results: Mapping[str, Any]) -> dict[str, Any]:
+        convert = self.kind.deliver if self.is_queued else self.kind.from_host
+        return {name: convert(result) for name, result in results.items()}
+
+
+def _on_host(view: View) -> View:
+    return view if view.queue is None else View.of(view.numpy())

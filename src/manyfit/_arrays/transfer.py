@@ -1,0 +1,169 @@
+"""Host data to and from a GPU at the link's speed.
+
+One thread cannot fill pinned memory as fast as the link empties it. So several each take whole chunks through a
+queue and a pinned buffer of their own, and one chunk's copies overlap the others' kernels.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from .._backends import Device, Memory, Queue
+from .._backends.threads import run_together, thread_count
+from .view import Shape, View, c_strides
+
+Box = tuple[slice, ...]
+Work = Callable[[Queue, Sequence[View], Mapping[str, Memory]], None]
+
+CHUNK_BYTES = 8 * 2**20
+_SMALL_BYTES = 2**20  # goes in one plain copy
+_MOST_WORKERS = 12
+_ALIGNMENT = 256
+
+_idle: dict[Device, list[Queue]] = {}
+
+
+def boxes(shape: Shape, most: int) -> Iterator[tuple[int, Box]]:
+    """Cut `shape` into boxes of at most `most` elements, consecutive in C order; yields each one's first flat index."""
+    strides = c_strides(shape)
+    axis = next((axis for axis, stride in enumerate(strides) if stride <= most), None)
+    if axis is None:
+        yield 0, ()
+        return
+    step = math.ceil(shape[axis] / math.ceil(shape[axis] / (most // strides[axis])))  # even pieces
+    for outer in itertools.product(*map(range, shape[:axis])):
+        for start in range(0, shape[axis], step):
+            first = sum(map(math.prod, zip((*outer, start), strides, strict=False)))
+            yield first, (*(slice(k, k + 1) for k in outer), slice(start, start + step))
+
+
+def _in_parallel(
+    device: Device, pieces: Iterator[tuple[int, Box]], most: int, do: Callable[[Queue, int, Box], None]
+) -> None:
+    lock, cancelled = threading.Lock(), threading.Event()
+
+    def worker() -> None:
+        with lock:
+            idle = _idle.setdefault(device, [])
+            queue = idle.pop() if idle else device._side_queue()
+        with queue:
+            try:
+                while not cancelled.is_set():
+                    with lock:
+                        piece = next(pieces, None)
+                    if piece is None:
+                        break
+                    do(queue, *piece)
+            finally:
+                queue.finish()
+                idle.append(queue)
+
+    # Two workers overlap even on one core, since each mostly waits for the device.
+    run_together(worker, max(1, min(most, _MOST_WORKERS, max(2, thread_count()))), cancelled.set, join_in=most <= 1)
+
+
+class _Dense:
+    """A view's distinct elements without gaps. The axes keep their order in memory, so copying never transposes."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+        distinct = view.unbroadcast()
+        self._order = sorted(range(len(view.shape)), key=lambda axis: -abs(view.strides[axis]))
+        self.source = distinct.transpose(self._order).numpy()
+
+    def at(self, memory: Memory, queue: Queue) -> View:
+        dense = dict(zip(self._order, c_strides(self.source.shape), strict=True))
+        strides = tuple(dense[axis] if stride else 0 for axis, stride in enumerate(self._view.strides))
+        return View(memory, self._view.dtype, self._view.shape, strides, queue)
+
+
+def _fill(staging: np.ndarray, source: np.ndarray) -> None:
+    np.copyto(staging[: source.nbytes].view(source.dtype).reshape(source.shape), source)
+
+
+def upload(view: View, queue: Queue) -> View:
+    """A host view on the queue's device. Broadcast axes stay broadcast."""
+    dense = _Dense(view)
+    source = dense.source
+    with queue:
+        if source.nbytes <= _SMALL_BYTES:
+            return dense.at(queue.place(np.ascontiguousarray(source).reshape(-1).view(np.uint8)), queue)
+        memory = queue.allocate(source.nbytes)
+        queue.finish()
+
+    def send(side: Queue, first: int, box: Box) -> None:
+        staging = side.staging(CHUNK_BYTES)[: source[box].nbytes]
+        _fill(staging, source[box])
+        side.write(memory + first * source.itemsize, staging)
+        side.finish()
+
+    pieces = boxes(source.shape, CHUNK_BYTES // source.itemsize)
+    _in_parallel(queue.device, pieces, math.ceil(source.nbytes / CHUNK_BYTES), send)
+    return dense.at(memory, queue)
+
+
+def _offsets(sizes: Sequence[int]) -> list[int]:
+    """Where each piece starts when they are laid end to end, and then where the last ends."""
+    return list(itertools.accumulate((-(-size // _ALIGNMENT) * _ALIGNMENT for size in sizes), initial=0))
+
+
+def run_whole(queue: Queue, inputs: Sequence[View], outputs: Mapping[str, np.ndarray], work: Work) -> None:
+    """Upload what is on the host, do the work, and fill the contiguous `outputs`."""
+    placed = [view if view.queue else upload(view, queue) for view in inputs]
+    with queue:
+        results = {name: queue.allocate(array.nbytes) for name, array in outputs.items()}
+        work(queue, placed, results)
+        for name, array in outputs.items():
+            queue.read(array.reshape(-1).view(np.uint8), results[name])
+
+
+def stream(queue: Queue, batch: Shape, inputs: Sequence[View], outputs: Mapping[str, np.ndarray], work: Work) -> None:
+    """`run_whole` in overlapped chunks. Inputs and outputs all begin with the axes `batch`, along which they are cut."""
+    problems = math.prod(batch)
+    inputs = [view if view.queue or any(view.strides[: len(batch)]) else upload(view, queue) for view in inputs]
+    one = (slice(0, 1),) * len(batch)
+    each = sum(view[one].distinct_bytes for view in inputs if not view.queue)
+    each += sum(array.nbytes for array in outputs.values()) // problems
+    rows = {name: array.reshape(problems, -1) for name, array in outputs.items()}
+
+    def parts(first: int, box: Box) -> tuple[list[View], dict[str, np.ndarray]]:
+        views = [view[box] for view in inputs]
+        stop = first + math.prod(views[0].shape[: len(batch)])
+        return views, {name: array[first:stop] for name, array in rows.items()}
+
+    if each > CHUNK_BYTES // 2:  # large problems: it is each one's upload that is shared out
+        for first, box in boxes(batch, max(1, min(32 * CHUNK_BYTES, queue.device._largest_buffer) // each)):
+            run_whole(queue, *parts(first, box), work)
+        return
+
+    def run_chunk(side: Queue, first: int, box: Box) -> None:
+        views, results = parts(first, box)
+        dense = {k: _Dense(view) for k, view in enumerate(views) if not view.queue}
+        offsets = _offsets([a.nbytes for a in (*(each.source for each in dense.values()), *results.values())])
+        starts, result_starts, size = offsets[: len(dense)], offsets[len(dense) : -1], offsets[-1]
+        sent = result_starts[0]
+        staging, memory, result_memory = side.staging(size), side.allocate(sent), side.allocate(size - sent)
+        for (k, piece), start in zip(dense.items(), starts, strict=True):
+            _fill(staging[start:], piece.source)
+            views[k] = piece.at(memory + start, side)
+        if sent:
+            side.write(memory, staging[:sent])
+        work(
+            side,
+            views,
+            {name: result_memory + (start - sent) for name, start in zip(results, result_starts, strict=True)},
+        )
+        side.read(staging[sent:], result_memory)
+        for array, start in zip(results.values(), result_starts, strict=True):
+            np.copyto(array.reshape(-1).view(np.uint8), staging[start : start + array.nbytes])
+
+    with queue:
+        queue.finish()  # the workers' queues do not wait for this one
+    chunk = min(CHUNK_BYTES, max(_SMALL_BYTES, each * problems // _MOST_WORKERS))
+    at_once = max(1, chunk // each)
+    _in_parallel(queue.device, boxes(batch, at_once), math.ceil(problems / at_once), run_chunk)

@@ -1,0 +1,170 @@
+"""What every back end provides: a device that compiles kernels, and queues that run them in order."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from .. import _lang as lang
+
+Arguments = Mapping[str, Any]  # a number or a Memory for each name that the kernel uses; others are ignored
+KernelSpec = tuple[Callable[..., None], int, *tuple[Hashable, ...]]  # the body, lanes per group, the body's arguments
+
+KERNELS_KEPT = 128  # per device; older ones are unloaded and come back from the disk cache
+
+
+class DeviceError(RuntimeError):
+    """A device is missing, cannot do what was asked, or failed."""
+
+
+class Memory:
+    """A place in a device's memory. `owner` keeps it alive; on OpenCL it is the buffer and `address` an offset."""
+
+    __slots__ = ("address", "owner")
+
+    def __init__(self, owner: Any, address: int) -> None:
+        self.owner = owner
+        self.address = address
+
+    @staticmethod
+    def of(array: np.ndarray) -> Memory:
+        """The first element of a host array."""
+        return Memory(array, array.ctypes.data)
+
+    def __add__(self, nbytes: int) -> Memory:
+        return Memory(self.owner, self.address + nbytes)
+
+
+class Device(ABC):
+    """A processor that manyfit can run on. Pass it, or its `name`, as `device=`."""
+
+    name: str
+    description: str
+
+    def __init__(self, name: str, description: str, target: lang.Target, *, is_gpu: bool, largest_buffer: int) -> None:
+        self.name = name
+        self.description = description
+        self._target = target
+        self._is_gpu = is_gpu
+        self._largest_buffer = largest_buffer
+        self._compiling = threading.RLock()
+        self._programs = functools.lru_cache(KERNELS_KEPT)(self._build)
+
+    def __repr__(self) -> str:
+        return f"<manyfit device {self.name}: {self.description}>"
+
+    def __str__(self) -> str:
+        return self.name
+
+    def _program(self, *specs: KernelSpec) -> Any:
+        """The loaded form of one kernel, or of the phases of a whole-device loop."""
+        with self._compiling:
+            return self._programs(*specs)
+
+    def _build(self, *specs: KernelSpec) -> Any:
+        kernels = [lang.trace(body, self._target, lanes, *rest) for body, lanes, *rest in specs]
+        for kernel in kernels:
+            self._check_on_chip(kernel.on_chip_offsets()[1])
+            if not self._target.has_float64 and any(node.type == lang.F64 for node in kernel.body.walk()):
+                raise self._no_float64()
+        return self._load(kernels)
+
+    def _check_on_chip(self, nbytes: int) -> None:
+        if nbytes > self._target.on_chip_bytes:
+            raise DeviceError(
+                f"this problem needs {nbytes:,} bytes of on-chip memory and {self.name} has "
+                f'{self._target.on_chip_bytes:,}. Use device="cpu".'
+            )
+
+    def _no_float64(self) -> DeviceError:
+        return DeviceError(
+            f"{self.name} ({self.description}) has no float64. "
+            'Convert the data to float32 or pass dtype="float32", or use device="cpu".'
+        )
+
+    @abstractmethod
+    def _load(self, kernels: Sequence[lang.Kernel]) -> Any: ...
+
+    @abstractmethod
+    def _queue(self, stream: int = 0) -> Queue:
+        """The queue on which DeviceArrays are ordered, or on CUDA the caller's `stream`."""
+
+    def _side_queue(self) -> Queue:
+        """A queue that runs beside all others, for one thread at a time."""
+        return self._queue()
+
+
+class Queue(ABC):
+    """Work on one device, done in order. Use it in a `with` block, which binds the device to the thread."""
+
+    stream_number = 0  # CUDA's handle
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.target = device._target
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        return None
+
+    @abstractmethod
+    def allocate(self, nbytes: int) -> Memory:
+        """Uninitialised memory, aligned to 16 bytes or more. It may be dropped while queued work still uses it."""
+
+    @abstractmethod
+    def write(self, memory: Memory, array: np.ndarray) -> None:
+        """Copy a contiguous array in. Only an array from `staging` must stay as it is until `finish`."""
+
+    @abstractmethod
+    def read(self, array: np.ndarray, memory: Memory) -> None:
+        """Wait for queued work, and fill a contiguous array."""
+
+    @abstractmethod
+    def launch(self, spec: KernelSpec, groups: int, args: Arguments, *, on_chip: int = 0, work: float = 0) -> None:
+        """Run a kernel. `on_chip` sizes its array without a length, in bytes; `work` is a rough count of operations."""
+
+    def finish(self) -> None:  # noqa: B027 (a CPU queue is always finished)
+        """Wait for queued work."""
+
+    def staging(self, nbytes: int) -> np.ndarray:
+        """Host bytes that `write` and `read` move at the link's full speed. A later call may return the same ones."""
+        return np.empty(nbytes, np.uint8)
+
+    def place(self, array: np.ndarray) -> Memory:
+        """A small contiguous array, where kernels can read it."""
+        memory = self.allocate(array.nbytes)
+        if array.size:
+            self.write(memory, array)
+        return memory
+
+    def counter(self) -> Memory:
+        """An int32 that starts at zero."""
+        return self.place(np.zeros(1, np.int32))
+
+    def read_counter(self, counter: Memory) -> int:
+        value = np.empty(1, np.int32)
+        self.read(value, counter)
+        return int(value[0])
+
+    def repeat(
+        self, phases: Sequence[tuple[KernelSpec, int]], args: Arguments, pending: Memory, *, limit: int, work: float
+    ) -> None:
+        """Run two or more (kernel, groups) phases in turn, `limit` times at most, until the counter `pending` is zero.
+
+        Only the last phase may change the counter, and a round must do no harm once it is zero. All phases have the
+        same number of lanes. `work` is that of one round, and is taken to be the first phase's.
+        """
+        rounds_per_check = 1 if self.target.is_cpu or work > 1e9 else 4
+        for _ in range(0, limit, rounds_per_check):
+            if not self.read_counter(pending):
+                return
+            for _ in range(rounds_per_check):
+                for number, (spec, groups) in enumerate(phases):
+                    self.launch(spec, groups, args, work=0 if number else work)

@@ -1,0 +1,90 @@
+"""Running kernels on the CPU's threads."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from collections.abc import Sequence
+
+import numpy as np
+
+from ... import _lang as lang
+from ..base import Arguments, Device, KernelSpec, Memory, Queue
+from ..cache import cached
+from ..packing import Packer
+from ..threads import run_together, thread_count
+from . import jit, vectorise
+
+# In rough operations, of which a core does some 30 billion a second.
+_WORK_PER_THREAD = 3e6  # less than this is done before a thread has woken
+_WORK_PER_TAKE = 1e6  # between two visits to the shared counter
+_UNINTERRUPTED_WORK = 3e8  # beyond this the calling thread only waits, so that it can hear Ctrl-C
+_CANCELLED = 2**62
+
+
+def target_for(machine: jit.Machine) -> lang.Target:
+    # On-chip arrays live on the thread's stack, and should stay in the second-level cache.
+    return lang.Target(
+        is_cpu=True,
+        max_lanes=64,
+        shuffle_width=64,
+        on_chip_bytes=256 * 1024,
+        units=64,
+        vector_bytes=machine.vector_bytes,
+    )
+
+
+class _Program:
+    def __init__(self, kernel: lang.Kernel) -> None:
+        machine = jit.host()
+        text = vectorise.module_text(kernel, machine.is_x86)
+        code = cached(text, machine.compiler, lambda: jit.compile_object(text, machine))
+        self.function, self._loaded = jit.load(code, vectorise.ENTRY)
+        self.packer = Packer(vectorise.HEADER, kernel.arguments)
+
+
+class CpuDevice(Device):
+    def __init__(self) -> None:
+        machine = jit.host()
+        threads = thread_count()
+        description = f"{machine.cpu}, {8 * machine.vector_bytes}-bit vectors, {threads} thread{'s' * (threads > 1)}"
+        super().__init__("cpu", description, target_for(machine), is_gpu=False, largest_buffer=sys.maxsize)
+        self._only_queue = _CpuQueue(self)
+
+    def _load(self, kernels: Sequence[lang.Kernel]) -> _Program:
+        return _Program(kernels[0])
+
+    def _queue(self, stream: int = 0) -> Queue:
+        return self._only_queue
+
+
+class _CpuQueue(Queue):
+    def allocate(self, nbytes: int) -> Memory:
+        return Memory.of(np.empty(nbytes, np.uint8))
+
+    def place(self, array: np.ndarray) -> Memory:
+        return Memory.of(array)
+
+    def write(self, memory: Memory, array: np.ndarray) -> None:
+        ctypes.memmove(memory.address, array.ctypes.data, array.nbytes)
+
+    def read(self, array: np.ndarray, memory: Memory) -> None:
+        ctypes.memmove(array.ctypes.data, memory.address, array.nbytes)
+
+    def read_counter(self, counter: Memory) -> int:
+        return ctypes.c_int32.from_address(counter.address).value
+
+    def launch(self, spec: KernelSpec, groups: int, args: Arguments, *, on_chip: int = 0, work: float = 0) -> None:
+        program = self.device._program(spec)
+        next_group = ctypes.c_int64()
+        if work < 2 * _WORK_PER_THREAD:
+            program.function(program.packer.pack(args, groups, groups, on_chip), next_group)
+            return
+        threads = max(1, min(thread_count(), groups, int(work / _WORK_PER_THREAD)))
+        slots = program.packer.pack(args, groups, max(1, int(groups * _WORK_PER_TAKE / work)), on_chip)
+
+        def cancel() -> None:
+            next_group.value = _CANCELLED
+
+        join_in = work / threads < _UNINTERRUPTED_WORK
+        run_together(lambda: program.function(slots, next_group), threads, cancel, join_in=join_in)

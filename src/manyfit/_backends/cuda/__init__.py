@@ -1,0 +1,1 @@
+"""The CUDA back end: a group is a block, compiled by NVRTC."""

@@ -1,0 +1,117 @@
+"""Kernels as CUDA C, with no header: including one would cost seconds a compile."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..._lang.ir import Kernel, Node
+from ..c_printer import Dialect, body_text, name_of
+
+ENTRY = "manyfit_kernel"
+
+_DIALECT = Dialect(
+    types={
+        "b1": "bool", "f4": "float", "f8": "double", "i1": "signed char", "i2": "short", "i4": "int",
+        "i8": "long long", "u1": "unsigned char", "u2": "unsigned short", "u4": "unsigned", "u8": "unsigned long long",
+    },
+    spellings={
+        "any": "any_lane({0})",
+        "atomic_add": "atomicAdd({0} + {1}, {2})",
+        "barrier": "__syncthreads()",
+        "bitcast": "bits_as<{type}>({0})",
+        "exp.f4": "fast_exp2({0} * 0x1.715476p+0f)",
+        "infinity": "__int_as_float(0x7f800000)",
+        "long": "{0}ULL",
+        "mulhi.u4": "__umulhi({0}, {1})",
+        "mulhi.u8": "__umul64hi({0}, {1})",
+        "nan": "__int_as_float(0x7fc00000)",
+        "part": "{0}.part[{attr}]",
+        "popcount.u4": "__popc({0})",
+        "popcount.u8": "__popcll({0})",
+        "reciprocal.f4": "fast_reciprocal({0})",
+        "rsqrt.f4": "fast_rsqrt({0})",
+        "shuffle": "__shfl_xor_sync(ALL_LANES, {0}, {attr})",
+        "wide.buffer": "const Wide<{type}, {attr}> {name} = *(const Wide<{type}, {attr}> *)({0} + {1})",
+        "wide.on_chip": "const Wide<{type}, {attr}> {name} = *(const Wide<{type}, {attr}> *)({0} + {1})",
+    },
+    float32_suffix="f",
+)  # fmt: skip
+
+_PRELUDE = """
+#define INLINE __device__ __forceinline__
+#define ALL_LANES (LANES < 32 ? (1u << LANES % 32) - 1 : ~0u)
+extern __shared__ __align__(16) unsigned char on_chip[];
+template <class T, int N> struct alignas(sizeof(T) * N) Wide { T part[N]; };
+template <class To, class From> INLINE To bits_as(From x) { union { From f; To t; } u; u.f = x; return u.t; }
+INLINE bool any_lane(bool c) { return LANES <= 32 ? __any_sync(ALL_LANES, c) : __syncthreads_or(c); }
+INLINE float fast_exp2(float x) { float y; asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }
+INLINE float fast_reciprocal(float x) { float y; asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }
+INLINE float fast_rsqrt(float x) { float y; asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }
+"""
+
+# The counter only grows; block 0 adds what makes each barrier's arrivals sum to 2³¹, so its top bit flips when all
+# have arrived. The fences order each block's stores before, and its loads after, those of all others.
+_GRID_BARRIER = """
+INLINE void grid_barrier(unsigned *arrived) {
+  __syncthreads();
+  if (threadIdx.x == 0) {
+    __threadfence();
+    const unsigned before = atomicAdd(arrived, blockIdx.x ? 1u : 0x80000000u - (gridDim.x - 1));
+    while (!((before ^ *(volatile unsigned *)arrived) & 0x80000000u)) {}
+    __threadfence();
+  }
+  __syncthreads();
+}
+"""
+
+
+def header_slots(kernels: Sequence[Kernel]) -> int:
+    """A loop of phases takes its barrier, its counter, its number of rounds and each phase's groups first."""
+    return 3 + len(kernels) if len(kernels) > 1 else 0
+
+
+def arguments(kernels: Sequence[Kernel]) -> list[Node]:
+    """The arguments of all phases, each name once."""
+    return list({node.attr: node for kernel in kernels for node in kernel.arguments}.values())
+
+
+def source_text(kernels: Sequence[Kernel]) -> str:
+    """One kernel, or several as the phases of a loop in a cooperative launch."""
+    written = {node.attr for kernel in kernels for node in kernel.written if node.op == "buffer"}
+    slot = {node.attr: f"a{k}" for k, node in enumerate(arguments(kernels))}
+
+    def declare(node: Node, name: str) -> str:
+        type = _DIALECT.type_name(node.type)
+        if node.op == "scalar":
+            return f"const {type} {name}"
+        return f"{type} *{name}" if node.attr in written else f"const {type} *__restrict__ {name}"
+
+    lines = [f"#define LANES {kernels[0].lanes}", _PRELUDE]
+    calls = []
+    for number, kernel in enumerate(kernels):
+        parameters = "".join(f", {declare(node, name_of(node))}" for node in kernel.arguments)
+        lines.append(f"INLINE void phase{number}(const int group, const int groups{parameters}) {{")
+        lines.append("  const int lane = threadIdx.x;")
+        for array, offset in kernel.on_chip_offsets()[0].items():
+            type = _DIALECT.type_name(array.type)
+            lines.append(f"  {type} *const {name_of(array)} = ({type} *)(on_chip + {offset});")
+        lines += [*body_text(kernel, _DIALECT), "}"]
+        calls.append("".join(f", {slot[node.attr]}" for node in kernel.arguments))
+
+    parameters_of_all = [declare(node, slot[node.attr]) for node in arguments(kernels)]
+    if len(kernels) == 1:
+        body = f"  phase0(blockIdx.x, gridDim.x{calls[0]});"
+    else:
+        lines.append(_GRID_BARRIER)
+        counts = [f"const int groups{number}" for number in range(len(kernels))]
+        parameters_of_all[:0] = ["unsigned *arrived", "volatile int *pending", "const int rounds", *counts]
+        body = "  for (int round = 0; round < rounds && *pending; ++round) {\n"
+        for number, call in enumerate(calls):
+            body += (
+                f"    for (int group = blockIdx.x; group < groups{number}; group += gridDim.x) {{\n"
+                f"      phase{number}(group, groups{number}{call});\n"
+                "      __syncthreads();\n    }\n    grid_barrier(arrived);\n"
+            )
+        body += "  }"
+    signature = f'extern "C" __global__ void __launch_bounds__(LANES) {ENTRY}({", ".join(parameters_of_all)})'
+    return "\n".join([*lines, f"{signature} {{", body, "}", ""])

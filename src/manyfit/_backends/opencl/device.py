@@ -1,0 +1,190 @@
+"""OpenCL's runtime, through pyopencl."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from ... import _lang as lang
+from ..base import Arguments, Device, DeviceError, KernelSpec, Memory, Queue
+from ..cache import cached
+from . import source
+
+_NVIDIA = 0x10DE
+_LANES = 256  # more is refused by some drivers for kernels that need many registers, whatever the device claims
+_RESERVED_ON_CHIP = 256  # for the vote, and for what drivers keep there
+_BUFFERS_KEPT = 2**28  # bytes of freed buffers held for reuse: some drivers take a millisecond over each new one
+
+
+def find_devices() -> list[Any]:
+    """GPUs first, then accelerators, CPU drivers and simulators."""
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error:
+        return []
+    found = []
+    for platform in platforms:
+        with contextlib.suppress(cl.Error):  # a platform without devices raises
+            found += [device for device in platform.get_devices() if device.available and device.compiler_available]
+    return sorted(
+        found, key=lambda device: (not _is_gpu(device), device.type.bit_count() > 2, device.host_unified_memory)
+    )
+
+
+def _is_gpu(device: Any) -> bool:
+    return bool(device.type & cl.device_type.GPU) and not device.type & cl.device_type.CPU
+
+
+@contextlib.contextmanager
+def _translated_errors() -> Iterator[None]:
+    try:
+        yield
+    except cl.MemoryError:
+        raise MemoryError('the OpenCL device is out of memory. Pass host arrays, or use device="cpu".') from None
+    except cl.Error as error:
+        raise DeviceError(f"the OpenCL driver reported: {error}") from None
+
+
+class OpenClDevice(Device):
+    def __init__(self, ordinal: int, handle: Any) -> None:
+        self._handle = handle
+        lanes = min(_LANES, handle.max_work_group_size, handle.max_work_item_sizes[0])
+        target = lang.Target(
+            is_cpu=False,
+            max_lanes=1 << (lanes.bit_length() - 1),
+            shuffle_width=1,
+            on_chip_bytes=handle.local_mem_size - _RESERVED_ON_CHIP,
+            units=handle.max_compute_units,
+            has_float64="cl_khr_fp64" in handle.extensions.split(),
+        )
+        notes = ("" if _is_gpu(handle) else ", not a GPU") + ("" if target.has_float64 else ", no float64")
+        description = f"{handle.name.strip()} ({handle.platform.name.strip()}){notes}"
+        name = f"opencl:{ordinal}" if ordinal else "opencl"
+        super().__init__(name, description, target, is_gpu=_is_gpu(handle), largest_buffer=handle.max_mem_alloc_size)
+
+    @functools.cached_property
+    def _context(self) -> Any:
+        return cl.Context([self._handle])
+
+    @functools.cached_property
+    def _main_queue(self) -> Queue:
+        return self._side_queue()
+
+    def _load(self, kernels: Sequence[lang.Kernel]) -> _Program:
+        return _Program(self, kernels[0])
+
+    def _queue(self, stream: int = 0) -> Queue:
+        with self._compiling:
+            return self._main_queue
+
+    def _side_queue(self) -> Queue:
+        with self._compiling, _translated_errors():
+            return _OpenClQueue(self)
+
+
+class _Program:
+    def __init__(self, device: OpenClDevice, kernel: lang.Kernel) -> None:
+        handle, context = device._handle, device._context
+        text = source.source_text(kernel, is_nvidia=handle.vendor_id == _NVIDIA)
+        options = ["-cl-std=CL1.2", *(["-cl-denorms-are-zero"] if kernel.flush_denormals else [])]
+        if handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+            options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+        built = []
+
+        def build() -> bytes:
+            built.append(cl.Program(context, text).build(options, cache_dir=False))
+            return bytes(built[0].binaries[0])
+
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", cl.CompilerWarning)
+            if device._is_gpu:
+                binary = cached(text, f"{handle.name} {handle.version} {handle.driver_version} {options}", build)
+                program = built[0] if built else cl.Program(context, [handle], [binary]).build(options)
+            else:  # PoCL has a cache of its own, and would compile a second, generic version to hand out a binary
+                program = cl.Program(context, text).build(options, cache_dir=False)
+        self.kernel = cl.Kernel(program, source.ENTRY)
+        self.lock = threading.Lock()
+        self.lanes = kernel.lanes
+        self.arguments = [(node.attr, None if node.op == "buffer" else node.type) for node in kernel.arguments]
+        self.on_chip = kernel.on_chip_offsets()[1]
+        self.is_sized = any(array.attr is None for array in kernel.arrays)
+        types = [each for _, type in self.arguments for each in ((None, np.int64) if type is None else (type,))]
+        self.kernel.set_scalar_arg_dtypes(types + [None] * self.is_sized)
+
+
+class _Lease:
+    """A buffer that goes back to its queue's spares. The queue runs in order, so its next user may have it at once."""
+
+    def __init__(self, spares: list[Any], buffer: Any) -> None:
+        self._spares = spares
+        self.buffer = buffer
+
+    def __del__(self) -> None:
+        if self.buffer.size <= _BUFFERS_KEPT:
+            self._spares.append(self.buffer)
+
+
+class _OpenClQueue(Queue):
+    device: OpenClDevice
+
+    def __init__(self, device: OpenClDevice) -> None:
+        super().__init__(device)
+        self._queue = cl.CommandQueue(device._context)
+        self._spares: list[Any] = []
+        self._allocating = threading.Lock()
+        self._copies: list[Any] = []
+
+    def allocate(self, nbytes: int) -> Memory:
+        if nbytes > self.device._largest_buffer:
+            raise MemoryError(
+                f"an array of {nbytes:,} bytes exceeds the largest that {self.device.name} takes, "
+                f'{self.device._largest_buffer:,}. Use device="cpu".'
+            )
+        size = max(nbytes, 256)
+        with self._allocating, _translated_errors():
+            for place in reversed(range(len(self._spares))):
+                if self._spares[place].size == size:
+                    return Memory(_Lease(self._spares, self._spares.pop(place)), 0)
+            while len(self._spares) > 64 or sum(buffer.size for buffer in self._spares) > _BUFFERS_KEPT:
+                del self._spares[0]
+            return Memory(_Lease(self._spares, cl.Buffer(self.device._context, cl.mem_flags.READ_WRITE, size)), 0)
+
+    def write(self, memory: Memory, array: np.ndarray) -> None:
+        # A blocking write would wait for the kernels ahead of it, so small arrays are copied and held instead.
+        is_small = array.nbytes <= 2**16
+        data = array.tobytes() if is_small else array
+        with self._allocating, _translated_errors():
+            self._copies = [copy for copy in self._copies if copy.command_execution_status > 0]
+            self._copies.append(
+                cl.enqueue_copy(
+                    self._queue, memory.owner.buffer, data, dst_offset=memory.address, is_blocking=not is_small
+                )
+            )
+
+    def read(self, array: np.ndarray, memory: Memory) -> None:
+        with _translated_errors():
+            cl.enqueue_copy(self._queue, array, memory.owner.buffer, src_offset=memory.address)
+
+    def finish(self) -> None:
+        with _translated_errors():
+            self._queue.finish()
+
+    def launch(self, spec: KernelSpec, groups: int, args: Arguments, *, on_chip: int = 0, work: float = 0) -> None:
+        with _translated_errors():
+            program: _Program = self.device._program(spec)
+            self.device._check_on_chip(program.on_chip + on_chip)
+            values: list[Any] = []
+            for name, type in program.arguments:
+                values += (args[name].owner.buffer, args[name].address) if type is None else (args[name],)
+            if program.is_sized:
+                values.append(cl.LocalMemory(max(on_chip, 16)))
+            with program.lock:
+                program.kernel(self._queue, (groups * program.lanes,), (program.lanes,), *values)
+            self._queue.flush()

@@ -1,0 +1,142 @@
+"""Finding devices by name, and choosing one for host data."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import threading
+from collections.abc import Callable, Sequence
+
+from .base import Device, DeviceError
+from .threads import thread_count
+
+# Rough rates for `fastest_for_host`, from an H100 with a 16-core host.
+_OPERATIONS_PER_THREAD = 3e10
+_OPERATIONS_PER_UNIT = 1e11
+_LINK_BYTES_PER_THREAD = 4e9  # threads fill the pinned buffers
+_LINK_BYTES = 25e9
+_GPU_CALL_SECONDS = 5e-4
+_GPU_START_SECONDS = 1.5  # imports, a context and a compile
+
+_lock = threading.RLock()
+_forgone = 0.0  # seconds that a started GPU would have saved this process so far
+
+
+def _once(function: Callable[[], Sequence[Device]]) -> Callable[[], Sequence[Device]]:
+    """Devices are compared by identity, so two threads must not each make their own."""
+    remembered = functools.cache(function)
+
+    def locked() -> Sequence[Device]:
+        with _lock:
+            return remembered()
+
+    return locked
+
+
+@_once
+def _cpus() -> Sequence[Device]:
+    from .cpu.device import CpuDevice
+
+    return [CpuDevice()]
+
+
+@_once
+def _cuda_devices() -> Sequence[Device]:
+    from .cuda import compiler
+
+    compiler.version()
+    from .cuda.device import CudaDevice, device_count
+
+    try:
+        return [CudaDevice(ordinal) for ordinal in range(device_count())]
+    except RuntimeError as error:
+        raise DeviceError(
+            f"no CUDA GPU was found ({error}). Install NVIDIA's driver; nvidia-smi should list it."
+        ) from None
+
+
+@_once
+def _opencl_devices() -> Sequence[Device]:
+    try:
+        from .opencl.device import OpenClDevice, find_devices
+    except ImportError:
+        raise DeviceError(
+            'pyopencl is missing. Install manyfit with its "opencl" extra: pip install ".[opencl]".'
+        ) from None
+    if handles := find_devices():
+        return [OpenClDevice(ordinal, handle) for ordinal, handle in enumerate(handles)]
+    raise DeviceError("no OpenCL device was found. Install your GPU's OpenCL driver; clinfo should list it.")
+
+
+_KINDS = {"cpu": _cpus, "cuda": _cuda_devices, "opencl": _opencl_devices}
+
+
+def cpu_device() -> Device:
+    return _cpus()[0]
+
+
+@functools.cache
+def _present(kind: str) -> Sequence[Device]:
+    try:
+        return _KINDS[kind]()
+    except DeviceError:
+        return []
+
+
+def devices() -> list[Device]:
+    """The devices that manyfit can use here. Each has a `name`, to pass as `device=`, and a `description`."""
+    return [device for kind in _KINDS for device in _present(kind)]
+
+
+def find(name: str | Device, source: str = "device") -> Device:
+    if isinstance(name, Device):
+        return name
+    if not isinstance(name, str) and type(name).__module__ != "torch":
+        raise TypeError(f'{source} must be a name such as "cpu" or "cuda", not {type(name).__name__}.')
+    return _find(str(name), source)
+
+
+@functools.lru_cache(64)
+def _find(name: str, source: str) -> Device:
+    match = re.fullmatch(r"(cpu|cuda|opencl)(?::([0-9]{1,6}))?", name.strip().lower())
+    if match is None:
+        raise ValueError(f'{source} is {name!r}; use "cpu", "cuda", "cuda:1", "opencl" or "opencl:1".')
+    try:
+        found = _KINDS[match[1]]()
+    except DeviceError as error:
+        raise DeviceError(f"{source} is {name!r}, but {error}") from None
+    if int(match[2] or 0) >= len(found):
+        raise DeviceError(f"{source} is {name!r}, but this machine has only {', '.join(d.name for d in devices())}.")
+    return found[int(match[2] or 0)]
+
+
+def requested(device: str | Device | None) -> Device | None:
+    """The device that the argument names, or else MANYFIT_DEVICE."""
+    if device is not None:
+        return find(device)
+    name = os.environ.get("MANYFIT_DEVICE")
+    return find(name, "MANYFIT_DEVICE") if name else None
+
+
+def fastest_for_host(work: float, nbytes: int, *, float64: bool, at_once: int = 0) -> Device:
+    """Where `work` operations on `nbytes` of host data end soonest. `at_once` bytes must lie on the device together.
+
+    A GPU is started once it would have saved the process its own start-up time. An OpenCL CPU driver is never chosen.
+    """
+    global _forgone
+    if work < _GPU_CALL_SECONDS * _OPERATIONS_PER_THREAD:
+        return cpu_device()
+    threads = thread_count()
+    on_cpu = work / (threads * _OPERATIONS_PER_THREAD)
+    copying = _GPU_CALL_SECONDS + nbytes / min(_LINK_BYTES, threads * _LINK_BYTES_PER_THREAD)
+    _forgone += max(0.0, on_cpu - copying)
+    if on_cpu < copying or _forgone < _GPU_START_SECONDS:
+        return cpu_device()
+    for kind in ("cuda", "opencl"):
+        for device in _present(kind):
+            able = device._is_gpu and device._target.has_float64 and at_once < device._largest_buffer // 2
+            computing = work * (8 if float64 else 1) / (device._target.units * _OPERATIONS_PER_UNIT)
+            if able and max(copying, computing) < on_cpu:
+                return device
+    return cpu_device()

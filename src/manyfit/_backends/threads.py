@@ -1,0 +1,74 @@
+"""The process's worker threads, and how many of them a call may use."""
+
+from __future__ import annotations
+
+import functools
+import math
+import os
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from pathlib import Path
+
+_MOST_THREADS = 1024
+
+
+def thread_count() -> int:
+    """The cores that affinity and the CPU quota leave us, capped by MANYFIT_THREADS."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cap = os.environ.get("MANYFIT_THREADS", "").strip()
+    if cap and not (cap.isdecimal() and int(cap) > 0):
+        raise ValueError(f"MANYFIT_THREADS is {cap!r}; set it to a positive whole number, or unset it.")
+    return min(cores, _quota(), int(cap or cores))
+
+
+@functools.cache
+def _quota() -> int:
+    """Cores' worth of time that the control group allows (version 2, then 1)."""
+    root = Path("/sys/fs/cgroup")
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        try:
+            quota, period = map(int, " ".join((root / name).read_text() for name in files).split())
+        except (OSError, ValueError):
+            continue
+        if quota > 0:
+            return math.ceil(quota / period)
+    return _MOST_THREADS
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_MOST_THREADS, "manyfit")  # threads start only when all others are busy
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def run_together(task: Callable[[], None], threads: int, cancel: Callable[[], None], *, join_in: bool) -> None:
+    """Run `task` in several threads, and return when all have ended, whatever happens.
+
+    On Ctrl-C or an error, `cancel` must make the tasks end soon. The caller's thread is one of them if `join_in`,
+    which saves a wake-up but defers Ctrl-C for as long as the task stays outside Python.
+    """
+
+    def guarded() -> None:
+        try:
+            task()
+        except BaseException:
+            cancel()
+            raise
+
+    futures: list[Future[None]] = []
+    try:
+        for _ in range(threads - join_in):
+            futures.append(_pool().submit(guarded))
+        if join_in:
+            task()
+        while wait(futures, timeout=0.2).not_done:  # an endless wait cannot be interrupted on Windows
+            pass
+    except BaseException:
+        cancel()
+        wait(futures)
+        raise
+    for future in futures:
+        future.result()

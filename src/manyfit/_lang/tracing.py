@@ -1,0 +1,96 @@
+"""Running a kernel's Python function and recording what it does."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from . import analysis
+from .ir import BOOL, LEAVES, Block, Kernel, KernelError, Node, Target, Type
+
+
+class Trace:
+    """A kernel under construction."""
+
+    def __init__(self, target: Target, lanes: int) -> None:
+        self.target = target
+        self.lanes = lanes
+        self.flush_denormals = False
+        self.root = self.block = Block()
+        self.leaves: list[Node] = []
+        self.scratch: dict[Type, Node] = {}  # the on-chip arrays that all team reductions share
+        self._open = {self.root}
+        self._known: dict[tuple[Any, ...], Node] = {}
+        self._count = 0
+
+    def emit(self, op: str, type: Type = BOOL, args: tuple[Node, ...] = (), attr: Any = None) -> Node:
+        for arg in args:
+            if arg.block not in self._open:
+                raise KernelError("a value is used outside the loop or branch that made it; carry it in a Var")
+        self._count += 1
+        is_leaf = op in LEAVES
+        node = Node(self._count, op, type, args, attr, self.root if is_leaf else self.block)
+        (self.leaves if is_leaf else self.block.nodes).append(node)
+        return node
+
+    def pure(self, op: str, type: Type, args: tuple[Node, ...] = (), attr: Any = None) -> Node:
+        """Emit a node without effects, or find its twin in an enclosing block."""
+        key = (op, type, args, repr(attr))  # repr keeps 0.0 and -0.0 apart
+        node = self._known.get(key)
+        if node is None or node.block not in self._open:
+            node = self._known[key] = self.emit(op, type, args, attr)
+        return node
+
+    @contextmanager
+    def inside(self, owner: Node) -> Iterator[None]:
+        outer = self.block
+        self.block = owner.body = Block(outer, owner)
+        self._open.add(owner.body)
+        try:
+            yield
+        finally:
+            self._open.remove(owner.body)
+            self.block = outer
+
+    def finish(self) -> Kernel:
+        if self.block is not self.root:
+            raise KernelError("a traced loop was left by break or return")
+        live = analysis.prune(self.root)
+        leaves = [leaf for leaf in self.leaves if leaf in live]
+        return Kernel(
+            lanes=self.lanes,
+            body=self.root,
+            arguments=tuple(leaf for leaf in leaves if leaf.op in ("scalar", "buffer")),
+            arrays=tuple(leaf for leaf in leaves if leaf.op in ("private", "on_chip")),
+            written=frozenset(node.args[0] for node in live if node.op in ("store", "atomic_add")),
+            strides=analysis.lane_strides(self.root, leaves),
+            flush_denormals=self.flush_denormals,
+        )
+
+
+_current: ContextVar[Trace] = ContextVar("manyfit_trace")
+current = _current.get
+
+
+def trace(body: Callable[..., None], target: Target, lanes: int, *spec: Any) -> Kernel:
+    """Trace `body(*spec)` for groups of `lanes` lanes, a power of two."""
+    if lanes & (lanes - 1) or not 0 < lanes <= target.max_lanes:
+        raise KernelError(f"a group cannot have {lanes} lanes on this device")
+    state = Trace(target, lanes)
+    token = _current.set(state)
+    try:
+        body(*spec)
+    finally:
+        _current.reset(token)
+    return state.finish()
+
+
+def target() -> Target:
+    return current().target
+
+
+def flush_denormals() -> None:
+    """Allow this kernel to round denormal results to zero; some CPUs take a hundred cycles over each."""
+    current().flush_denormals = True

@@ -1,0 +1,30 @@
+"""One test body runs on every device present. MANYFIT_TEST_DEVICES names them instead, and fails if one is missing."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+import manyfit as mf
+from manyfit._backends import find
+
+os.environ.pop("MANYFIT_DEVICE", None)
+
+
+def device_names():
+    if named := os.environ.get("MANYFIT_TEST_DEVICES"):
+        return [find(name).name for name in named.split(",")]
+    return [device.name for device in mf.devices() if "Oclgrind" not in device.description]
+
+
+@pytest.fixture(params=device_names())
+def device(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    folder = os.environ.get("MANYFIT_REFERENCE_DATA")
+    if not folder:
+        pytest.skip("MANYFIT_REFERENCE_DATA does not name the folder of reference data")
+    return Path(folder)

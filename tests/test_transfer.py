@@ -1,0 +1,111 @@
+"""Arrays reach a kernel, and results come back, whatever their library, layout and size."""
+
+import pickle
+
+import numpy as np
+import pytest
+from libraries import LIBRARIES, to_library
+
+import manyfit as mf
+from manyfit import _lang as lang
+from manyfit._arrays import Call, to_numpy, transfer
+from manyfit._arrays.access import decode, storage_type
+
+
+def doubling(dtype):
+    i = lang.group() * lang.Team().size + lang.lane()
+    with lang.when(i < lang.scalar("n", lang.I32)):
+        stored = lang.buffer("a", storage_type(dtype))[i * lang.scalar("stride", lang.I32)]
+        lang.buffer("out", lang.F32)[i] = decode(stored, dtype).to(lang.F32) * 2
+
+
+def double(a, device):
+    def work(queue, inputs, outputs):
+        (view,) = inputs
+        args = {"n": view.size, "stride": view.strides[0], "a": view.memory, **outputs}
+        queue.launch((doubling, 16, view.dtype), -(-view.size // 16), args)
+
+    call = Call(a, device)
+    view = call.take(a, "a").view
+    call.choose(0, 0, float64=False)
+    return call.deliver(call.compute([view], {"out": (view.shape, lang.F32)}, work, view.shape))["out"]
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "u2", ">i2", ">u4", "i8", ">f4", ">f8", ">f2"])
+def test_kernels_read_every_type_and_byte_order(device, dtype):
+    a = np.arange(-50, 50).astype(dtype)[::-3]
+    np.testing.assert_array_equal(double(a, device), 2 * a.astype(np.float32))
+
+
+def test_every_float16_is_read_exactly(device):
+    a = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(double(a, device), 2 * a.astype(np.float32))
+
+
+def test_host_data_stream_in_many_chunks(device):
+    a = np.random.default_rng(0).random(5_000_011, np.float32)
+    np.testing.assert_array_equal(double(a, device), 2 * a)
+
+
+@pytest.mark.parametrize("shape", [(), (7,), (3, 5, 4), (2, 1, 30)])
+@pytest.mark.parametrize("most", [1, 6, 21, 1000])
+def test_boxes_cover_a_shape_in_order(shape, most):
+    flat = np.arange(np.prod(shape, dtype=int)).reshape(shape)
+    pieces = [(first, np.ravel(flat[box])) for first, box in transfer.boxes(shape, most)]
+    assert np.concatenate([piece for _, piece in pieces]).tolist() == flat.ravel().tolist()
+    assert all(first == piece[0] and len(piece) <= most for first, piece in pieces)
+
+
+@pytest.mark.parametrize("shape", [(), (0, 3), (4, 5, 6), (700, 50, 90)])
+def test_to_device_and_back(device, shape):
+    a = np.random.default_rng(1).random(shape).T
+    there = mf.to_device(a, device)
+    assert (there.shape, there.dtype, there.device) == (a.shape, a.dtype, device)
+    np.testing.assert_array_equal(np.asarray(there), a)
+
+
+def test_a_device_array_is_a_copy_that_indexes_in_place(device):
+    a = np.arange(60.0).reshape(3, 4, 5)
+    there, kept = mf.to_device(a, device), a.copy()
+    a[:] = 0
+    for index in [1, (..., 2), (slice(None, None, -1), -1), (0, 1, 2), (slice(2, 2),)]:
+        assert isinstance(there[index], mf.DeviceArray)
+        np.testing.assert_array_equal(np.asarray(there[index]), kept[index])
+    np.testing.assert_array_equal(there > 7, kept > 7)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(there)), kept)
+    with pytest.raises(IndexError):
+        there[3]
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_results_are_of_the_inputs_kind_and_on_its_device(device, library):
+    a = to_library(np.arange(100, dtype=np.float32), library, device)[1::3]
+    for where in (None, device, "cpu"):
+        out = double(a, where)
+        assert type(out) is type(a)
+        assert out.device == a.device
+        np.testing.assert_array_equal(to_numpy(out), 2 * np.arange(100)[1::3])
+
+
+def test_bfloat16_tensors_with_history(device):
+    a = to_library(np.arange(64, dtype=np.float32), "torch", device).bfloat16().requires_grad_()
+    np.testing.assert_array_equal(to_numpy(double(a, None)), 2 * np.arange(64))
+
+
+@pytest.mark.parametrize("library", ["torch", "cupy"])
+def test_other_libraries_share_a_device_array(device, library):
+    to_library(np.zeros(1), library, device)
+    a = np.arange(12.0).reshape(3, 4)
+    shared = pytest.importorskip(library).from_dlpack(mf.to_device(a, device)[:, 1:])
+    np.testing.assert_array_equal(to_numpy(shared), a[:, 1:])
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [(["1", "2"], "text"), (np.array(["2020"], "M8[D]"), "Convert times"), ([[1, 2], [3]], "array of numbers"),
+     (np.array([1, {}]), "must hold numbers")],
+)  # fmt: skip
+def test_what_is_not_numbers_is_refused_by_name(bad, message):
+    with pytest.raises((TypeError, ValueError), match=f"^a .*{message}"):
+        mf.to_device(bad, "cpu")
