@@ -1,7 +1,35 @@
 """Many small problems at the speed of the hardware, on SIMD CPUs, CUDA and OpenCL."""
 
+import importlib as _importlib
+import typing as _typing
+
 from ._arrays import DeviceArray, to_device
 from ._backends import DeviceError, devices
 from ._status import FitWarning, Status
 
 __version__ = "0.1.0"
+
+# A family is imported when it is first used, so that no program waits for the ones it leaves alone.
+_FAMILIES = {
+    "_fit": ("FitResult", "curve_fit", "fit_circle"),
+    "_reduce": (
+        *("argmax", "argmin", "max", "mean", "min", "std", "sum", "var"),
+        *("nanargmax", "nanargmin", "nanmax", "nanmean", "nanmin", "nanstd", "nansum", "nanvar"),
+        *("map_reduce", "summarize"),
+    ),
+    "_nets": ("Population",),
+    "_rbm": ("RBM",),
+    "_loading": ("load",),
+}
+_HOMES = {name: family for family, names in _FAMILIES.items() for name in names}
+
+
+def __getattr__(name: str) -> _typing.Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'manyfit' has no attribute {name!r}")
+    globals()[name] = found = getattr(_importlib.import_module(f".{_HOMES[name]}", __name__), name)
+    return found
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

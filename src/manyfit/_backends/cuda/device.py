@@ -50,7 +50,7 @@ class CudaDevice(Device):
 
     def _attribute(self, name: str) -> int:
         return int(
-            _checked(cu.cuDeviceGetAttribute(cu.CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"], self._handle))
+            _checked(cu.cuDeviceGetAttribute(getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), self._handle))
         )
 
     @functools.cached_property
