@@ -1,0 +1,1 @@
+"""manyfit beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,152 @@
+"""Working out how a text table was saved: its encoding, its separator, and where its header stands."""
+
+from __future__ import annotations
+
+import codecs
+import csv
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+BLANKS = " "
+MISSING = frozenset({"", "na", "n/a", "nan", "#n/a", "null", "none", "-", "–", "—"})
+
+_SEPARATORS = ("\t", ";", "|", ",", BLANKS)
+_NUMBER = re.compile(r"[-+−]?(\d+([.,'’\u00a0\u202f]\d+)*\.?|[.,]\d+)([eE][-+−]?\d+)?|[-+]?inf(inity)?", re.IGNORECASE)
+_UNIT = re.compile(r"[(\[].*[)\]]|")
+_SAMPLE_LINES = 400
+_MARKS = ((codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"))
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    header: list[str] | None
+    width: int
+    first_row: int  # counted from 0, like every line here
+    skipped: list[int]  # lines above it that are neither empty, comments nor the header
+
+
+def decode(data: bytes) -> str:
+    """Raises ValueError for what is not text."""
+    encodings = [name for mark, name in _MARKS if data.startswith(mark)][:1]
+    head = data[:200]
+    if not encodings and head.count(0) > len(head) // 3:
+        encodings = ["utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"]
+    for encoding in encodings or ["utf-8-sig", "cp1252"]:
+        try:
+            text = data.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+        if "\0" not in text and not text.startswith(("PK\3\4", "PAR1")):
+            return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    raise ValueError("it is not a text table. Save it as CSV")
+
+
+def split(line: str, separator: str) -> list[str]:
+    try:
+        cells = next(
+            csv.reader(
+                [line.strip().replace("\t", " ") if separator == BLANKS else line],
+                delimiter=separator,
+                skipinitialspace=True,
+            )
+        )
+    except csv.Error:
+        cells = [line]
+    return [cell.strip() for cell in cells]
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def is_comment(line: str, separator: str, width: int) -> bool:
+    """A line that begins with # is a comment, unless it reads as a row whose first cell is a label such as #7."""
+    if not line.lstrip().startswith("#"):
+        return False
+    first, *rest = split(line, separator)
+    is_label = len(first) > 1 and not first[1].isspace() and (first[1:].isdigit() or not is_number(first[1:]))
+    return not (is_label and len(rest) + 1 == width and any(map(is_number, rest)))
+
+
+def _used(cells: list[str]) -> int:
+    """How many cells there are, up to the last that holds something."""
+    return max((place + 1 for place, cell in enumerate(cells) if cell), default=0)
+
+
+def _separator(lines: Sequence[str]) -> str:
+    """The one that splits most lines, and into the largest share of numbers."""
+
+    def merit(separator: str) -> tuple[bool, float]:
+        rows = [split(line, separator) for line in lines[-max(1, len(lines) * 2 // 3) :]]
+        cells = [cell for row in rows for cell in row if cell]
+        splits = 2 * sum(len(row) > 1 for row in rows) >= len(rows)
+        return splits, sum(map(is_number, cells)) / max(1, len(cells))
+
+    return max(_SEPARATORS, key=merit)
+
+
+def find_layout(lines: Sequence[str]) -> Layout:
+    """Raises ValueError if there is no table, or if it can be read in two ways."""
+    sample = {number: line for number, line in enumerate(lines[:_SAMPLE_LINES]) if line.strip()}
+    stated = re.fullmatch(r'"?sep=(.)"?', lines[0]) if lines else None  # Excel's own hint
+    if stated:
+        del sample[0]
+    plain = [line for line in sample.values() if not line.lstrip().startswith("#")] or list(sample.values())
+    if not plain:
+        raise ValueError("it is empty")
+    separator = stated[1] if stated else _separator(plain)
+    rows = {number: cells for number, line in sample.items() if _used(cells := split(line, separator))}
+    if not rows:
+        raise ValueError("it is empty")
+    body = list(rows.values())[len(rows) // 3 :]
+    width = Counter(map(len, body)).most_common(1)[0][0]
+    comments = {number: sample[number] for number in rows if is_comment(sample[number], separator, width)}
+    rows = {number: cells for number, cells in rows.items() if number not in comments}
+    if not rows:
+        raise ValueError("it holds only comments")
+    used = Counter(map(_used, body)).most_common(1)[0][0]
+    full = {number: cells for number, cells in rows.items() if len(cells) >= used}
+    place = _header_line(full, used) if full else None
+    if place is not None:
+        skipped = [number for number in rows if number < place]
+        return Layout(separator, rows[place], max(width, len(rows[place])), place + 1, skipped)
+
+    first = min(
+        (number for number, cells in rows.items() if any(map(is_number, cells[:1])) or number in full), default=0
+    )
+    skipped = [number for number in rows if number < first]
+    if separator == "," and width == 2 and skipped and all(cell.isdigit() for row in body for cell in row[1:]):
+        raise ValueError(
+            f"line {skipped[-1] + 1} names one column, but the rows have two. "
+            "Name both or, if the commas are decimal, put sep=; on a first line"
+        )
+    above = [split(line.lstrip("# \t"), separator) for number, line in comments.items() if number < first]
+    is_named = above and len(above[-1]) == width and not any(map(is_number, above[-1]))  # as numpy.savetxt writes it
+    return Layout(separator, above[-1] if is_named else None, width, first, skipped)
+
+
+def _header_line(rows: dict[int, list[str]], width: int) -> int | None:
+    """The last line of names above the data, or else a first line with text over a column of numbers."""
+    names, numeric_lines = [], 0
+    for number, cells in rows.items():
+        if any(map(is_number, cells)):
+            numeric_lines += 1
+            if names or numeric_lines > 2:
+                break
+        elif 2 * sum(cell.lower() not in MISSING for cell in cells) > width - (not cells[0]):
+            names.append(number)
+    if not numeric_lines:
+        return next(iter(rows))
+    if names:
+        below = rows[names[-1]]
+        is_units = len(names) > 1 and (all(map(_UNIT.fullmatch, below)) or len(set(below)) < len(set(rows[names[-2]])))
+        return names[-2] if is_units else names[-1]
+    (number, first), *rest = rows.items()
+    for column, cell in enumerate(first):
+        under = [row[column] for _, row in rest if column < len(row) and row[column].lower() not in MISSING]
+        if cell.lower() not in MISSING and not is_number(cell) and under and all(map(is_number, under)):
+            return number
+    return None

@@ -1,0 +1,1 @@
+"""Pictures, drawn with Matplotlib, which is an extra."""

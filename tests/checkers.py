@@ -1,0 +1,54 @@
+"""Checks of GPU plans that need no GPU: races under Oclgrind, and compiling with NVRTC."""
+
+import functools
+import inspect
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import manyfit as mf
+from manyfit import _lang as lang
+from manyfit._backends import DeviceError
+
+
+def oclgrind_report(function, *args):
+    """Call `function(device_name, *args)` on the simulator in a fresh process, and return all that it complained of.
+
+    `function` stands at the top level of a test module, and `args` are literals. Keep the data tiny. Oclgrind exits
+    with 0 even after a race or a stray access, so it is its log that counts.
+    """
+    simulator = next((device.name for device in mf.devices() if "Oclgrind" in device.description), None)
+    if simulator is None:
+        pytest.skip("Oclgrind is not installed")
+    file = Path(inspect.getfile(function))
+    program = (
+        f"import sys; sys.path[:0] = {[str(file.parent), str(Path(__file__).parent)]!r}; "
+        f"import {file.stem}; {file.stem}.{function.__name__}({simulator!r}, *{args!r})"
+    )
+    settings = {"OCLGRIND_DATA_RACES": "1", "OCLGRIND_MAX_ERRORS": "5", "OCLGRIND_NUM_THREADS": "1"}
+    done = subprocess.run([sys.executable, "-c", program], env=os.environ | settings, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stderr.strip()
+
+
+@functools.cache
+def h100():
+    """The limits for which to plan and trace; skips the test without NVRTC."""
+    from manyfit._backends.cuda import compiler
+
+    try:
+        compiler.version()
+    except DeviceError:
+        pytest.skip("NVRTC is not installed")
+    return compiler.target_for(units=132, on_chip_bytes=227 * 1024)
+
+
+def nvrtc_compiles(*specs, arch="sm_90"):
+    """Whether one (body, lanes, *arguments), or several as the phases of a whole-device loop, gives machine code."""
+    kernels = [lang.trace(body, h100(), lanes, *rest) for body, lanes, *rest in specs]
+    from manyfit._backends.cuda.compiler import compile_cubin
+
+    return compile_cubin(kernels, arch).startswith(b"\x7fELF")
