@@ -1,0 +1,240 @@
+"""Tracing a model on its x, and turning what it read into columns.
+
+x is traced too where possible, so that the kernel reads it in place. A model that needs more of a shared x than its
+elements, such as `x.max()` or `X[:, 1]`, gets the real array instead, and what it computes from that is captured.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import numbers
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._arrays import Input, View, to_numpy
+from .._arrays.kinds import NUMPY, kind_of
+from .._lang.expression import Expression
+from .._lang.traced import Recorder, Traced, TraceError
+from .model import Model
+from .request import Request
+
+Shape = tuple[int, ...]
+
+
+class Read(NamedTuple):
+    """One predictor: `x[key]`, or x itself for None; and of that, all points or only one."""
+
+    key: Any
+    point: int | None = None
+
+
+class Binding(NamedTuple):
+    """A traced model. Its inputs are the parameters, then `reads`."""
+
+    expression: Expression
+    numbers: list[float]
+    arrays: list[np.ndarray]
+    reads: tuple[Read, ...]
+    flattens: bool  # a grid of x into a row of y
+    function: Callable[..., Any] | None = None  # kept if x was not traced, since the expression then suits only that x
+
+
+class _Predictor(Traced):
+    """One fit's x, of which a model may also take single points."""
+
+    __slots__ = ("_key", "_original", "_tracer")
+
+    def __init__(self, tracer: _Tracer, key: Any, traced: Traced) -> None:
+        super().__init__(traced.recorder, traced.place, traced.shape)
+        self._tracer, self._key, self._original = tracer, key, traced.place
+
+    def __getitem__(self, point: Any) -> Traced:
+        is_plain = len(self.shape) == 1 and self.place == self._original and self._tracer.request.grouping is None
+        if not (is_plain and isinstance(point, numbers.Integral)):
+            return Traced.__getitem__(self, point)
+        return self._tracer.one_point(self._key, range(self.shape[0])[int(point)])
+
+
+class _Stack:
+    """SciPy's (k, n) array of k predictors, for a model that does nothing but unpack or index it."""
+
+    __array_ufunc__ = None
+
+    def __init__(self, tracer: _Tracer, taken: Input) -> None:
+        self._tracer, self._taken = tracer, taken
+
+    def __len__(self) -> int:
+        return self._taken.view.shape[0]
+
+    def __getitem__(self, index: Any) -> Traced:
+        row, *rest = index if isinstance(index, tuple) else (index,)
+        if not isinstance(row, numbers.Integral) or any(part not in (..., slice(None)) for part in rest):
+            raise TraceError("it indexes x in another way than by predictor. Pass the predictors as a tuple.")
+        key = range(len(self))[int(row)]
+        view, mask = self._taken
+        return self._tracer.predictor(key, Input(view[(key,)], mask and mask[(key,)]))
+
+    def __iter__(self) -> Iterator[Traced]:
+        return (self[row] for row in range(len(self)))
+
+    def __array__(self, *_: Any, **__: Any) -> Any:
+        raise TraceError("it uses all of x at once. Pass the predictors as a tuple.")
+
+
+class _Tracer:
+    """One try at tracing. Nothing reaches the request unless it succeeds."""
+
+    def __init__(self, request: Request, model: Model, extra_points: int = 0) -> None:
+        self.request, self._model, self._extra_points = request, model, extra_points
+        self._recorder = Recorder()
+        self._reads: dict[Read, View] = {}
+        self.masks: list[tuple[str, View]] = []
+
+    def _input(self, read: Read, view: View, shape: Shape) -> Traced:
+        self._reads[read] = view
+        return self._recorder.input(len(self._model.names) + list(self._reads).index(read), shape)
+
+    def predictor(self, key: Any, taken: Input) -> Traced:
+        geometry = self.request.geometry
+        (_, view), *masks = self.request.arrange(taken, "x" if key is None else f"x[{key!r}]", "x")
+        self.masks += masks if Read(key) not in self._reads else []
+        is_own_shape = taken.view.size == geometry.count and len(taken.view.shape) != len(geometry.shape)
+        shape = taken.view.shape if is_own_shape and not geometry.is_per_fit(view) else geometry.points
+        shape = (shape[0] + self._extra_points,) if self._extra_points else shape
+        return _Predictor(self, key, self._input(Read(key), view, shape))
+
+    def one_point(self, key: Any, point: int) -> Traced:
+        view = self._reads[Read(key)]
+        if len(self.request.geometry.points) > 1:
+            raise TraceError("it takes one point of a flattened grid. Flatten y too.")
+        return self._input(
+            Read(key, point), view.restride(view.shape, (*view.strides[:-1], 0), point * view.strides[-1]), ()
+        )
+
+    def run(self, x: Any) -> tuple[Binding, list[tuple[str, View]]]:
+        recorder, geometry = self._recorder, self.request.geometry
+        result = recorder.call(self._model.function, x, *map(recorder.input, range(len(self._model.names))))
+        if (
+            not self._extra_points
+            and result.shape != geometry.points
+            and self._share(np.broadcast_to(0, result.shape)) is None
+        ):
+            raise ValueError(
+                f"the model returns shape {result.shape}, but one fit's points have shape {geometry.points}."
+            )
+        columns = [("x", view) for view in self._reads.values()] + self.masks
+        for array in recorder.arrays:
+            if self.request.grouping is not None:
+                raise ValueError("with groups, a model cannot capture an array. Pass it as another predictor in x.")
+            if (view := self._share(array)) is None:
+                raise ValueError(
+                    f"the model uses an array of shape {array.shape}, which does not broadcast to one fit's points, {geometry.points}."
+                )
+            columns.append(("array", view))
+        flattens = len(result.shape) == 1 and any(len(shape) > 1 for shape in recorder.reshaped)
+        return Binding(
+            recorder.finish(result), recorder.numbers, recorder.arrays, tuple(self._reads), flattens
+        ), columns
+
+    def _share(self, array: np.ndarray) -> View | None:
+        geometry = self.request.geometry
+        grids = [shape for shape in self._recorder.reshaped if len(shape) > 1]
+        if any(math.prod(shape) != geometry.count for shape in self._recorder.reshaped) or len(grids) > 1:
+            raise TraceError(
+                "the model reshapes its values in a way that manyfit cannot follow. Only flatten the result."
+            )
+        if grids and array.size != geometry.count:
+            array = np.broadcast_to(array, grids[0])
+        return geometry.share(self.request.take(array, "an array that the model uses").view)
+
+
+def parts_of(x: Any, model_keys: tuple[Any, ...] | None) -> dict[Any, Any] | None:
+    """x's several predictors by key; None if it is one array."""
+    if model_keys is not None:
+        return {key: x[key] for key in model_keys}
+    if isinstance(x, Mapping):
+        return dict(x)
+    is_tuple = isinstance(x, tuple) and not all(isinstance(part, numbers.Number) for part in x)
+    if is_tuple or (isinstance(x, list) and x and kind_of(x[0]) is not NUMPY):
+        return dict(enumerate(x))
+    return None
+
+
+def _like(x: Any, parts: dict[Any, Any]) -> Any:
+    if hasattr(x, "_fields"):
+        return type(x)(*parts.values())
+    return tuple(parts.values()) if isinstance(x, tuple | list) else parts
+
+
+def concrete(x: Any) -> Any:
+    """x as float64 arrays of the model's own; what is not an array stays as it is."""
+    if (parts := parts_of(x, None)) is not None:
+        return _like(x, {key: concrete(part) for key, part in parts.items()})
+    if hasattr(x, "columns"):
+        return {key: concrete(x[key]) if x[key].dtype.kind in "biuf" else None for key in x.columns}
+    return None if x is None else np.array(to_numpy(x, "x"), float)
+
+
+def bind(request: Request, model: Model, x: Any) -> Binding:
+    """Trace the model, and add its columns and the types of its x to the request."""
+    if hasattr(x, "columns") and model.predictors is None:
+        x = {key: x[key] for key in x.columns if x[key].dtype.kind in "biuf"}
+    parts = parts_of(x, model.predictors)
+    named = {} if x is None else {None: x} if parts is None else parts
+    taken = {key: request.take(part, "x" if key is None else f"x[{key!r}]") for key, part in named.items()}
+    request.data_types += [taken[key].view.dtype for key, part in named.items() if type(part) not in (int, float)]
+
+    def symbolic(extra_points: int = 0) -> tuple[Binding, list[tuple[str, View]]]:
+        if parts is None and x is not None and len(taken[None].view.shape) > len(request.geometry.points):
+            with contextlib.suppress(Exception):  # any use of x but unpacking it fails, and is tried next
+                tracer = _Tracer(request, model, extra_points)
+                stacked = tracer.run(_Stack(tracer, taken[None]))
+                if stacked[0].reads:
+                    return stacked
+        tracer = _Tracer(request, model, extra_points)
+        traced = {key: tracer.predictor(key, each) for key, each in taken.items()}
+        return tracer.run(traced.get(None) if parts is None else _like(x, traced))
+
+    try:
+        binding, columns = symbolic()
+    except Exception as error:
+        if not _is_shared(request, taken):
+            raise
+        binding, columns = _with_concrete_x(request, model, x, taken, error)
+    if request.grouping is not None and symbolic(extra_points=1)[0][:2] != binding[:2]:
+        raise ValueError("with groups, a model cannot use the length of x. Pass it as another predictor.")
+    request.columns += columns
+    request.numbers += binding.numbers
+    return binding
+
+
+def _is_shared(request: Request, taken: Mapping[Any, Input]) -> bool:
+    geometry = request.geometry
+    arranged = [geometry.arrange(each.view) for each in taken.values()]
+    return request.grouping is None and not any(view and geometry.is_per_fit(view) for view in arranged)
+
+
+def _with_concrete_x(
+    request: Request, model: Model, x: Any, taken: Mapping[Any, Input], first_error: Exception
+) -> tuple[Binding, list[tuple[str, View]]]:
+    geometry = request.geometry
+    try:
+        with np.errstate(all="ignore"):
+            binding, columns = _Tracer(request, model).run(concrete(x))
+    except ValueError:
+        if any(geometry.arrange(each.view) is None for each in taken.values()):
+            raise first_error from None
+        raise
+    except Exception as error:
+        raise error from None
+    for each in taken.values():
+        is_missing = np.isnan(concrete(each.view.numpy())) | (False if each.mask is None else each.mask.numpy())
+        if is_missing.size > geometry.count and geometry.count in is_missing.shape:  # a matrix of predictors
+            along = is_missing.shape.index(geometry.count)
+            is_missing = is_missing.any(tuple(axis for axis in range(is_missing.ndim) if axis != along))
+        if is_missing.any() and (view := geometry.share(View.of(np.asarray(is_missing)))) is not None:
+            columns.append(("mask", view))
+    return binding._replace(function=model.function), columns

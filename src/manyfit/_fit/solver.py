@@ -1,0 +1,174 @@
+"""Levenberg-Marquardt with a trust region, as a state machine that takes one pass's normal equations at a time.
+
+The step δ solves (JᵀJ + λD²)δ = Jᵀr, where D holds the largest length that each column of J has had, so nothing
+depends on units. λ is zero, a Gauss-Newton step, if ‖Dδ‖ is then within the radius; else Newton's method on 1/‖Dδ‖
+finds the λ that puts it there (Moré, 1978).
+
+No normal equations are kept between passes. After a rejected step the best point is evaluated again: that costs a
+pass where steps fail, and saves half of the registers everywhere.
+"""
+
+from __future__ import annotations
+
+import math
+from enum import IntEnum
+
+import numpy as np
+
+from .. import _lang as lang
+from .._lang import I32, Value, Var, maths, select
+from .algebra import Space
+from .problem import Normal, Vector
+from .spec import Attempt
+
+PROVISIONAL_ITERATIONS = 100  # a fit that needs more is left to the next attempt
+
+
+class Phase(IntEnum):
+    """What the next pass evaluates or, from CONVERGED on, why there is none."""
+
+    START = 0
+    TRIAL = 1
+    RETURN = 2  # the best point again
+    STALLING = 3  # the same, after a step too small to measure was rejected
+    CONVERGED = 4
+    STALLED = 5
+    OUT_OF_ITERATIONS = 6
+    TOO_FEW_POINTS = 7
+    INVALID_INPUT = 8
+    NOT_FINITE = 9
+
+
+def values(variables: list[Var]) -> Vector:
+    return [variable.value for variable in variables]
+
+
+def assign(variables: list[Var], vector: Vector) -> None:
+    for variable, value in zip(variables, vector, strict=True):
+        variable.value = value
+
+
+def products(*vectors: Vector) -> Vector:
+    return [math.prod(entries[1:], start=entries[0]) for entries in zip(*vectors, strict=True)]  # type: ignore[arg-type, misc]
+
+
+class Solver:
+    """`vectors`, `numbers` and `integers` are its whole state. When it has ended, `trial` is what was last evaluated."""
+
+    VECTORS, NUMBERS, INTEGERS = 3, 6, 2
+
+    def __init__(self, attempt: Attempt, space: Space, start: Vector) -> None:
+        self._attempt, self._space, type = attempt, space, attempt.type
+        self._epsilon = float(np.finfo(type).eps)
+        self.trial, self.best = [Var(entry) for entry in start], [Var(entry) for entry in start]
+        self._scale = [Var(0, type) for _ in start]  # D²
+        self.cost, self._radius, self._last_gain = Var(0, type), Var(0, type), Var(math.inf, type)
+        # Of the step on trial: the fall in cost that it predicts, ‖Dδ‖, and how far rounding may move the cost.
+        self._expected, self._length, self._noise = Var(0, type), Var(0, type), Var(0, type)
+        self.phase = Var(Phase.START, I32)
+        self.iterations = Var(0, I32)
+        self.vectors = [self.trial, self.best, self._scale]
+        self.numbers = [self.cost, self._radius, self._last_gain, self._expected, self._length, self._noise]
+        self.integers = [self.phase, self.iterations]
+
+    @property
+    def is_running(self) -> Value:
+        return self.phase.value < Phase.CONVERGED
+
+    def advance(self, normal: Normal) -> None:
+        """Take the normal equations at `trial`, and choose the next trial or end."""
+        trial, phase = values(self.trial), self.phase.value
+        trace, reach = self._space.totals(normal.diagonal, products(normal.diagonal, trial, trial))
+        is_finite = lang.is_finite(normal.cost + trace)
+        with lang.when(phase == Phase.START):
+            self._check_start(normal, is_finite, reach)
+        with lang.when(phase == Phase.TRIAL):
+            self._judge(select(is_finite, self.cost.value - normal.cost, -math.inf))
+        with lang.when((self.phase.value == phase) & self.is_running):
+            self._step_from(normal, maths.sqrt(reach + self._attempt.problem.magnitude(normal)))
+
+    def _check_start(self, normal: Normal, is_finite: Value, reach: Value) -> None:
+        # The first radius is ‖D·p‖, unless that is too short a step for the cost to show.
+        least = select(reach > 0, normal.cost * (1e3 * self._epsilon), normal.cost)
+        self._radius.value = maths.sqrt(lang.maximum(reach, least))
+        (zero_if_finite,) = self._space.totals([entry * 0 for entry in values(self.trial)])
+        for is_wrong, ending in (
+            (~is_finite, Phase.NOT_FINITE),
+            (~lang.is_finite(normal.magnitude + zero_if_finite), Phase.INVALID_INPUT),
+            (normal.count < self._space.size, Phase.TOO_FEW_POINTS),
+        ):
+            self.phase.value = select(is_wrong, ending, self.phase.value)
+
+    def _judge(self, fall: Value) -> None:
+        """Resize the region by how much of the expected fall came true, and turn back if next to none did."""
+        expected, length, radius, noise = values([self._expected, self._length, self._radius, self._noise])
+        # Near the minimum the cost drowns in rounding long before the gradient does, so a full step is trusted.
+        is_measurable = expected > noise
+        is_trusted = ~is_measurable & (fall >= -noise) & (length < 0.9 * radius)
+        ratio = select(is_trusted, 1, fall * maths.reciprocal(expected))
+        shrink = lang.minimum(
+            lang.maximum(lang.constant(0.1, fall.type), maths.reciprocal(2 - lang.minimum(ratio, 0))), 0.5
+        )
+        grown = select(ratio > 0.75, lang.maximum(radius, 2 * length), radius)
+        self._radius.value = select(ratio > 0.25, grown, shrink * lang.minimum(radius, length))
+        with lang.when(~(ratio > 1e-4)):
+            assign(self.trial, values(self.best))
+            self._last_gain.value = math.inf
+            self.phase.value = select(is_measurable, lang.constant(Phase.RETURN, I32), Phase.STALLING)
+
+    def _step_from(self, normal: Normal, size: Value) -> None:
+        """`size` is the length of the data and of the terms that the model adds up, which sets the rounding noise."""
+        space, type, here = self._space, self._space.type, values(self.trial)
+        scale = [lang.maximum(old, new) for old, new in zip(values(self._scale), normal.diagonal, strict=True)]
+        assign(self._scale, scale)
+        radius, damping, tries = self._radius.value, Var(0, type), Var(0, I32)
+        step, ending = [Var(0, type) for _ in here], Var(Phase.TRIAL, I32)
+        with lang.loop() as go_on_if:
+            cholesky = space.factor(normal, [damping.value * entry for entry in scale])
+            half = cholesky.forward(normal.gradient)
+            solution = cholesky.backward(half)
+            gain, squared_length = space.totals(products(half, half), products(scale, solution, solution))
+            length = maths.sqrt(squared_length)
+            assign(step, solution)
+            self._expected.value, self._length.value = gain + damping.value * squared_length, length
+            with lang.when(tries.value == 0):
+                ending.value = self._verdict(normal, gain, size)
+            go_on_if((ending.value == Phase.TRIAL) & (length > 1.1 * radius) & (tries.value < 30))
+            slope = cholesky.forward(products(scale, solution))
+            damping.value += (length / radius - 1) * squared_length / space.totals(products(slope, slope))[0]
+            tries.value += 1
+
+        goes_on, moved = ending.value == Phase.TRIAL, [p + d.value for p, d in zip(here, step, strict=True)]
+        # The last, tiny step is taken without a pass to confirm it.
+        polish = (ending.value == Phase.CONVERGED) & (self._length.value <= radius) & self._attempt.problem.iterates
+        assign(self.best, [select(polish, new, old) for new, old in zip(moved, here, strict=True)])
+        assign(self.trial, [select(goes_on, new, old) for new, old in zip(moved, here, strict=True)])
+        self.cost.value = lang.maximum(normal.cost - select(polish, self._expected.value, 0), 0)
+        self.iterations.value += goes_on.to(I32)
+        self.phase.value = ending.value
+
+    def _verdict(self, normal: Normal, gain: Value, size: Value) -> Value:
+        """`gain` is the fall in cost that a Gauss-Newton step predicts."""
+        if not self._attempt.problem.iterates:
+            return lang.constant(Phase.CONVERGED, I32)
+        cost, type = normal.cost, gain.type
+        blur = size * self._epsilon  # the length of the residuals' rounding errors
+        residual = maths.sqrt(cost * maths.reciprocal(normal.count.to(type)))
+        noise = 4 * blur * (residual + maths.sqrt(gain)) + cost * (8 * self._epsilon)
+        is_stalling = self.phase.value == Phase.STALLING
+        # A model that cancels digits inside is noisier than `noise`. It shows by stalling, and gets more allowance.
+        allowance = 64 * blur * (maths.sqrt(cost) + 64 * blur) + 1e-9 * cost
+        is_converged = (
+            (gain <= lang.scalar("tol", type) * cost)
+            | (gain <= 4 * blur * blur)
+            | ((gain <= noise) & (gain >= 0.95 * self._last_gain.value))
+            | (is_stalling & (gain <= allowance))
+        )
+        self._noise.value, self._last_gain.value = noise, gain
+        ending = select(
+            self.iterations.value >= lang.scalar("max_iter", I32),
+            Phase.OUT_OF_ITERATIONS,
+            lang.constant(Phase.TRIAL, I32),
+        )
+        gives_up = is_stalling | ((self.iterations.value >= PROVISIONAL_ITERATIONS) & self._attempt.provisional)
+        return select(is_converged & lang.is_finite(gain), Phase.CONVERGED, select(gives_up, Phase.STALLED, ending))

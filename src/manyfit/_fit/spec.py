@@ -1,0 +1,59 @@
+"""Everything that a fitting kernel is specialised on. Lengths, the batch size and all numbers are left to run time."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .plan import Plan
+from .problem import Problem
+
+
+class Column(NamedTuple):
+    """One array with a value per point.
+
+    Its role is "x", "y" or "sigma", where NaN marks a missing point; "mask", where true does; or "array", which the
+    model captured.
+    """
+
+    role: str
+    dtype: np.dtype
+    per_fit: bool
+    steps: tuple[int | None, ...]  # the stride along each axis of the points; None if it is passed at run time
+
+
+class Layout(NamedTuple):
+    """How the data lie in memory."""
+
+    columns: tuple[Column, ...]
+    tables: tuple[np.dtype, ...]  # arrays with a row of numbers per fit
+    batch_axes: int
+    ragged: bool  # each fit has a run of one long axis
+    permuted: bool  # and that axis is read through a list of places
+
+
+# Where a fit finds one of its numbers: (table, column), or with table -1 a place among the numbers that all fits share.
+Source = tuple[int, int]
+
+
+class Attempt(NamedTuple):
+    """One way to solve the fits. What a provisional attempt cannot vouch for, it leaves to the next."""
+
+    problem: Problem
+    type: np.dtype
+    provisional: bool
+
+
+class Wanted(NamedTuple):
+    type: np.dtype
+    count_type: np.dtype
+    covariance: bool
+
+
+class Spec(NamedTuple):
+    attempt: Attempt
+    layout: Layout
+    start: tuple[Source, ...]  # empty if the problem finds its own
+    wanted: Wanted
+    plan: Plan
