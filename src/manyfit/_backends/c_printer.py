@@ -82,7 +82,7 @@ class _Printer:
             case "while":
                 return f"if (!{args[0]}) break"
             case "barrier":
-                return self.spellings["barrier"]
+                return self.spellings["launch_barrier" if args else "barrier"].format(*args)
             case "wide":
                 return self.spellings[f"wide.{node.args[0].op}"].format(
                     *args, type=type, attr=node.attr, name=name_of(node)

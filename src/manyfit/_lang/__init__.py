@@ -8,7 +8,7 @@ from . import maths
 from .control import Var, count, loop, when
 from .ir import BOOL, F32, F64, I8, I32, I64, U8, U16, U32, U64, Kernel, KernelError, Target, Type
 from .memory import Array, buffer, on_chip, private
-from .team import Team, any_lane, barrier, uniform
+from .team import Team, any_lane, barrier, launch_barrier, uniform
 from .tiles import multiply_tiles, tile_padding
 from .tracing import flush_denormals, target, trace
 from .values import (
@@ -37,4 +37,5 @@ __all__ = [
     "any_lane", "barrier", "buffer", "constant", "count", "flush_denormals", "fma", "group", "groups", "is_finite",
     "is_nan", "lane", "loop", "mad", "maths", "maximum", "minimum", "multiply_high", "multiply_tiles", "on_chip",
     "popcount", "private", "rounded", "scalar", "select", "target", "tile_padding", "trace", "uniform", "when",
+    "launch_barrier",
 ]  # fmt: skip

@@ -8,7 +8,7 @@ Types are NumPy dtypes. The operations, by what their `args` hold:
 - `private` and `on_chip` arrays; `load (array, index)`, `wide (array, index)` with its `part (wide)`,
   `store (array, index, value)`, `atomic_add (array, index, value)`
 - `if (condition)` and `loop`, each with a body; `while (condition)` leaves the loop that directly holds it
-- collectives: `shuffle (value)`, `any (value)`, `uniform (value)`, `barrier`
+- collectives: `shuffle (value)`, `any (value)`, `uniform (value)`, `barrier`, and the whole launch's `barrier (counter)`
 """
 
 from __future__ import annotations
@@ -82,6 +82,7 @@ class Target:
     units: int  # multiprocessors; a constant on the CPU, where results must not depend on the thread count
     has_float64: bool = True
     vector_bytes: int = 0  # of a CPU's registers
+    has_launch_barrier: bool = False  # see `launch_barrier`
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +96,10 @@ class Kernel:
     written: frozenset[Node]
     strides: dict[Node, int | None]  # see `analysis.lane_strides`
     flush_denormals: bool
+
+    @property
+    def has_launch_barrier(self) -> bool:
+        return any(node.op == "barrier" and node.args for node in self.body.walk())
 
     def on_chip_offsets(self) -> tuple[dict[Node, int], int]:
         """Where each on-chip array starts, in bytes, and the size of all but the one that a launch sizes."""

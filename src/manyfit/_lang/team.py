@@ -32,6 +32,16 @@ def barrier() -> None:
     current().emit("barrier")
 
 
+def launch_barrier(counter: Array) -> None:
+    """`barrier` for all groups of the launch, which keep what they hold on chip. Only some targets have it.
+
+    The launch must have no more groups than the target has units. `counter` is a `Queue.counter`, as uint32.
+    """
+    if not current().target.has_launch_barrier:
+        raise KernelError("this device has no barrier between groups; launch each phase on its own")
+    current().emit("barrier", args=(counter._node,))
+
+
 def any_lane(condition: Value) -> Value:
     """Whether `condition` holds in some lane of the group; a uniform value."""
     return _collective("any", condition)

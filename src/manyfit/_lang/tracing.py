@@ -10,6 +10,8 @@ from typing import Any
 from . import analysis
 from .ir import BOOL, LEAVES, Block, Kernel, KernelError, Node, Target, Type
 
+_WRITES = frozenset({"store", "atomic_add", "barrier"})  # each changes its first argument, if it has one
+
 
 class Trace:
     """A kernel under construction."""
@@ -64,7 +66,7 @@ class Trace:
             body=self.root,
             arguments=tuple(leaf for leaf in leaves if leaf.op in ("scalar", "buffer")),
             arrays=tuple(leaf for leaf in leaves if leaf.op in ("private", "on_chip")),
-            written=frozenset(node.args[0] for node in live if node.op in ("store", "atomic_add")),
+            written=frozenset(node.args[0] for node in live if node.op in _WRITES and node.args),
             strides=analysis.lane_strides(self.root, leaves),
             flush_denormals=self.flush_denormals,
         )

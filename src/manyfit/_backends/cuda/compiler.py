@@ -15,7 +15,14 @@ INSTALL = 'Install manyfit with its "cuda13" extra, or "cuda12" if nvidia-smi sh
 
 
 def target_for(units: int, on_chip_bytes: int) -> lang.Target:
-    return lang.Target(is_cpu=False, max_lanes=1024, shuffle_width=32, on_chip_bytes=on_chip_bytes, units=units)
+    return lang.Target(
+        is_cpu=False,
+        max_lanes=1024,
+        shuffle_width=32,
+        on_chip_bytes=on_chip_bytes,
+        units=units,
+        has_launch_barrier=True,
+    )
 
 
 @functools.cache

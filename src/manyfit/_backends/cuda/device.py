@@ -50,7 +50,9 @@ class CudaDevice(Device):
 
     def _attribute(self, name: str) -> int:
         return int(
-            _checked(cu.cuDeviceGetAttribute(getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), self._handle))
+            _checked(
+                cu.cuDeviceGetAttribute(getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), self._handle)
+            )
         )
 
     @functools.cached_property
@@ -91,6 +93,7 @@ class _Program:
         limit = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         _checked(cu.cuFuncSetAttribute(self.function, limit, device._target.on_chip_bytes))
         self.lanes = kernels[0].lanes
+        self.is_cooperative = kernels[0].has_launch_barrier
         self.on_chip = max(kernel.on_chip_offsets()[1] for kernel in kernels)
         self.packer = Packer(source.header_slots(kernels), source.arguments(kernels))
         # The driver takes a table of pointers to the arguments, and has copied them when the launch returns.
@@ -189,7 +192,10 @@ class CudaQueue(Queue):
         with program.lock:
             program.slots.raw = program.packer.pack(args)
             shape = groups, 1, 1, program.lanes, 1, 1
-            _checked(cu.cuLaunchKernel(program.function, *shape, on_chip, self.stream, program.table, 0))
+            if program.is_cooperative:
+                _checked(cu.cuLaunchCooperativeKernel(program.function, *shape, on_chip, self.stream, program.table))
+            else:
+                _checked(cu.cuLaunchKernel(program.function, *shape, on_chip, self.stream, program.table, 0))
 
     def repeat(
         self, phases: Sequence[tuple[KernelSpec, int]], args: Arguments, pending: Memory, *, limit: int, work: float

@@ -21,6 +21,7 @@ _DIALECT = Dialect(
         "bitcast": "bits_as<{type}>({0})",
         "exp.f4": "fast_exp2({0} * 0x1.715476p+0f)",
         "infinity": "__int_as_float(0x7f800000)",
+        "launch_barrier": "grid_barrier({0})",
         "long": "{0}ULL",
         "mulhi.u4": "__umulhi({0}, {1})",
         "mulhi.u8": "__umul64hi({0}, {1})",
@@ -50,15 +51,17 @@ INLINE float fast_rsqrt(float x) { float y; asm("rsqrt.approx.ftz.f32 %0, %1;" :
 """
 
 # The counter only grows; block 0 adds what makes each barrier's arrivals sum to 2³¹, so its top bit flips when all
-# have arrived. The fences order each block's stores before, and its loads after, those of all others.
+# have arrived. Release and acquire order each block's stores before, and its loads after, those of all others.
 _GRID_BARRIER = """
 INLINE void grid_barrier(unsigned *arrived) {
   __syncthreads();
   if (threadIdx.x == 0) {
-    __threadfence();
-    const unsigned before = atomicAdd(arrived, blockIdx.x ? 1u : 0x80000000u - (gridDim.x - 1));
-    while (!((before ^ *(volatile unsigned *)arrived) & 0x80000000u)) {}
-    __threadfence();
+    const unsigned share = blockIdx.x ? 1u : 0x80000000u - (gridDim.x - 1);
+    unsigned before, now;
+    asm volatile("atom.add.release.gpu.u32 %0, [%1], %2;" : "=r"(before) : "l"(arrived), "r"(share) : "memory");
+    do {
+      asm volatile("ld.acquire.gpu.u32 %0, [%1];" : "=r"(now) : "l"(arrived) : "memory");
+    } while (!((before ^ now) & 0x80000000u));
   }
   __syncthreads();
 }
@@ -87,6 +90,8 @@ def source_text(kernels: Sequence[Kernel]) -> str:
         return f"{type} *{name}" if node.attr in written else f"const {type} *__restrict__ {name}"
 
     lines = [f"#define LANES {kernels[0].lanes}", _PRELUDE]
+    if len(kernels) > 1 or kernels[0].has_launch_barrier:
+        lines.append(_GRID_BARRIER)
     calls = []
     for number, kernel in enumerate(kernels):
         parameters = "".join(f", {declare(node, name_of(node))}" for node in kernel.arguments)
@@ -102,7 +107,6 @@ def source_text(kernels: Sequence[Kernel]) -> str:
     if len(kernels) == 1:
         body = f"  phase0(blockIdx.x, gridDim.x{calls[0]});"
     else:
-        lines.append(_GRID_BARRIER)
         counts = [f"const int groups{number}" for number in range(len(kernels))]
         parameters_of_all[:0] = ["unsigned *arrived", "volatile int *pending", "const int rounds", *counts]
         body = "  for (int round = 0; round < rounds && *pending; ++round) {\n"
