@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import math
 import sys
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -11,7 +14,12 @@ from .._backends import Memory, Queue, find
 from . import dlpack
 from .device_array import DeviceArray
 from .transfer import upload
-from .view import Shape, View, c_strides
+from .view import BFLOAT16, Shape, View, c_strides
+
+_TYPE_NAMES = (
+    *("bool", "float16", "float32", "float64", "complex64", "complex128"),
+    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
+)
 
 
 class Kind:
@@ -27,13 +35,21 @@ class Kind:
         """Of an array that it owns."""
         raise NotImplementedError
 
+    def glance(self, array: Any) -> tuple[Hashable, Memory] | None:
+        """For the array that this kind was made of: a key for its type, shape and strides, and its first element.
+
+        None unless it can be read as it is, and needs no waiting.
+        """
+        if type(array) is np.ndarray and array.dtype.char in "?bBhHiIlLqQefd" and array.flags.aligned:
+            return (array.dtype, array.shape, array.strides), Memory.of(array)
+        return None
+
     def empty(self, shape: Shape, dtype: np.dtype) -> tuple[Any, Memory]:
         """A result on `queue`'s device; `deliver` gets it once the kernels are queued."""
         assert self.queue is not None
-        view = View(
-            self.queue.allocate(int(np.prod(shape)) * dtype.itemsize), dtype, shape, c_strides(shape), self.queue
-        )
-        return DeviceArray(view), view.memory
+        size, strides = _dense(tuple(shape))
+        memory = self.queue.allocate(size * dtype.itemsize)
+        return DeviceArray(View(memory, dtype, shape, strides, self.queue)), memory
 
     def deliver(self, result: Any) -> Any:
         return result
@@ -45,36 +61,69 @@ class Kind:
 NUMPY = Kind()
 
 
+@functools.lru_cache(256)
+def _dense(shape: Shape) -> tuple[int, Shape]:
+    return int(math.prod(shape)), c_strides(shape)
+
+
 class _Ours(Kind):
     def __init__(self, like: DeviceArray) -> None:
         self.queue = like._view.queue
 
     def owns(self, array: Any) -> bool:
-        return isinstance(array, DeviceArray) and array.device == (self.queue.device.name if self.queue else "cpu")
+        if not isinstance(array, DeviceArray):
+            return False
+        return array._view.queue is self.queue or array.device == (self.queue.device.name if self.queue else "cpu")
 
     def view(self, array: DeviceArray) -> View:
         return array._view
+
+    def glance(self, array: DeviceArray) -> tuple[Hashable, Memory]:
+        view = array._view
+        return (view.queue and view.queue.device, view.dtype, view.shape, view.strides), view.memory
 
     def from_host(self, array: np.ndarray) -> Any:
         return DeviceArray(upload(View.of(array), self.queue) if self.queue else View.of(array))
 
 
 class _Torch(Kind):
-    def __init__(self, like: Any) -> None:
-        self._torch = sys.modules["torch"]
-        self._device = like.device
-        if like.is_cuda and self._torch.version.hip is None:
-            stream = self._torch.cuda.current_stream(self._device).cuda_stream
-            self.queue = find(f"cuda:{self._device.index}")._queue(stream)
+    def __init__(self, device: Any, stream: int | None) -> None:
+        self._torch = torch = sys.modules["torch"]
+        self._device = device
+        names = [name for name in _TYPE_NAMES if hasattr(torch, name)]
+        self._theirs = {np.dtype(name): getattr(torch, name) for name in names}
+        self._ours = {theirs: ours for ours, theirs in self._theirs.items()} | {torch.bfloat16: BFLOAT16}
+        if stream is not None:
+            self.queue = find(f"cuda:{device.index}")._queue(stream)
+
+    @staticmethod
+    def of(tensor: Any) -> Kind:
+        torch, device = sys.modules["torch"], tensor.device
+        if not tensor.is_cuda or torch.version.hip is not None:
+            return _remembered(_Torch, device, None)
+        # The public way builds a Stream object, which takes longer than a launch.
+        quick = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+        stream = quick(device.index) if quick else torch.cuda.current_stream(device).cuda_stream
+        return _remembered(_Torch, device, stream)
 
     def owns(self, array: Any) -> bool:
         return self.queue is not None and isinstance(array, self._torch.Tensor) and array.device == self._device
 
     def view(self, array: Any) -> View:
-        return dlpack.view_of(self._torch.utils.dlpack.to_dlpack(plain_tensor(array)), self.queue)
+        array = plain_tensor(array)
+        dtype = self._ours.get(array.dtype)
+        if dtype is None or type(array) is not self._torch.Tensor or array.layout is not self._torch.strided:
+            return dlpack.view_of(self._torch.utils.dlpack.to_dlpack(array), self.queue)
+        return View(Memory(array, array.data_ptr()), dtype, tuple(array.shape), array.stride(), self.queue)
+
+    def glance(self, array: Any) -> tuple[Hashable, Memory] | None:
+        torch = self._torch
+        if self.queue is None or type(array) is not torch.Tensor or array.layout is not torch.strided or array.is_neg():
+            return None
+        return (self.queue.device, array.dtype, array.shape, array.stride()), Memory(array, array.data_ptr())
 
     def empty(self, shape: Shape, dtype: np.dtype) -> tuple[Any, Memory]:
-        tensor = self._torch.empty(shape, dtype=getattr(self._torch, dtype.type.__name__), device=self._device)
+        tensor = self._torch.empty(size=shape, dtype=self._theirs[np.dtype(dtype)], device=self._device)
         return tensor, Memory(tensor, tensor.data_ptr())
 
     def from_host(self, array: np.ndarray) -> Any:
@@ -89,26 +138,33 @@ def plain_tensor(tensor: Any) -> Any:
 
 
 class _CuPy(Kind):
-    def __init__(self, like: Any) -> None:
+    def __init__(self, ordinal: int, stream: int) -> None:
         self._cupy = sys.modules["cupy"]
-        self._device = like.device
-        stream = self._cupy.cuda.get_current_stream(self._device.id).ptr
-        self.queue = find(f"cuda:{self._device.id}")._queue(stream)
+        self._ordinal = ordinal
+        self.queue = find(f"cuda:{ordinal}")._queue(stream)
+
+    @staticmethod
+    def of(array: Any) -> Kind:
+        ordinal = array.data.device_id
+        return _remembered(_CuPy, ordinal, sys.modules["cupy"].cuda.get_current_stream(ordinal).ptr)
 
     def owns(self, array: Any) -> bool:
-        return isinstance(array, self._cupy.ndarray) and array.device == self._device
+        return isinstance(array, self._cupy.ndarray) and array.data.device_id == self._ordinal
 
     def view(self, array: Any) -> View:
-        strides = tuple(stride // array.itemsize for stride in array.strides)
+        strides = tuple([stride // array.itemsize for stride in array.strides])
         return View(Memory(array, array.data.ptr), array.dtype, array.shape, strides, self.queue)
 
+    def glance(self, array: Any) -> tuple[Hashable, Memory]:
+        return (self._ordinal, array.dtype, array.shape, array.strides), Memory(array, array.data.ptr)
+
     def empty(self, shape: Shape, dtype: np.dtype) -> tuple[Any, Memory]:
-        with self._device:
+        with self._cupy.cuda.Device(self._ordinal):
             array = self._cupy.empty(shape, dtype)
         return array, Memory(array, array.data.ptr)
 
     def from_host(self, array: np.ndarray) -> Any:
-        with self._device:
+        with self._cupy.cuda.Device(self._ordinal):
             return self._cupy.asarray(array)
 
 
@@ -131,6 +187,11 @@ class _Jax(Kind):
         return self._jax.device_put(array, self._device)
 
 
+@functools.lru_cache(64)
+def _remembered(kind: type[_Torch | _CuPy], device: Any, stream: Any) -> Kind:
+    return kind(device, stream)
+
+
 def cuda_ordinal(array: Any) -> int | None:
     """The CUDA GPU on which another library's array lies, if it lies on one."""
     try:
@@ -149,7 +210,8 @@ def kind_of(array: Any) -> Kind:
         return NUMPY
     if isinstance(array, DeviceArray):
         return _Ours(array)
-    for library, name, kind in (("torch", "Tensor", _Torch), ("cupy", "ndarray", _CuPy), ("jax", "Array", _Jax)):
-        if is_from(array, library, name):
-            return kind(array)
-    return NUMPY
+    if is_from(array, "torch", "Tensor"):
+        return _Torch.of(array)
+    if is_from(array, "cupy", "ndarray"):
+        return _CuPy.of(array)
+    return _Jax(array) if is_from(array, "jax", "Array") else NUMPY

@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from .. import _lang as lang
+from .prepared import Prepared, Step
 
 Arguments = Mapping[str, Any]  # a number or a Memory for each name that the kernel uses; others are ignored
 KernelSpec = tuple[Callable[..., None], int, *tuple[Hashable, ...]]  # the body, lanes per group, the body's arguments
@@ -129,6 +130,10 @@ class Queue(ABC):
     @abstractmethod
     def launch(self, spec: KernelSpec, groups: int, args: Arguments, *, on_chip: int = 0, work: float = 0) -> None:
         """Run a kernel. `on_chip` sizes its array without a length, in bytes; `work` is a rough count of operations."""
+
+    def prepare(self, steps: Sequence[Step]) -> Prepared:
+        """Plain launches, without a launch barrier or an array that the launch sizes, made cheap to repeat."""
+        return Prepared(steps)
 
     def finish(self) -> None:  # noqa: B027 (a CPU queue is always finished)
         """Wait for queued work."""

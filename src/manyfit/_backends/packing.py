@@ -21,5 +21,9 @@ class Packer:
         self._format = struct.Struct("=" + "q" * header + "".join(codes))
         self._names = [(node.attr, node.op == "buffer") for node in arguments]
 
+    @property
+    def names(self) -> list[str]:
+        return [name for name, _ in self._names]
+
     def pack(self, args: Arguments, *header: int) -> bytes:
         return self._format.pack(*header, *[args[name].address if place else args[name] for name, place in self._names])

@@ -19,6 +19,8 @@ _LINK_BYTES = 25e9
 _GPU_CALL_SECONDS = 5e-4
 _GPU_START_SECONDS = 1.5  # imports, a context and a compile
 
+_DEVICE_VARIABLE = b"MANYFIT_DEVICE" if os.supports_bytes_environ else "MANYFIT_DEVICE"
+
 _lock = threading.RLock()
 _forgone = 0.0  # seconds that a started GPU would have saved this process so far
 
@@ -115,6 +117,9 @@ def requested(device: str | Device | None) -> Device | None:
     """The device that the argument names, or else MANYFIT_DEVICE."""
     if device is not None:
         return find(device)
+    # `get` finds a variable unset by way of two exceptions, which take a twentieth of a short call.
+    if _DEVICE_VARIABLE not in getattr(os.environ, "_data", (_DEVICE_VARIABLE,)):
+        return None
     name = os.environ.get("MANYFIT_DEVICE")
     return find(name, "MANYFIT_DEVICE") if name else None
 
