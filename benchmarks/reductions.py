@@ -1,0 +1,148 @@
+"""Reductions of float32 data that lie on the device, beside PyTorch, CuPy and JAX, or on the CPU beside NumPy."""
+
+import functools
+import statistics
+import time
+
+import numpy as np
+
+import manyfit as mf
+
+from .harness import Row, case, finished, jax_on, optional, read_rate, timed
+
+THREE = ("sum", "var", "argmax")
+COLUMNS = [(op, (1_000_000, 100), 0) for op in THREE]
+NARROW = [(op, (30_000_000, 3), axis) for axis in (0, 1) for op in THREE]
+OTHER_SHAPES = [
+    ("sum", (100, 1_000_000), 0),
+    ("sum", (10_000, 10_000), 0),
+    ("sum", (1_000_000, 100), 1),
+    ("sum", (7, 14_000_001), 1),
+    ("sum", (100_000_000,), 0),
+]
+SMALL = [("sum", (100_000, 100), 0), ("sum", (100, 100_000), 0)]
+
+
+@functools.lru_cache(1)
+def data(shape):
+    return np.random.default_rng(0).random(shape, np.float32)
+
+
+def check(result, op, a, axis):
+    """Against float64, on at most a thousand slices."""
+    got = np.asarray(result.cpu() if hasattr(result, "cpu") else result)
+    if a.ndim == 2:
+        some = slice(None, None, -(-a.shape[1 - axis] // 1000))
+        got, a = got[some], a[some] if axis else a[:, some]
+    np.testing.assert_allclose(got, getattr(np, op)(a, axis, **{} if op == "argmax" else {"dtype": float}), rtol=2e-6)
+
+
+def describe(op, shape, axis):
+    return f"{op} of {'×'.join(f'{n:,}' for n in shape)}" + f" over axis {axis}" * (len(shape) > 1)
+
+
+def name_of(group, op, shape, axis):
+    return f"{group}-{op}-{'x'.join(map(str, shape))}-{axis}"
+
+
+def limit(device, op, a, axis):
+    rate = read_rate(device)
+    return rate and (a.nbytes + a.size // a.shape[axis] * (8 if op == "argmax" else 4)) / rate
+
+
+def cuda_row(group, op, shape, axis, device):
+    a = data(shape)
+    peers = {}
+    torch, cupy, (jax, place) = optional("torch"), optional("cupy"), jax_on(device)
+    if torch and torch.cuda.is_available():
+        ours = torch.from_numpy(a).to(device)
+        options = {"correction": 0} if op == "var" else {}
+
+        def wait(_):
+            torch.cuda.synchronize(device)
+
+        peers["PyTorch"] = timed(lambda: getattr(ours, op)(axis, **options), wait, seconds=0.06)
+    else:
+        ours, wait = mf.to_device(a, device), finished
+    if cupy:
+        with cupy.cuda.Device(int(device.partition(":")[2] or 0)) as gpu:
+            theirs = cupy.from_dlpack(ours)
+            peers["CuPy"] = timed(lambda: getattr(theirs, op)(axis), lambda _: gpu.synchronize(), seconds=0.06)
+    if jax:
+        compiled, held = jax.jit(functools.partial(getattr(jax.numpy, op), axis=axis)), jax.device_put(a, place)
+        peers["JAX"] = timed(lambda: compiled(held), jax.block_until_ready, seconds=0.06)
+    reduce = getattr(mf, op)
+    check(reduce(ours, axis), op, a, axis)
+    seconds = timed(lambda: reduce(ours, axis), wait, seconds=0.06)
+    return Row(
+        name_of(group, op, shape, axis), describe(op, shape, axis), seconds, peers, limit=limit(device, op, a, axis)
+    )
+
+
+def opencl_row(op, shape, axis, device):
+    a, reduce, seconds = data(shape), getattr(mf, op), {}
+    for where in [device, *(each.name for each in mf.devices() if each.name == "cuda")]:
+        held = mf.to_device(a, where)
+        check(reduce(held, axis), op, a, axis)
+        seconds[where] = timed(lambda held=held: reduce(held, axis), finished, seconds=0.06)
+    peers = {"manyfit on CUDA": seconds["cuda"]} if "cuda" in seconds else {}
+    row = Row(name_of("columns", op, shape, axis), describe(op, shape, axis), seconds[device], peers)
+    return row.against("manyfit on CUDA", 0.6)
+
+
+def cpu_row(group, shape):
+    a, ones = data(shape), np.ones(shape[0], np.float32)
+    check(mf.sum(a, 0, device="cpu"), "sum", a, 0)
+    peers = {"NumPy": timed(lambda: a.sum(0)), "ones @ a": timed(lambda: ones @ a)}
+    seconds = timed(lambda: mf.sum(a, 0, device="cpu"), seconds=1)
+    row = Row(group, describe("sum", shape, 0), seconds, peers, limit=limit("cpu", "sum", a, 0))
+    return row.against(min(peers, key=peers.get), 1.2)
+
+
+@case("reductions")
+def reductions(device):
+    if device == "cpu":
+        yield from (cpu_row("columns", (1_000_000, 100)), cpu_row("narrow", (10_000_000, 3)))
+        return
+    if device.startswith("opencl"):
+        yield from (opencl_row(*each, device) for each in COLUMNS)
+        return
+    rows = []
+    for group, cases in (("columns", COLUMNS), ("narrow", NARROW), ("shapes", OTHER_SHAPES)):
+        for each in cases:
+            rows.append(row := cuda_row(group, *each, device))
+            yield row.against(min(row.peers, key=row.peers.get, default=None), 0.95)
+    if all(row.peers for row in rows):
+        ours = statistics.geometric_mean(row.seconds for row in rows)
+        best = {"best peer": statistics.geometric_mean(min(row.peers.values()) for row in rows)}
+        yield Row("reductions-mean", f"geometric mean of those {len(rows)}", ours, best).against("best peer", 1.15)
+
+
+def host_seconds(call, wait):
+    """What a call costs the thread that makes it: too few are queued for it ever to wait for the device."""
+    samples = []
+    for _ in range(50):
+        wait(call())
+        start = time.perf_counter()
+        for _ in range(20):
+            call()
+        samples.append((time.perf_counter() - start) / 20)
+    return statistics.median(samples)
+
+
+@case("reductions-small")
+def small(device):
+    """Sizes at which the cost of a call decides."""
+    if not device.startswith("cuda"):
+        return
+    yield from (cuda_row("small", *each, device) for each in SMALL)
+    a = data(SMALL[0][1])
+    held = mf.to_device(a, device)
+    arrays = {"DeviceArray": held}
+    for name, library in (("PyTorch", optional("torch")), ("CuPy", optional("cupy"))):
+        if library and (name == "CuPy" or library.cuda.is_available()):
+            arrays[name] = library.from_dlpack(held)
+    for name, array in arrays.items():
+        seconds = host_seconds(lambda array=array: mf.sum(array, 0), lambda _: finished(held))
+        work = f"host time of a warm two-pass sum of a {name} input"
+        yield Row(f"warm-call-{name.lower()}", work, seconds, floor="25 µs", met=seconds < 25e-6)
