@@ -10,7 +10,7 @@ from .ir import BOOL, F32, F64, I8, I32, I64, U8, U16, U32, U64, Kernel, KernelE
 from .memory import Array, buffer, on_chip, private
 from .team import Team, any_lane, barrier, launch_barrier, uniform
 from .tiles import multiply_tiles, tile_padding
-from .tracing import flush_denormals, target, trace
+from .tracing import flush_denormals, limit_registers, target, trace
 from .values import (
     Operand,
     Value,
@@ -37,5 +37,5 @@ __all__ = [
     "any_lane", "barrier", "buffer", "constant", "count", "flush_denormals", "fma", "group", "groups", "is_finite",
     "is_nan", "lane", "loop", "mad", "maths", "maximum", "minimum", "multiply_high", "multiply_tiles", "on_chip",
     "popcount", "private", "rounded", "scalar", "select", "target", "tile_padding", "trace", "uniform", "when",
-    "launch_barrier",
+    "launch_barrier", "limit_registers",
 ]  # fmt: skip

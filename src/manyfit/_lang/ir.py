@@ -96,6 +96,7 @@ class Kernel:
     written: frozenset[Node]
     strides: dict[Node, int | None]  # see `analysis.lane_strides`
     flush_denormals: bool
+    registers: int = 0  # see `limit_registers`
 
     @property
     def has_launch_barrier(self) -> bool:

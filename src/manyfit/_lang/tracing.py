@@ -20,6 +20,7 @@ class Trace:
         self.target = target
         self.lanes = lanes
         self.flush_denormals = False
+        self.registers = 0
         self.root = self.block = Block()
         self.leaves: list[Node] = []
         self.scratch: dict[Type, Node] = {}  # the on-chip arrays that all team reductions share
@@ -69,6 +70,7 @@ class Trace:
             written=frozenset(node.args[0] for node in live if node.op in _WRITES and node.args),
             strides=analysis.lane_strides(self.root, leaves),
             flush_denormals=self.flush_denormals,
+            registers=self.registers,
         )
 
 
@@ -91,6 +93,11 @@ def trace(body: Callable[..., None], target: Target, lanes: int, *spec: Any) -> 
 
 def target() -> Target:
     return current().target
+
+
+def limit_registers(count: int) -> None:
+    """Tell CUDA how many registers a lane may take, and so how many groups should run at once; 0 leaves it open."""
+    current().registers = count
 
 
 def flush_denormals() -> None:

@@ -117,5 +117,7 @@ def source_text(kernels: Sequence[Kernel]) -> str:
                 "      __syncthreads();\n    }\n    grid_barrier(arrived);\n"
             )
         body += "  }"
-    signature = f'extern "C" __global__ void __launch_bounds__(LANES) {ENTRY}({", ".join(parameters_of_all)})'
+    registers = kernels[0].registers * max(kernels[0].lanes, 32)  # of a multiprocessor's 2¹⁶
+    bounds = f"LANES, {min(max(2**16 // registers, 1), 16)}" if registers else "LANES"
+    signature = f'extern "C" __global__ void __launch_bounds__({bounds}) {ENTRY}({", ".join(parameters_of_all)})'
     return "\n".join([*lines, f"{signature} {{", body, "}", ""])
