@@ -1,7 +1,7 @@
 """The kernel language: plain Python functions, traced into a typed IR that every back end can run.
 
-A kernel describes one lane. Lanes form groups (a SIMD vector, a CUDA block, an OpenCL work-group), and a group holds one
-or more teams. docs/architecture.md has a worked example.
+A kernel describes one lane. Lanes form groups (a SIMD vector, a CUDA block, an OpenCL work-group), and a group holds
+one or more teams. docs/architecture.md has a worked example.
 """
 
 from . import maths
@@ -35,7 +35,7 @@ __all__ = [
     "BOOL", "F32", "F64", "I8", "I32", "I64", "U8", "U16", "U32", "U64",
     "Array", "Kernel", "KernelError", "Operand", "Target", "Team", "Type", "Value", "Var",
     "any_lane", "barrier", "buffer", "constant", "count", "flush_denormals", "fma", "group", "groups", "is_finite",
-    "is_nan", "lane", "loop", "mad", "maths", "maximum", "minimum", "multiply_high", "multiply_tiles", "on_chip",
-    "popcount", "private", "rounded", "scalar", "select", "target", "tile_padding", "trace", "uniform", "when",
-    "launch_barrier", "limit_registers",
+    "is_nan", "lane", "launch_barrier", "limit_registers", "loop", "mad", "maths", "maximum", "minimum",
+    "multiply_high", "multiply_tiles", "on_chip", "popcount", "private", "rounded", "scalar", "select", "target",
+    "tile_padding", "trace", "uniform", "when",
 ]  # fmt: skip
