@@ -9,8 +9,6 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import stat
-import uuid
 import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -19,6 +17,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import safetensors
 import safetensors.numpy
+
+from ._atomic import replace_file
 
 FORMAT = "manyfit"
 VERSION = 1
@@ -35,30 +35,21 @@ class Stored(NamedTuple):
     version: int = VERSION
 
 
+class WrongFunction(Exception):
+    """The file is sound, but the `function=` given to `manyfit.load` does not suit it. The message follows its name."""
+
+
 def save(path: PathLike, stored: Stored) -> None:
     """Whatever happens, `path` holds either what it held before or the whole new file."""
-    target = Path(os.path.realpath(_checked(path)))
+    target = Path(_checked(path))
     # safetensors writes an array's memory as it lies, whatever its strides and byte order.
     arrays = {name: np.asarray(a, a.dtype.newbyteorder("<"), order="C") for name, a in stored.arrays.items()}
     settings = json.dumps(dict(stored.settings), sort_keys=True)
     metadata = {"format": FORMAT, "version": str(stored.version), "kind": stored.kind, "settings": settings}
     content = safetensors.numpy.save(arrays, metadata | {"crc32": _checksum(settings, arrays)})
-    if target.exists() and not target.is_file():
-        raise ValueError(f"path is {os.fspath(path)!r}, which is a folder or a device; name a file.")
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with open(partial, "xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        with contextlib.suppress(OSError):  # there is no old file, or the file system has no permissions
-            partial.chmod(stat.S_IMODE(target.stat().st_mode))
-        partial.replace(target)
-    except OSError as error:
-        raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        with contextlib.suppress(OSError):
-            partial.unlink()
+    if target.is_dir():
+        raise ValueError(f"path is {os.fspath(path)!r}, which is a folder; name a file.")
+    replace_file(target, content)
 
 
 def read(path: PathLike) -> Stored:

@@ -1,0 +1,21 @@
+"""Populations of small neural networks, run and trained side by side."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._backends import Device
+from .._store import Stored
+from . import ensemble, saving
+from .design import choose_device
+from .population import Population
+
+__all__ = ["Population", "restore"]
+
+
+def restore(stored: Stored, *, device: Device | None, function: Any = None) -> Population:
+    """For `manyfit.load`."""
+    if stored.kind == ensemble.KIND:
+        return ensemble.Ensemble.from_stored(stored, device).unscaled()
+    snapshot = saving.from_stored(stored, function)
+    return Population._of(snapshot, choose_device(snapshot.design, device))
