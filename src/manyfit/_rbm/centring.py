@@ -1,0 +1,68 @@
+"""The centred gradient (Montavon and Müller, 2012; Melchior, Fischer and Wiskott, 2016).
+
+With offsets μ for the visible units and λ for the hidden, and the plain gradients G, δv and δh of the weights and the
+two biases, the machine keeps its ordinary form and moves along
+
+    G' = G - μ δhᵀ - δv λᵀ,    δv - G' λ,    δh - G'ᵀ μ.
+
+μ is the data's mean. λ starts at a half, and before each update moves a hundredth of the way to the batch's mean.
+"""
+
+from __future__ import annotations
+
+from .. import _lang as lang
+from .._lang import I32, I64, Team, Value, Var
+from .operands import Matrix
+from .schedule import CrewSchedule, Learn
+
+FIRST_OFFSET = 0.5
+_OFFSET_RATE = 0.01
+
+
+class Centring:
+    def __init__(self, schedule: CrewSchedule) -> None:
+        self._schedule = schedule
+        self._shape = shape = schedule.shape
+        self._team = Team(min(32, schedule.plan.lanes))
+        self._plain = schedule.matrix("gradient", shape.visible + 1, schedule.machine)
+        self._offsets = schedule.matrix("offsets", 1, schedule.machine)
+        self._means = Matrix(lang.buffer("means", shape.type), schedule.machine.to(I64) * shape.visible, 1, 0)
+
+    def move_offsets(self, probabilities: Matrix, rows: Value) -> None:
+        for unit, is_real in self._schedule.lines(self._team, self._shape.hidden):
+            total = Var(0, self._shape.type)
+            for row in self._team.share(rows):
+                total.value += probabilities[row, unit]
+            mean = self._team.sum([total.value])[0] / rows.to(self._shape.type)
+            with lang.when(is_real & self._team.is_leader):
+                self._offsets[0, unit] += _OFFSET_RATE * (mean - self._offsets[0, unit])
+
+    def store(self, visible: Value, hidden: list[Value], sums: list[Value]) -> None:
+        for unit, total in zip(hidden, sums, strict=True):
+            self._plain[visible, unit] = total
+
+    def apply(self, learn: Learn) -> None:
+        """Call `learn` with the centred form of each sum that `store` was given."""
+        team, shape = self._team, self._shape
+        last_row, last_column = lang.constant(shape.visible, I32), lang.constant(shape.hidden, I32)
+
+        def centred(i: Value, j: Value) -> Value:
+            plain = self._plain
+            return plain[i, j] - self._means[0, i] * plain[last_row, j] - plain[i, last_column] * self._offsets[0, j]
+
+        for i, is_real in self._schedule.lines(team, shape.visible):
+            shift = Var(0, shape.type)
+            with lang.when(is_real):
+                for j in team.share(shape.hidden):
+                    learn(i, [j], [gradient := centred(i, j)])
+                    shift.value += gradient * self._offsets[0, j]
+            (total,) = team.sum([shift.value])
+            with lang.when(is_real & team.is_leader):
+                learn(i, [last_column], [self._plain[i, last_column] - total])
+        for j, is_real in self._schedule.lines(team, shape.hidden):
+            shift = Var(0, shape.type)
+            for i in lang.count(team.lane, shape.visible, team.size, unroll=4):
+                shift.value += centred(i, j) * self._means[0, i]
+            (total,) = team.sum([shift.value])
+            with lang.when(is_real & team.is_leader):
+                learn(last_row, [j], [self._plain[last_row, j] - total])

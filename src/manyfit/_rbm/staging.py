@@ -1,0 +1,87 @@
+"""Copying rows into blocks, in the order of their use, so that no other kernel meets a dtype, a stride or a shuffle."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from .. import _lang as lang
+from .._arrays import View
+from .._backends import Queue
+from .._lang import I32, I64, U8, U64, Team
+from .._lang.random import Shuffle, Stream
+from .data import Source
+from .layout import Shape, octets, pieces
+from .operands import Bits, Reals, as_byte
+from .purposes import Purpose
+from .state import allocate
+
+STAGED_BYTES = 32 * 2**20
+
+
+@dataclass(frozen=True)
+class Order:
+    """The batches from `first_batch` to `stop_batch` of each of `epochs` epochs. A `seed` shuffles each epoch."""
+
+    first_batch: int
+    stop_batch: int
+    epochs: int = 1
+    first_epoch: int = 0
+    seed: int | None = None
+
+    @property
+    def blocks(self) -> int:
+        return self.epochs * (self.stop_batch - self.first_batch)
+
+
+def _staging_kernel(shape: Shape, source: Source, team_size: int, binary: bool, is_shuffled: bool) -> None:
+    """A team copies a row. A short last batch is filled with its last row."""
+    team, units = Team(team_size), shape.visible
+    rows, first_batch, batches, blocks = (
+        lang.scalar(name, I32) for name in ("rows", "first_batch", "batches", "blocks")
+    )
+    for index, is_real in team.problems(lang.constant(0, I32), lang.scalar("staged_rows", I32)):
+        place, row = index // shape.batch, index % shape.batch
+        set, block = place // blocks, place % blocks
+        first = (first_batch + block % batches) * shape.batch
+        position = first + lang.minimum(row, rows - 1 - first)
+        if is_shuffled:
+            epoch = lang.scalar("first_epoch", I64) + block // batches
+            position = Shuffle(Stream(lang.scalar("seed", U64), purpose=Purpose.ORDER, model=0, step=epoch), rows)[
+                position
+            ]
+        with lang.when(is_real):
+            for octet in team.share(octets(units)):
+                eight = [octet * 8 + k for k in range(8)]
+                values = [source.read(set, position, lang.minimum(unit, units - 1)).to(shape.type) for unit in eight]
+                values = [
+                    lang.select(u < units, v, (u == units).to(shape.type)) for u, v in zip(eight, values, strict=True)
+                ]
+                if binary:
+                    Bits("data", shape, units, place).put(row, octet, as_byte([value != 0 for value in values]))
+                else:
+                    for unit, value in zip(eight, values, strict=True):
+                        Reals("data", shape, units, place).put(row, unit, value)
+
+
+def block_bytes(shape: Shape, *, binary: bool) -> int:
+    return shape.block_length(shape.visible, binary=binary) * (1 if binary else shape.type.itemsize)
+
+
+def stage(queue: Queue, view: View, shape: Shape, order: Order, *, binary: bool) -> dict[str, Any]:
+    """Returns the arguments through which `Schedule.data` finds the blocks."""
+    sets, target = view.shape[0], queue.target
+    data = allocate(queue, sets * order.blocks * block_bytes(shape, binary=binary), U8)
+    lanes = 8 if target.is_cpu else min(128, target.max_lanes)
+    team_size = 1 if shape.visible < 64 else 8
+    rows = sets * order.blocks * shape.batch
+    args = Source.arguments(view) | {"data": data, "staged_rows": rows, "blocks": order.blocks, "seed": order.seed}
+    args |= {
+        "first_batch": order.first_batch,
+        "batches": order.blocks // order.epochs,
+        "first_epoch": order.first_epoch,
+    }
+    spec = _staging_kernel, lanes, shape, Source.of(view), team_size, binary, order.seed is not None
+    groups = min(pieces(rows * team_size, lanes), 16 * target.units)
+    queue.launch(spec, groups, args, work=rows * (10.0 * shape.visible + 300))
+    return {"data": data, "data_stride": order.blocks if sets > 1 else 0}

@@ -1,0 +1,30 @@
+"""Forcing a plan on a machine of any size."""
+
+import contextlib
+from dataclasses import replace
+from unittest import mock
+
+from manyfit._rbm import chains, mapping, plan, tiling, training
+
+
+def _planner(name):
+    def choose(shape, task, jobs, target):
+        if name == "lane":
+            return plan.lane_plan(task, jobs, target)
+        if name == "cramped":  # many tiles to a group, and many steps in depth to a tile
+            target = replace(target, max_lanes=32, on_chip_bytes=800 * shape.type.itemsize)
+        if name == "stepped":
+            target = replace(target, has_launch_barrier=False)
+        with mock.patch.object(tiling, "_CPU_SIDE", 32 if name == "cramped" else tiling._CPU_SIDE):
+            return plan.crew_plan.__wrapped__(shape, task, 1 if name in ("group", "cramped") else 7, False, target)
+
+    return choose
+
+
+@contextlib.contextmanager
+def forced(name):
+    """`name` is "lane", "group", "cramped", "crew", "stepped", or "own" for the planner's choice."""
+    with contextlib.ExitStack() as patches:
+        for module in () if name == "own" else (training, mapping, chains):
+            patches.enter_context(mock.patch.object(module, "plan_for", _planner(name)))
+        yield
