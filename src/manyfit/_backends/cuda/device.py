@@ -16,6 +16,7 @@ from cuda.bindings import driver as cu
 from ... import _lang as lang
 from ..base import Arguments, Device, DeviceError, KernelSpec, Memory, Queue
 from ..packing import SLOT, Packer
+from ..prepared import Prepared, Step
 from . import compiler, source
 
 _POOL_KEEPS = 2**31  # bytes that stay reserved for our next call; the rest returns to other libraries
@@ -196,6 +197,11 @@ class CudaQueue(Queue):
                 _checked(cu.cuLaunchCooperativeKernel(program.function, *shape, on_chip, self.stream, program.table))
             else:
                 _checked(cu.cuLaunchKernel(program.function, *shape, on_chip, self.stream, program.table, 0))
+
+    def prepare(self, steps: Sequence[Step]) -> Prepared:
+        from .prepared import CudaPrepared
+
+        return CudaPrepared(self.device, steps)
 
     def repeat(
         self, phases: Sequence[tuple[KernelSpec, int]], args: Arguments, pending: Memory, *, limit: int, work: float
