@@ -45,7 +45,7 @@ def test_every_operation_handles_nan_infinity_and_ties(operation):
 def test_lengths_around_every_boundary(device, axis):
     """Ones make each lost or repeated value count, and the maximum stands last."""
     lengths = affordable(
-        device, [8191, 8193, 70_001], [n + k for n in (8, 16, 128, 1024, 8192, 2**17) for k in (-1, 0, 1)]
+        device, [8191, 8193, 70_001], [n + k for n in (8, 32, 128, 256, 1024, 8192, 2**17) for k in (-1, 0, 1)]
     )
     for n in lengths:
         a = np.ones((n, 3) if axis == 0 else (3, n), np.float32)

@@ -97,8 +97,13 @@ def along(recipe: Recipe) -> None:
     for start, left in _blocks(total, plan.block * row):
         items = []
         for k in range(0, plan.block * row, row):
-            is_inside = None if left is None else team.lane * plan.vector + k < left
-            items += first.moved(REDUCED, start).moved(REDUCED, k).load(REDUCED, plan.vector, is_inside)
+            if left is not None and lang.target().is_cpu:  # masked loads are slow; step back, and ignore the overlap
+                back = minimum(left - row, k)
+                (item,) = first.moved(REDUCED, start + back).load(REDUCED)
+                items.append(item._replace(is_inside=team.lane >= k - back))
+            else:
+                is_inside = None if left is None else team.lane * plan.vector + k < left
+                items += first.moved(REDUCED, start).moved(REDUCED, k).load(REDUCED, plan.vector, is_inside)
         running.add(items)
     state = team.reduce(running.state, recipe.statistic.merge)  # lanes may differ by rounding; only one stores
     with when(team.is_leader & (number < parts)):

@@ -14,6 +14,9 @@ VECTOR_BYTES = 16  # a GPU lane's widest load
 _LONGEST_RUN = 256  # blocks that a lane adds one after another; the rounding errors of more would show
 _STATE_REGISTER_BYTES = 96  # of all the states that a GPU lane keeps
 _WARP = 32
+_BUSY_GROUPS = 4  # on each unit of a GPU
+
+Strides = tuple[int | None, ...]  # of each track, where they are compiled in
 
 
 @dataclass(frozen=True)
@@ -24,15 +27,14 @@ class Tuning:
     groups_across: int  # for each unit of the device: slices are split until there are this many groups
     groups_along: int
     least_bytes: int  # that are worth a group of their own
-    span: (
-        int  # on the CPU, a group's seats or short slices; on a GPU, the bytes of each row that a group reads at least
-    )
+    span: int  # a CPU group's seats or short slices; the fewest bytes of each row that a GPU group reads
 
 
 # On an H100, 400 MB of float32: across, 1e6×100 takes 139 µs with 3 groups a unit and 147 with 48, whose states cost
 # more than they balance; along, 7×14e6 takes 133 µs with 12 and 137 with 2. A block of 2 loses up to 15%.
 GPU = Tuning(lanes=256, block=8, short=8, groups_across=3, groups_along=12, least_bytes=2**16, span=512)
-CPU = Tuning(lanes=16, block=8, short=16, groups_across=4, groups_along=4, least_bytes=2**19, span=2048)
+# One Zen 3 core sums columns at 18 GB/s with a span of 2048 and at 11 with 512: the prefetchers need long runs.
+CPU = Tuning(lanes=16, block=8, short=32, groups_across=4, groups_along=4, least_bytes=2**19, span=2048)
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,7 @@ class Plan:
     kernel: str
     lanes: int
     kept: int  # axes
-    strides: tuple[
-        tuple[int | None, ...], ...
-    ]  # of each track along the last kept and the reduced axis, if compiled in
+    strides: tuple[Strides, Strides]  # along the last kept axis, and along the reduced one
     block: int  # loads in flight; for "short", the slice's length
     vector: int  # neighbours that a lane loads together
     aligned: tuple[bool, ...]  # the operands in which such a vector is one load
@@ -71,7 +71,7 @@ class Problem(NamedTuple):
 
 def plan_pass(problem: Problem, target: Target, tuning: Tuning) -> Launch:
     last, reduced = problem.layout.kept[-1], problem.layout.reduced
-    if reduced.length <= (1 if problem.is_merge and not target.is_cpu else tuning.short):
+    if reduced.length <= (1 if problem.is_merge else tuning.short):
         return _short(problem, target, tuning)
     if _lies_across(problem.layout):
         if target.is_cpu and (2 * last.length >= tuning.lanes or _is_dense(problem.layout)):
@@ -109,7 +109,7 @@ def _lanes(problem: Problem, target: Target, tuning: Tuning) -> int:
     return min(target.max_lanes, tuning.lanes // (2 if target.is_cpu and problem.sizes[0] == 8 else 1))
 
 
-def _compiled(axis: Axis, wanted: bool, *, output: bool = False) -> tuple[int | None, ...]:
+def _compiled(axis: Axis, wanted: bool, *, output: bool = False) -> Strides:
     operands = [compiled_stride(stride) if wanted else None for stride in axis.strides[:OUT]]
     return (*operands, 1 if output and axis.strides[OUT] == 1 else None, None)
 
@@ -164,11 +164,12 @@ def _along(problem: Problem, target: Target, tuning: Tuning) -> Launch:
     vectors = _ceil(reduced.length, vector)
     block = min(tuning.block, _power_below(4 * tuning.block // (vector * len(problem.sizes))))
     if target.is_cpu:
-        team = lanes
+        # A slice must fill a vector. Half as many lanes make the team's merge, which short slices feel, cheaper.
+        team = lanes = min(lanes if vectors >= 16 * lanes else min(lanes, 8), _power_below(vectors))
     else:
         sharing = kept[-1].length if _lies_across(problem.layout) else 1  # teams that read the same cache lines
         team = min(_power_above(_ceil(vectors, _ceil(block, 2))), _power_below(_WARP // sharing), lanes)
-        busy = target.units * 4 * lanes
+        busy = target.units * _BUSY_GROUPS * lanes
         while team < lanes and team * block < vectors and (slices * team < busy or team * block * 8 < vectors):
             team *= 2
     block = min(block, _power_above(_ceil(vectors, team)))
@@ -187,11 +188,8 @@ def _across_cpu(problem: Problem, target: Target, tuning: Tuning) -> Launch:
     width = columns if columns <= tuning.span else _ceil(columns, _ceil(columns, tuning.span) * lanes) * lanes
     copies = 1
     if _is_dense(problem.layout) and width == columns:
-        copies = max(
-            1,
-            min(tuning.span // width, reduced.length // (4 * tuning.block)),
-            min(lanes, tuning.span // width) // width,
-        )
+        worthwhile = max(reduced.length // (4 * tuning.block), lanes // width)  # several blocks, but a full vector
+        copies = max(1, min(tuning.span // width, worthwhile))
         whole = lanes // math.gcd(lanes, width)  # this many copies fill their last vector
         copies = copies // whole * whole or copies
     strides = _compiled(kept[-1], True, output=True), _compiled(reduced, False)
@@ -225,14 +223,8 @@ def _across_gpu(problem: Problem, target: Target, tuning: Tuning) -> Launch:
     block = max(block, tuning.block // len(problem.sizes), 1)
     strides = _compiled(last, True), _compiled(reduced, False)
     aligned = _aligned(problem, last, others, vector)
-    return _tiled(
-        problem,
-        target,
-        tuning,
-        Plan("across", lanes, len(kept), strides, block, vector, aligned, whole > 1, span=span),
-        width,
-        copies,
-    )
+    plan = Plan("across", lanes, len(kept), strides, block, vector, aligned, is_ragged=whole > 1, span=span)
+    return _tiled(problem, target, tuning, plan, width, copies)
 
 
 def _tiled(problem: Problem, target: Target, tuning: Tuning, plan: Plan, width: int, copies: int) -> Launch:

@@ -18,7 +18,7 @@ from .statistic import Statistic
 
 class Item(NamedTuple):
     stored: list[Value]  # what each operand holds at one place
-    is_inside: Value  # otherwise the place lies past the end, and nothing was loaded
+    is_inside: Value  # otherwise it is to be ignored
     position: Value
 
 
