@@ -21,6 +21,7 @@ OTHER_SHAPES = [
     ("sum", (100_000_000,), 0),
 ]
 SMALL = [("sum", (100_000, 100), 0), ("sum", (100, 100_000), 0)]
+PEER_TOLERANCE = 1e-2  # their float32 sums drift
 
 
 @functools.lru_cache(1)
@@ -28,13 +29,17 @@ def data(shape):
     return np.random.default_rng(0).random(shape, np.float32)
 
 
-def check(result, op, a, axis):
-    """Against float64, on at most a thousand slices."""
-    got = np.asarray(result.cpu() if hasattr(result, "cpu") else result)
-    if a.ndim == 2:
-        some = slice(None, None, -(-a.shape[1 - axis] // 1000))
-        got, a = got[some], a[some] if axis else a[:, some]
-    np.testing.assert_allclose(got, getattr(np, op)(a, axis, **{} if op == "argmax" else {"dtype": float}), rtol=2e-6)
+def checker(op, a, axis):
+    """A function that compares a result with float64's, on at most a thousand slices."""
+    some = slice(None, None, -(-a.shape[1 - axis] // 1000)) if a.ndim == 2 else ...
+    part = a[:, some] if a.ndim == 2 and axis == 0 else a[some]
+    expected = getattr(np, op)(part, axis, **{} if op == "argmax" else {"dtype": float})
+
+    def check(result, rtol=2e-6):
+        on_host = result.cpu() if hasattr(result, "cpu") else result.get() if hasattr(result, "get") else result
+        np.testing.assert_allclose(np.asarray(on_host)[some], expected, rtol=0 if op == "argmax" else rtol)
+
+    return check
 
 
 def describe(op, shape, axis):
@@ -51,39 +56,40 @@ def limit(device, op, a, axis):
 
 
 def cuda_row(group, op, shape, axis, device):
-    a = data(shape)
-    peers = {}
+    a, peers = data(shape), {}
+    check = checker(op, a, axis)
     torch, cupy, (jax, place) = optional("torch"), optional("cupy"), jax_on(device)
+
+    def time_peer(name, call, wait):
+        check(call(), rtol=PEER_TOLERANCE)
+        peers[name] = timed(call, wait, seconds=0.06)
+
     if torch and torch.cuda.is_available():
-        ours = torch.from_numpy(a).to(device)
-        options = {"correction": 0} if op == "var" else {}
-
-        def wait(_):
-            torch.cuda.synchronize(device)
-
-        peers["PyTorch"] = timed(lambda: getattr(ours, op)(axis, **options), wait, seconds=0.06)
+        ours, wait = torch.from_numpy(a).to(device), lambda _: torch.cuda.synchronize(device)
+        time_peer(
+            "PyTorch", functools.partial(getattr(ours, op), axis, **{"correction": 0} if op == "var" else {}), wait
+        )
     else:
         ours, wait = mf.to_device(a, device), finished
     if cupy:
         with cupy.cuda.Device(int(device.partition(":")[2] or 0)) as gpu:
-            theirs = cupy.from_dlpack(ours)
-            peers["CuPy"] = timed(lambda: getattr(theirs, op)(axis), lambda _: gpu.synchronize(), seconds=0.06)
+            time_peer("CuPy", functools.partial(getattr(cupy.from_dlpack(ours), op), axis), lambda _: gpu.synchronize())
     if jax:
-        compiled, held = jax.jit(functools.partial(getattr(jax.numpy, op), axis=axis)), jax.device_put(a, place)
-        peers["JAX"] = timed(lambda: compiled(held), jax.block_until_ready, seconds=0.06)
-    reduce = getattr(mf, op)
-    check(reduce(ours, axis), op, a, axis)
-    seconds = timed(lambda: reduce(ours, axis), wait, seconds=0.06)
-    return Row(
-        name_of(group, op, shape, axis), describe(op, shape, axis), seconds, peers, limit=limit(device, op, a, axis)
-    )
+        compiled = jax.jit(functools.partial(getattr(jax.numpy, op), axis=axis))
+        time_peer("JAX", functools.partial(compiled, jax.device_put(a, place)), jax.block_until_ready)
+    call = functools.partial(getattr(mf, op), ours, axis)
+    check(call())
+    row = Row(name_of(group, op, shape, axis), describe(op, shape, axis), timed(call, wait, seconds=0.06), peers)
+    row.limit = limit(device, op, a, axis)
+    return row
 
 
 def opencl_row(op, shape, axis, device):
     a, reduce, seconds = data(shape), getattr(mf, op), {}
+    check = checker(op, a, axis)
     for where in [device, *(each.name for each in mf.devices() if each.name == "cuda")]:
         held = mf.to_device(a, where)
-        check(reduce(held, axis), op, a, axis)
+        check(reduce(held, axis))
         seconds[where] = timed(lambda held=held: reduce(held, axis), finished, seconds=0.06)
     peers = {"manyfit on CUDA": seconds["cuda"]} if "cuda" in seconds else {}
     row = Row(name_of("columns", op, shape, axis), describe(op, shape, axis), seconds[device], peers)
@@ -92,7 +98,10 @@ def opencl_row(op, shape, axis, device):
 
 def cpu_row(group, shape):
     a, ones = data(shape), np.ones(shape[0], np.float32)
-    check(mf.sum(a, 0, device="cpu"), "sum", a, 0)
+    check = checker("sum", a, 0)
+    check(mf.sum(a, 0, device="cpu"))
+    check(a.sum(0), rtol=PEER_TOLERANCE)
+    check(ones @ a, rtol=PEER_TOLERANCE)
     peers = {"NumPy": timed(lambda: a.sum(0)), "ones @ a": timed(lambda: ones @ a)}
     seconds = timed(lambda: mf.sum(a, 0, device="cpu"), seconds=1)
     row = Row(group, describe("sum", shape, 0), seconds, peers, limit=limit("cpu", "sum", a, 0))
