@@ -29,6 +29,7 @@ def oclgrind_report(function, *args):
         f"import {file.stem}; {file.stem}.{function.__name__}({simulator!r}, *{args!r})"
     )
     settings = {"OCLGRIND_DATA_RACES": "1", "OCLGRIND_MAX_ERRORS": "5", "OCLGRIND_NUM_THREADS": "1"}
+    settings["OCLGRIND_LOCAL_MEM_SIZE"] = str(48 * 1024)
     done = subprocess.run([sys.executable, "-c", program], env=os.environ | settings, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stderr.strip()

@@ -9,6 +9,8 @@ import manyfit as mf
 from manyfit._backends import find
 
 os.environ.pop("MANYFIT_DEVICE", None)
+# PoCL's optimiser takes up to half a minute over a kernel with many barriers, and the tests' data are small.
+os.environ.setdefault("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable")
 
 
 def device_names():

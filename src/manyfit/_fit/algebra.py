@@ -135,13 +135,16 @@ class InRegisters(Space):
         def sum_over(first: Operand, stop: Value) -> Vector:
             sums = [Var(0, self.type) for _ in self._pairs()]
 
-            def visit(point: Point, counts: Value | None) -> None:
-                row = rows.at(point)
-                entries = [e if counts is None else select(counts, e, 0) for e in (*row.parts, row.residual)]
+            def visit(some: list[tuple[Point, Value | None]]) -> None:
+                lines = []
+                for point, counts in some:
+                    row = rows.at(point)
+                    lines.append([e if counts is None else select(counts, e, 0) for e in (*row.parts, row.residual)])
+                    if points.tally is None:
+                        tally.add(point, counts)
                 for total, (i, j) in zip(sums, self._pairs(), strict=True):
-                    total.value = mad(entries[i], entries[j], total.value)
-                if points.tally is None:
-                    tally.add(point, counts)
+                    for line in lines:
+                        total.value = mad(line[i], line[j], total.value)
 
             points.sweep(visit, first, stop)
             return [total.value for total in sums]

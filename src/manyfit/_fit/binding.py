@@ -101,8 +101,8 @@ class _Tracer:
         geometry = self.request.geometry
         (_, view), *masks = self.request.arrange(taken, "x" if key is None else f"x[{key!r}]", "x")
         self.masks += masks if Read(key) not in self._reads else []
-        is_own_shape = taken.view.size == geometry.count and len(taken.view.shape) != len(geometry.shape)
-        shape = taken.view.shape if is_own_shape and not geometry.is_per_fit(view) else geometry.points
+        is_own_shape = taken.view.size == geometry.count and not geometry.is_per_fit(view)
+        shape = taken.view.shape if is_own_shape else geometry.points
         shape = (shape[0] + self._extra_points,) if self._extra_points else shape
         return _Predictor(self, key, self._input(Read(key), view, shape))
 

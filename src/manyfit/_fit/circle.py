@@ -157,11 +157,15 @@ class CurvatureForm(_Circle):
             x, y, radius = given[0], given[1], abs(given[2])
             normal_x, normal_y, distance = _unit(x - anchor[0], y - anchor[1])
             radius = select(radius > 0, radius, distance)
-            arc = _Arc(x - normal_x * radius, y - normal_y * radius, normal_x, normal_y, 1 / radius)
+            # The frame belongs among the points, however far off the start is, but never near its centre.
+            reach = lang.maximum(distance, radius * 0.5)
+            arc, shift = (
+                _Arc(x - normal_x * reach, y - normal_y * reach, normal_x, normal_y, 1 / radius),
+                reach - radius,
+            )
         else:
-            arc = _taubin(anchor, moments)
-        type = arc.x.type
-        return list(arc[:4]), [arc.curvature, lang.constant(self._nudge(arc.x), type), lang.constant(0, type)]
+            arc, shift = _taubin(anchor, moments), lang.constant(0, anchor[0].type)
+        return list(arc[:4]), [arc.curvature, lang.constant(self._nudge(shift), shift.type), shift]
 
     @staticmethod
     def _normal(frame: Vector, tangent: Value) -> tuple[Value, Value, Value]:

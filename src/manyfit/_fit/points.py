@@ -13,8 +13,8 @@ from .._lang import I32, I64, Operand, Value, Var, maths, select
 from .problem import Point, Vector, shared_numbers
 from .spec import Source, Spec
 
-# Takes a point, and whether it counts; None if it surely does.
-Visitor = Callable[[Point, Value | None], None]
+# Takes points, each with whether it counts; None if it surely does.
+Visitor = Callable[[list[tuple[Point, Value | None]]], None]
 
 _LOADS_IN_FLIGHT = 8  # per GPU lane while staging
 
@@ -86,15 +86,19 @@ class Points:
             self._stage()
 
     def sweep(self, visit: Visitor, first: Operand, stop: Value) -> None:
-        """Visit the points of the steps from `first` to `stop`."""
+        """Visit the points of the steps from `first` to `stop`, in order."""
         if not self._is_uneven:
-            unroll = 1 if lang.target().is_cpu else 4
-            for step in lang.count(first, lang.minimum(stop, self._whole_steps), unroll=unroll):
-                values = self._read(step)
-                visit(self._point(values), None if self._plan.staged else self._is_present(values))
-            first = lang.maximum(self._whole_steps, first)
+            # A CPU has too few registers for the sums, so each is fetched once for several points.
+            together, unroll = (2, 1) if lang.target().is_cpu else (1, 4)
+            end = first + lang.maximum(lang.minimum(stop, self._whole_steps) - first, 0) // together * together
+            for step in lang.count(first, end, together, unroll=unroll):
+                read = [self._read(step + k) for k in range(together)]
+                visit(
+                    [(self._point(values), None if self._plan.staged else self._is_present(values)) for values in read]
+                )
+            first = end
         for step in lang.count(first, stop):
-            visit(*self.at(step))
+            visit([self.at(step)])
 
     def at(self, step: Value) -> tuple[Point, Value]:
         """This lane's point, and whether it is there and not missing."""

@@ -16,7 +16,7 @@ from .spec import Spec, Wanted
 
 # The sum of the variance inflation factors, trace((JᵀJ)⁻¹·diag(JᵀJ)), multiplies the rounding error of JᵀJ on its way
 # into the covariance. Up to these, two digits of the errors are good.
-_LARGEST_INFLATION = {4: 2e4, 8: 1e13}
+_LARGEST_INFLATION = {4: 2e4, 8: 1e14}
 
 
 class Outputs:

@@ -78,23 +78,23 @@ class Solver:
     def advance(self, normal: Normal) -> None:
         """Take the normal equations at `trial`, and choose the next trial or end."""
         trial, phase = values(self.trial), self.phase.value
-        trace, reach = self._space.totals(normal.diagonal, products(normal.diagonal, trial, trial))
-        is_finite = lang.is_finite(normal.cost + trace)
+        zeros = [entry * 0 for entry in trial]  # unless a parameter is not finite
+        trace, reach, zero = self._space.totals(normal.diagonal, products(normal.diagonal, trial, trial), zeros)
+        is_finite = lang.is_finite(normal.cost + trace + zero)
         with lang.when(phase == Phase.START):
-            self._check_start(normal, is_finite, reach)
+            self._check_start(normal, is_finite, lang.is_finite(normal.magnitude + zero), reach)
         with lang.when(phase == Phase.TRIAL):
             self._judge(select(is_finite, self.cost.value - normal.cost, -math.inf))
         with lang.when((self.phase.value == phase) & self.is_running):
             self._step_from(normal, maths.sqrt(reach + self._attempt.problem.magnitude(normal)))
 
-    def _check_start(self, normal: Normal, is_finite: Value, reach: Value) -> None:
+    def _check_start(self, normal: Normal, is_finite: Value, is_valid: Value, reach: Value) -> None:
         # The first radius is ‖D·p‖, unless that is too short a step for the cost to show.
         least = select(reach > 0, normal.cost * (1e3 * self._epsilon), normal.cost)
         self._radius.value = maths.sqrt(lang.maximum(reach, least))
-        (zero_if_finite,) = self._space.totals([entry * 0 for entry in values(self.trial)])
         for is_wrong, ending in (
             (~is_finite, Phase.NOT_FINITE),
-            (~lang.is_finite(normal.magnitude + zero_if_finite), Phase.INVALID_INPUT),
+            (~is_valid, Phase.INVALID_INPUT),
             (normal.count < self._space.size, Phase.TOO_FEW_POINTS),
         ):
             self.phase.value = select(is_wrong, ending, self.phase.value)

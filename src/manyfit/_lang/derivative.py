@@ -124,8 +124,8 @@ class Differentiated:
         for side, operand in enumerate(operands):
             if not self._tangents[operand]:
                 continue
-            sign, slope, varies = self._slope(place, side)
-            unbounded = varies and (name in _UNBOUNDED or name == "divide")
+            steady, slope, varies = self._slope(place, side)
+            unbounded = varies and (name in _UNBOUNDED or (name == "divide" and self._varies[operands[1]]))
             for parameter, (factor, part, wild) in self._tangents[operand].items():
                 if not varies:
                     factor = factor * slope
@@ -134,12 +134,12 @@ class Differentiated:
                     part = select(is_nan(part), 0, part)  # 0·∞, as in x**p at x = 0, where the limit is 0
                 else:
                     part = part * slope
-                term = _Tangent(factor * sign, part, wild or unbounded)
+                term = _Tangent(factor * steady, part, wild or unbounded)
                 result[parameter] = self._sum(result[parameter], term) if parameter in result else term
         return result
 
-    def _slope(self, place: int, side: int) -> tuple[float, Value, bool]:
-        """The derivative by one operand, as a number times a value, and whether that value depends on the point."""
+    def _slope(self, place: int, side: int) -> tuple[Value | float, Value, bool]:
+        """The derivative by one operand, as a steady number times a value, and whether that value depends on the point."""
         name, *operands = self._expression[place]
         y, varies = self._values[place], self._varies[place]
         a, b = self._values[operands[0]], self._values[operands[-1]]
@@ -154,6 +154,8 @@ class Differentiated:
                 return 2, a, varies
             case "divide", 0:
                 return 1, maths.reciprocal(b), self._varies[operands[1]]
+            case "divide", 1 if not self._varies[operands[1]]:
+                return -(maths.reciprocal(b) * maths.reciprocal(b)), a, varies
             case "divide", 1:
                 return -1, y * maths.reciprocal(b), varies
             case "power", 0:

@@ -35,7 +35,9 @@ def module_text(kernel: Kernel, is_x86: bool) -> str:
     body = "\n".join([*code.allocas, *code.lines])
     definitions = "\n".join(code.definitions.values())
     return f"""
-define internal void @one_group(i32 %group, i32 %groups, ptr noalias align 64 %sized{parameters}) noinline nounwind {{
+; Without a frame pointer LLVM cannot align its spills, and half of them straddle cache lines.
+define internal void @one_group(i32 %group, i32 %groups, ptr noalias align 64 %sized{parameters})
+    noinline nounwind "frame-pointer"="all" "probe-stack"="inline-asm" {{
 {body}
   ret void
 }}

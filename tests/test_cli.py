@@ -1,0 +1,129 @@
+"""`manyfit circle`, `fit` and `devices`."""
+
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import manyfit as mf
+from manyfit._cli import main
+
+COINS = Path(__file__).parents[1] / "examples" / "data" / "coins.csv"
+RING = "x,y\n5,0\n4,3\n0,5\n-3,4\n"
+DECAY = "t,counts\n0,200\n1,121\n2,74\n3,45\n4,27\n5,16\n"
+BASE = (199.9361231793, 0.4993784022488)
+
+
+@pytest.fixture
+def manyfit(capsys, tmp_path, monkeypatch):
+    """Runs the command in an empty folder, with `text` in data.csv."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*args, text=RING):
+        Path("data.csv").write_text(text)
+        with pytest.raises(SystemExit) as stopped:
+            main([str(arg) for arg in args])
+        return stopped.value.code, *capsys.readouterr()
+
+    return run
+
+
+def table(text):
+    return pd.read_csv(io.StringIO(text))
+
+
+def test_the_coins(manyfit, device):
+    code, out, err = manyfit("circle", COINS, "--by", "coin", "--device", device, "--plot", "coins.png")
+    frame, points = table(out), pd.read_csv(COINS)
+    assert (code, err) == (0, "")
+    assert list(frame) == "coin x0 y0 r x0_stderr y0_stderr r_stderr chi2 n_points dof n_iter status".split()
+    assert (frame.coin.tolist(), set(frame.status)) == (list(range(1, 25)), {"converged"})
+    assert_allclose(frame[["x0", "y0", "r"]], mf.fit_circle(points[["x", "y"]], groups=points.coin).params, rtol=1e-9)
+    assert Path("coins.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("text", "model", "options"),
+    [
+        (DECAY, "a*exp(-k*t)", []),
+        (DECAY, "a*exp(-k*x)", []),
+        (DECAY, "a*exp(-k*x)", ["--x", "t", "--y", "COUNTS"]),
+        (DECAY.upper(), "a*exp(-k*t)", []),
+        (DECAY.partition("\n")[2], "a*exp(-k*x)", []),
+    ],
+)
+def test_a_formula_finds_its_columns(manyfit, text, model, options):
+    code, out, _ = manyfit(
+        "fit", "data.csv", "--model", model, "--start", "a=150", "--start", "k=0.3", *options, text=text
+    )
+    assert code == 0
+    assert_allclose(table(out)[["a", "k"]], [BASE], rtol=1e-9)
+
+
+def test_labels_stay_text_everywhere(manyfit):
+    labels = ["007", "NA", "=1+1", "$\\frac$", "[red]\x1b[2J", "-5"]
+    text = "id,x,y\n" + "".join(f"{label},{x},{2 * x + (x == 1)}\n" for label in labels for x in range(3))
+    command = "fit", "data.csv", "--model", "a*x", "--by", "id"
+    assert manyfit(*command, "-o", "out.json", "--plot", "out.svg", text=text) == (0, "", "")
+    assert [row["id"] for row in json.loads(Path("out.json").read_text())] == sorted(labels)
+    written = [line.split(",")[0] for line in manyfit(*command, text=text)[1].splitlines()[1:]]
+    assert written == ["'=1+1" if label == "=1+1" else label for label in sorted(labels)]
+    assert "[red]\\x1b[2J" in manyfit(*command, "--format", "table", text=text)[1]
+
+
+def test_rows_and_fits_that_fail_are_reported(manyfit):
+    text = "g,x,y\n" + "".join(f"a,{line}\n" for line in RING.splitlines()[1:]) + "a,1,\nb,1,1\n"
+    code, out, err = manyfit("circle", "data.csv", "--by", "g", "--format", "json", text=text)
+    assert code == 0
+    assert [(row["r"], row["status"]) for row in json.loads(out)] == [
+        (pytest.approx(5), "converged"),
+        (None, "too_few_points"),
+    ]
+    assert "left out 1 row with a missing value (line 6)" in err
+    assert "1 of 2 fits failed" in err
+    assert manyfit("circle", "data.csv", "--plot", "line.png", text="x,y\n1,2\n3,5\n5,8\n9,14\n")[0] == 1
+
+
+def test_standard_input(manyfit, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(RING.encode())))
+    assert table(manyfit("circle", "-")[1]).r.tolist() == [pytest.approx(5)]
+
+
+def test_several_predictors_are_plotted(manyfit):
+    rows = "".join(f"{u},{v},{2 * u - v}\n" for u, v in np.ndindex(3, 3))
+    code, out, _ = manyfit("fit", "data.csv", "--model", "a*u + b*v", "--plot", "plane.png", text="u,v,z\n" + rows)
+    assert (code, Path("plane.png").exists()) == (0, True)
+    assert_allclose(table(out)[["a", "b"]], [(2, -1)])
+
+
+@pytest.mark.parametrize(
+    ("args", "text", "message"),
+    [
+        ("circle none.csv", RING, "none.csv: No such file"),
+        ("circle data.csv --by who", RING, "no column 'who'"),
+        ("circle data.csv -o data.csv", RING, "is an input"),
+        ("circle data.csv -o no/out.csv", RING, "no folder"),
+        ("circle data.csv --plot out.doc", RING, "cannot draw"),
+        ("circle data.csv --device gpu", RING, "device is 'gpu'"),
+        ("circle data.csv", "a,b,c\n1,2,3\n", "--x and --y"),
+        ("circle data.csv", RING + "1,two\n", "line 6, column 'y': 'two' is not a number"),
+        ("fit data.csv --model a*q", DECAY, "must name a column"),
+        ("fit data.csv --model __import__(t)", DECAY, "calls __import__"),
+        ("fit data.csv --model a*t --start b=1", DECAY, "--start names 'b'"),
+        ("fit data.csv --model a*t --start a=one", DECAY, "not a number"),
+        ("fit data.csv --model a*a1", "a1,b,c\n1,2,3\n", "--y"),
+    ],
+)
+def test_a_mistake_gets_a_message_and_status_2(manyfit, args, text, message):
+    code, out, err = manyfit(*args.split(), text=text)
+    assert (code, out) == (2, "")
+    assert message in err
+    assert Path("data.csv").read_text() == text
+
+
+def test_devices(manyfit):
+    assert table(manyfit("devices")[1]).name.tolist() == [device.name for device in mf.devices()]

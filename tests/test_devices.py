@@ -1,0 +1,120 @@
+"""Naming and choosing devices, threads, and the kernel cache."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import manyfit as mf
+from manyfit import _lang as lang
+from manyfit._backends import cache, cpu_device, registry, threads
+from manyfit._backends.cpu import jit
+
+
+def test_devices_are_listed_and_found_by_name():
+    listed = mf.devices()
+    assert listed[0].name == "cpu"
+    assert all(registry.find(device.name) is device and device.description for device in listed)
+
+
+def test_a_missing_device_is_an_error_that_says_what_to_install():
+    with pytest.raises(mf.DeviceError, match="cuda:99"):
+        mf.to_device([1.0], "cuda:99")
+    program = "import sys; sys.modules['pyopencl'] = None; import manyfit; manyfit.to_device([1], 'opencl')"
+    assert (
+        'pip install ".[opencl]"'
+        in subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
+    )
+
+
+def test_the_environment_names_the_default_device(device, monkeypatch):
+    monkeypatch.setenv("MANYFIT_DEVICE", device)
+    assert mf.curve_fit("a*x", [1, 2], [2, 4]).device == device
+    assert mf.curve_fit("a*x", [1, 2], [2, 4], device="cpu").device == "cpu"
+    monkeypatch.setenv("MANYFIT_DEVICE", "fastest")
+    with pytest.raises(ValueError, match="MANYFIT_DEVICE is 'fastest'"):
+        mf.curve_fit("a*x", [1, 2], [2, 4])
+
+
+@pytest.mark.parametrize("is_gpu", [True, False])
+def test_only_a_real_gpu_is_chosen_and_only_for_enough_work(monkeypatch, is_gpu):
+    other = SimpleNamespace(_is_gpu=is_gpu, _largest_buffer=2**33, _target=SimpleNamespace(has_float64=True, units=132))
+    monkeypatch.setattr(registry, "_present", lambda kind: [other] * (kind == "opencl"))
+    monkeypatch.setattr(registry, "_forgone", 0.0)
+    assert registry.fastest_for_host(1e9, 10**5, float64=False) is cpu_device()  # not worth a GPU's start
+    assert registry.fastest_for_host(1e14, 10**9, float64=False) is (other if is_gpu else cpu_device())
+    assert registry.fastest_for_host(1e4, 100, float64=False) is cpu_device()
+    assert registry.fastest_for_host(1e14, 10**11, float64=False, at_once=10**11) is cpu_device()
+
+
+def test_the_thread_cap(monkeypatch):
+    monkeypatch.setenv("MANYFIT_THREADS", "1")
+    assert threads.thread_count() == 1
+    monkeypatch.setenv("MANYFIT_THREADS", "many")
+    with pytest.raises(ValueError, match="MANYFIT_THREADS is 'many'"):
+        threads.thread_count()
+
+
+def spin():
+    state = lang.Var(lang.lane().to(lang.U32))
+    for _ in lang.count(0, 100_000):
+        state.value = state.value * state.value + 1
+    lang.buffer("out", lang.U32)[lang.lane() + 8 * lang.group()] = state.value
+
+
+def test_ctrl_c_ends_a_long_cpu_launch():
+    out, queue = np.zeros((10**6, 8), np.uint32), cpu_device()._queue()
+    queue.launch((spin, 8), 1, {"out": queue.place(out)})
+    threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        queue.launch((spin, 8), len(out), {"out": queue.place(out)}, work=1e12)
+    assert not out[-1].any()
+
+
+def test_an_unresolved_symbol_is_an_error_and_no_crash():
+    text = "declare void @nowhere_to_be_found()\ndefine void @f() { call void @nowhere_to_be_found()\nret void }"
+    with pytest.raises(mf.DeviceError, match="could not be linked"):
+        jit.load(jit.compile_object(text, jit.host()), "f")
+
+
+@pytest.fixture
+def builds(tmp_path, monkeypatch):
+    monkeypatch.setenv("MANYFIT_CACHE", str(tmp_path / "cache"))
+    made = []
+
+    def get(source="source", compiler="v1"):
+        assert cache.cached(source, compiler, lambda: made.append(source) or b"code") == b"code"
+        return len(made)
+
+    return get
+
+
+def test_the_cache_is_private_and_keyed_by_source_and_compiler(builds):
+    assert [builds(), builds(), builds("other"), builds(compiler="v2")] == [1, 1, 2, 3]
+    if os.name == "posix":
+        assert all(path.stat().st_mode & 0o077 == 0 for path in [cache.folder(), *cache.folder().iterdir()])
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda path: path.write_bytes(path.read_bytes()[:-1]),
+        lambda path: path.write_bytes(b""),
+        lambda path: path.chmod(0o666),
+    ],
+    ids=["cut", "empty", "writable-by-others"],
+)
+def test_a_damaged_entry_is_built_again_once(builds, damage):
+    builds()
+    damage(next(cache.folder().iterdir()))
+    assert [builds(), builds()] == [2, 2]
+
+
+def test_a_cache_that_cannot_be_written_costs_only_time(builds):
+    cache.folder().write_text("a file is in the way")
+    assert [builds(), builds()] == [1, 2]
