@@ -16,7 +16,7 @@ TILES = {
     "staged": {"matrices_on_chip": False, "tiles_on_chip": False, "is_staged": True},
 }
 PASSES = ["units", "rows", *TILES]
-TRAININGS = ["units", "tiles", "matrices off chip", "all off chip", "pass by pass", "staged"]
+TRAININGS = ["units", "lanes", "tiles", "matrices off chip", "all off chip", "pass by pass", "staged"]
 
 
 def is_pocl(name):
@@ -51,6 +51,10 @@ def force(monkeypatch, name):
     def plan_training(architecture, moments, nets, batch, validation_rows, target):
         if name == "units":
             return plan._units(architecture, moments, target, 32)
+        if name == "lanes":
+            if not target.is_cpu:
+                pytest.skip("only the CPU has this plan")
+            return plan._lanes(architecture, moments, 1000, target)
         return None if name in ("pass by pass", "staged") else plan_pass(architecture, "gradients", nets, batch, target)
 
     def spread_pass(chosen_spread, architecture, task, chosen, nets, rows, target):

@@ -170,6 +170,28 @@ def test_results_are_of_the_inputs_kind(device, library):
 
 
 @native
+def test_nets_without_a_named_device_follow_their_first_data(device):
+    x = data(PLAIN, 40)[0].astype(np.float32)
+    free, named = mf.Population(PLAIN, 2), mf.Population(PLAIN, 2, device="cpu")
+    close(*(np.asarray(nets.forward(mf.to_device(x, device))) for nets in (free, named)), 1e-6)
+    free.forward(x)
+    assert (free.device, named.device) == (device, "cpu")
+
+
+@native
+def test_a_callers_own_stream_sees_fresh_weights(device):
+    torch = pytest.importorskip("torch")
+    if not (device.startswith("cuda") and torch.cuda.is_available()):
+        pytest.skip("only CUDA has streams")
+    nets = mf.Population([64, 1], 20_000, activation="linear", device=device)
+    with torch.cuda.stream(torch.cuda.Stream(device)):
+        x = torch.ones((1, 64), device=device)
+        for k in range(5):
+            nets.parameters = torch.full((20_000, 65), float(k), device=device) if k % 2 else np.full(65, k)
+            assert (nets.forward(x) == 65 * k).all()
+
+
+@native
 def test_many_nets_stream_through_in_chunks(device):
     nets = mf.Population(PLAIN, 3000, init_scale=1, dtype="float64", device=device)
     x, _ = data(PLAIN, 40, 3000)

@@ -17,7 +17,7 @@ PLAIN = [3, 5, 2]
 
 
 def batch_for(plan):
-    return 1 if plan == "units" else 27
+    return 1 if plan in ("units", "lanes") else 27
 
 
 @pytest.mark.parametrize(("device", "plan"), on_devices(TRAININGS, ["units", "tiles"]))
@@ -26,7 +26,7 @@ def test_sgd_with_everything_per_net(device, plan, monkeypatch):
     nets, references = twins(SIZES, 3, device, **DESIGN)
     x, y = data(SIZES, 31, 3)
     weights = np.random.default_rng(1).integers(0, 4, (3, 31))
-    rates = np.array([0.02, 0.5, 1.5]) / (8 if plan == "units" else 1)  # online, larger ones make training chaotic
+    rates = np.array([0.02, 0.5, 1.5]) / (8 if batch_for(plan) == 1 else 1)  # online, larger ones make training chaotic
     history = check_fit(
         nets, references, x, y, epochs=12, batch_size=batch_for(plan), optimizer="sgd", learning_rate=rates,
         momentum=[0.0, 0.5, 0.8], weight_decay=[0.01, 0.0, 0.002], sample_weight=weights, seed=2**63 + 5,
@@ -119,6 +119,15 @@ def test_a_diverged_net_falls_back_on_its_best_and_can_train_on(device):
     close(nets.parameters, [[2000, 2]], 1e-6)
     nets.fit(*pair, validation=pair, optimizer="sgd", learning_rate=1e-7, momentum=0.5, epochs=200)
     close(nets.parameters @ [1000, 1], [2000], 1e-5)
+
+
+@native
+def test_a_net_that_diverges_at_once_keeps_its_start_if_it_is_validated(device):
+    nets, pair = linear_from_zero(1, device), ([[1e10]], [[1e10]])
+    nets.parameters = [2, 3]
+    with pytest.warns(mf.FitWarning):
+        history = nets.fit(*pair, validation=pair, optimizer="sgd", learning_rate=1e20, epochs=5)
+    assert (history.best_epoch.tolist(), nets.parameters.tolist()) == ([-1], [[2, 3]])
 
 
 @pytest.mark.parametrize(("device", "batch_size"), on_devices([1, 32]))

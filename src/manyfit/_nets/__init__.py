@@ -7,7 +7,6 @@ from typing import Any
 from .._backends import Device
 from .._store import Stored
 from . import ensemble, saving
-from .design import choose_device
 from .population import Population
 
 __all__ = ["Population", "restore"]
@@ -17,5 +16,4 @@ def restore(stored: Stored, *, device: Device | None, function: Any = None) -> P
     """For `manyfit.load`."""
     if stored.kind == ensemble.KIND:
         return ensemble.Ensemble.from_stored(stored, device).unscaled()
-    snapshot = saving.from_stored(stored, function)
-    return Population._of(snapshot, choose_device(snapshot.design, device))
+    return Population._of(saving.from_stored(stored, function), device)

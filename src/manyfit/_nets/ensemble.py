@@ -17,7 +17,6 @@ from .._lang.random import checked_seed
 from .._status import Status
 from .._store import Stored
 from . import arguments, saving
-from .design import choose_device
 from .history import History
 from .population import Population
 
@@ -94,9 +93,7 @@ class Ensemble:
         inputs, targets = stored.arrays["input_scale"], stored.arrays["target_scale"]
         if (inputs.shape, targets.shape) != ((2, snapshot.design.sizes[0]), (2, snapshot.design.sizes[-1])):
             raise ValueError("its scales do not suit its layers")
-        return Ensemble(
-            Population._of(snapshot, choose_device(snapshot.design, device)), Scale(*inputs), Scale(*targets)
-        )
+        return Ensemble(Population._of(snapshot, device), Scale(*inputs), Scale(*targets))
 
 
 def train_ensemble(

@@ -14,6 +14,7 @@ from .._lang import BOOL, I32, I64, Team, Type, Value, Var, select
 from .._status import Status
 from .architecture import Architecture
 from .crew import Crew
+from .lanes import Lanes
 from .operands import Examples, Order, Region, Sources, Total
 from .optimisers import MOMENTS, Optimiser, Rule, Update
 from .plan import Plan
@@ -108,15 +109,16 @@ def _run_epochs(
         counter.value = epoch + 1
 
 
-def train_units(spec: Training, plan: Plan) -> None:
-    """Online learning. Each lane draws one of the next rows, and the team then takes them in turn."""
+def train_online(spec: Training, plan: Plan) -> None:
+    """Batches of one row. Each lane draws one of the next rows, and the team then takes them in turn."""
     lang.flush_denormals()
     lang.limit_registers(plan.registers)
     team, type = Team(plan.team), spec.architecture.type
     position = lang.scalar("first", I32) + lang.group() * team.per_group + team.place
     is_real = position < lang.scalar("stop", I32)
     net = select(is_real, position, lang.scalar("stop", I32) - 1).to(I64)
-    units, optimiser = Units(spec.architecture, team, net, spec.homes(net)), Optimiser(spec.rule, type, net)
+    units = (Units if plan.kind == "units" else Lanes)(spec.architecture, team, net, spec.homes(net))
+    optimiser = Optimiser(spec.rule, type, net)
     examples, drawn = Examples(spec.sources, type, net), Region(lang.on_chip(I32, plan.lanes), team.place * team.size)
 
     def train(epoch: Value, first_step: Value, stop_step: Value) -> Value:

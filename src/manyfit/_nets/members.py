@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -118,13 +118,13 @@ class Members:
     def use_optimiser(self, name: str) -> None:
         """Keep the moments if they are this optimiser's, or else start from zero."""
         if name != self.optimiser:
-            self.moments = {moment: self.zeros() for moment in MOMENTS[name]}
+            self.moments = {moment: self._zeros() for moment in MOMENTS[name]}
             self.optimiser, self.steps = name, np.zeros(len(self), np.int64)
 
     def empty(self) -> Memory:
         return allocate(self.queue, len(self) * self.architecture.cells, self.design.dtype)
 
-    def zeros(self) -> Memory:
+    def _zeros(self) -> Memory:
         shape = len(self), self.architecture.parameters
         return self.packed(View.of(np.zeros((1, 1), self.design.dtype)).broadcast(shape))
 
@@ -206,7 +206,7 @@ class Members:
     ) -> None:
         type, strip = self.architecture.type, self.architecture.strip
         lanes = strip if queue.target.is_cpu else min(128, queue.target.max_lanes)
-        spec: KernelSpec = (body, lanes, type, strip, *more)
+        spec: KernelSpec = (body, lanes, *cast(tuple[Hashable, ...], (type, strip, *more)))
         for layer in self.architecture.layers:
             lines = len(nets) * (layer.depth + 1)
             place = {"first": nets.start, "lines": lines, "levels": len(self.design.sizes), **layer._asdict()}

@@ -20,18 +20,23 @@ _WARP = 32
 @dataclass(frozen=True)
 class Plan:
     """`units`: a lane owns a unit of each layer, with its weights in registers, and the team takes one row at a time.
+    `lanes`: a lane of a CPU's vector trains a whole net, one row at a time.
     `rows`: a lane takes `rows` rows through the whole net in registers.
     `tiles`: a group takes `rows` rows through the net as matrix products, which works at any size.
     """
 
-    kind: Literal["units", "rows", "tiles"]
+    kind: Literal["units", "lanes", "rows", "tiles"]
     lanes: int
     rows: int = 1
-    team: int = 0  # lanes per net, for `units`
+    team: int = 0  # lanes per net, for `units` and `lanes`
     registers: int = 0  # per lane, where the compiler's own choice would keep too few groups running, or spill
     tiles_on_chip: bool = False
     matrices_on_chip: bool = False
     is_staged: bool = False  # each stage of a tile is a launch, so that several groups can share it
+
+    @property
+    def nets_per_group(self) -> int:
+        return self.lanes // (self.team or self.lanes)
 
 
 @dataclass(frozen=True)
@@ -68,7 +73,9 @@ def plan_training(
         return None
     if nets < _enough_jobs(target) // 2 and step > (2e7 if target.is_cpu else 3e6):  # ten times a step's launches
         return None
-    online = _units(architecture, moments, target, lanes=_WARP) if batch == 1 else None
+    online = batch == 1 and (
+        _lanes(architecture, moments, nets, target) or _units(architecture, moments, target, _WARP)
+    )
     return online or _tiles(architecture, "gradients", batch, target)
 
 
@@ -100,7 +107,7 @@ def step_cost(architecture: Architecture, plan: Plan, batch: int, target: Target
     """Roughly how many operations one net's training step takes, and how many seconds."""
     work = architecture.cells * (6 * round_up(batch, plan.rows) + 20)
     if target.is_cpu:
-        return work, (work / 4e10 + 1e-7) * architecture.type.itemsize / 4
+        return work, (work / 4e10 + 1e-7) * architecture.type.itemsize / 4 * (3 if plan.kind == "lanes" else 1)
     return work, work / 3e10 * (architecture.type.itemsize / 4) ** 3 + (1e-6 if plan.kind == "units" else 4e-6)
 
 
@@ -117,9 +124,19 @@ def _units(architecture: Architecture, moments: int, target: Target, lanes: int)
     numbers = weights * (1 + moments) + sum(layer.inputs for layer in hidden)
     if team > min(64, target.max_lanes) or last.outputs > 16:
         return None
-    if numbers * (1 if target.is_cpu else architecture.type.itemsize // 4) > _REGISTERS:
+    registers = numbers * (1 if target.is_cpu else architecture.type.itemsize // 4)
+    if registers > _REGISTERS:
         return None
-    return Plan("units", team if target.is_cpu else min(max(team, lanes), target.max_lanes), team=team)
+    # Sixteen warps to a multiprocessor train 4,096 nets 30-10-1 in 4.2 ms; the compiler's thirteen take 5.4.
+    limit = 128 if moments and 64 < registers <= 104 else 0
+    return Plan("units", team if target.is_cpu else min(max(team, lanes), target.max_lanes), team=team, registers=limit)
+
+
+def _lanes(architecture: Architecture, moments: int, nets: int, target: Target) -> Plan | None:
+    """For enough nets to fill some vectors, whose weights about fit the first-level cache together."""
+    lanes = target.vector_bytes // architecture.type.itemsize
+    fits = architecture.parameters * (1 + moments) <= 2048 and sum(architecture.sizes[1:]) <= 64
+    return Plan("lanes", lanes, team=1) if target.is_cpu and fits and nets >= 4 * lanes else None
 
 
 def _rows(architecture: Architecture, rows: int, target: Target) -> Plan | None:
@@ -127,8 +144,14 @@ def _rows(architecture: Architecture, rows: int, target: Target) -> Plan | None:
     fits = architecture.cells * architecture.type.itemsize <= target.on_chip_bytes // 2
     if architecture.parameters > 2500 or registers > 160 or not fits:  # the code is unrolled
         return None
-    each = 2 if rows > _WARP and registers <= 80 else 1  # two rows halve the loads of weights per product
-    return Plan("rows", min(128 if rows >= 128 * each else _WARP, target.max_lanes), each)
+    if architecture.parameters <= 128:
+        # Memory is the limit (4-8-1, 256 rows: 480 µs with a warp and four rows a lane, 667 with four warps and two).
+        return Plan("rows", min(_WARP, target.max_lanes), 4 if rows > 2 * _WARP and registers <= 24 else 1)
+    # Two rows halve the loads of weights per product, and warps that keep in step share the long code's way through
+    # the instruction cache (16-32-32-4, 1,024 rows: 467 µs with 256 lanes, 511 with 128, 559 with one row).
+    each = 2 if rows > _WARP and registers <= 80 else 1
+    lanes = next((n for n in (256, 128) if rows >= n * each), _WARP)
+    return Plan("rows", min(lanes, target.max_lanes), each, registers=128 if registers * each <= 128 else 0)
 
 
 def _tiles(architecture: Architecture, task: Task, rows: int, target: Target) -> Plan:
@@ -138,10 +161,13 @@ def _tiles(architecture: Architecture, task: Task, rows: int, target: Target) ->
     # What is left over is for the order of rows and the team's sums. Two groups should fit a multiprocessor.
     room = (target.on_chip_bytes if target.on_chip_bytes < 2**17 else target.on_chip_bytes // 2) - 4096
     room //= architecture.type.itemsize
+    lanes = _tile_lanes(architecture, rows, target)
+    is_roomy = lanes <= 128 and 128 * lanes <= space.tile_cells + matrices <= room
     return Plan(
         "tiles",
-        _tile_lanes(architecture, rows, target),
+        lanes,
         rows,
+        registers=168 if is_roomy else 0,  # on-chip memory limits the groups anyway
         tiles_on_chip=space.tile_cells <= room,
         matrices_on_chip=space.tile_cells + matrices <= room,
     )

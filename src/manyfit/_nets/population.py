@@ -12,7 +12,8 @@ import numpy as np
 from .. import _store
 from .._arrays import Call
 from .._arrays.intake import filled, take
-from .._backends import Device, DeviceError, find
+from .._arrays.kinds import kind_of
+from .._backends import Device, DeviceError, find, requested
 from .._lang.random import checked_seed
 from .._status import FitWarning, Status
 from . import arguments, saving
@@ -53,6 +54,7 @@ class Population:
         start = checked_seed(seed), None if init_scale is None else arguments.real(init_scale, "init_scale", 0)
         self._members = Members(design, choose_device(design, device))
         self._members.initialise(*start)
+        self._may_move = requested(device) is None
 
     @classmethod
     def from_weights(
@@ -73,34 +75,44 @@ class Population:
         with np.errstate(over="ignore"):
             arrays = {"weights": parameters.astype(design.dtype, copy=False)}
         snapshot = Snapshot(design, arrays, None, np.zeros(len(design), np.int64), 0)
-        return cls._of(snapshot, choose_device(design, device, resident))
+        return cls._of(snapshot, device, resident)
 
     @classmethod
-    def _of(cls, snapshot: Snapshot, device: Device) -> Self:
+    def _of(cls, snapshot: Snapshot, device: str | Device | None, resident: Device | None = None) -> Self:
         nets = cls.__new__(cls)
-        nets._members = Members.restored(snapshot, device)
+        nets._members = Members.restored(snapshot, choose_device(snapshot.design, device, resident))
+        nets._may_move = resident is None and requested(device) is None
         return nets
+
+    def _settled(self, x: Any) -> Members:
+        """If no device was named, the first data decide for good: nets follow arrays that are on a GPU."""
+        if self._may_move:
+            queue = kind_of(x).queue
+            if queue is not None and queue.device is not self._members.device:
+                self._members = Members.restored(self._members.snapshot(), queue.device)
+            self._may_move = False
+        return self._members
 
     def forward(self, x: Any, *, which: Any = None) -> Any:
         """The outputs, `(nets, rows, out)`, for `x` of shape `(rows, in)` or `(nets, rows, in)`.
 
         `which` lists the nets to run, repeats allowed; per-net `x` and the result follow its order.
         """
-        (outputs,) = evaluate(self._members, "outputs", x, None, "squared", which).values()
+        (outputs,) = evaluate(self._settled(x), "outputs", x, None, "squared", which).values()
         return outputs
 
     def activations(self, x: Any, *, which: Any = None) -> list[tuple[Any, Any]]:
         """A pair `(sums, outputs)` for each layer, both `(nets, rows, units)`. Sums are clamped, before the gain."""
-        results = evaluate(self._members, "activations", x, None, "squared", which)
+        results = evaluate(self._settled(x), "activations", x, None, "squared", which)
         return [(results[f"sums{k}"], results[f"outputs{k}"]) for k in range(len(results) // 2)]
 
     def loss(self, x: Any, y: Any, *, loss: str = "squared", which: Any = None) -> Any:
         """Each net's mean loss over the rows. "squared" is half the squared error, summed over the outputs."""
-        return evaluate(self._members, "loss", x, y, loss, which)["means"]
+        return evaluate(self._settled(x), "loss", x, y, loss, which)["means"]
 
     def gradients(self, x: Any, y: Any, *, loss: str = "squared") -> Any:
         """The gradient of each net's mean loss, shaped like `parameters`."""
-        return evaluate(self._members, "gradients", x, y, loss, None)["gradients"]
+        return evaluate(self._settled(x), "gradients", x, y, loss, None)["gradients"]
 
     def fit(
         self,
@@ -131,9 +143,10 @@ class Population:
         without gain, or once its validation loss exceeds `stop_ratio` times its best.
         """
         settings = checked_settings(
-            self._members, x, y, epochs=epochs, batch_size=batch_size, optimizer=optimizer, learning_rate=learning_rate,
-            momentum=momentum, weight_decay=weight_decay, loss=loss, sample_weight=sample_weight, validation=validation,
-            patience=patience, stop_ratio=stop_ratio, shuffle=shuffle, seed=seed,
+            self._settled(x), x, y, epochs=epochs, batch_size=batch_size, optimizer=optimizer,
+            learning_rate=learning_rate, momentum=momentum, weight_decay=weight_decay, loss=loss,
+            sample_weight=sample_weight, validation=validation, patience=patience, stop_ratio=stop_ratio,
+            shuffle=shuffle, seed=seed,
         )  # fmt: skip
         history = train(self._members, settings, progress)
         if failed := np.count_nonzero(history.status == Status.NOT_FINITE):
@@ -221,7 +234,7 @@ class Population:
         device = None
         with contextlib.suppress(DeviceError):
             device = find(name)
-        self._members = Members.restored(snapshot, choose_device(snapshot.design, device))
+        vars(self).update(vars(self._of(snapshot, device)))
 
 
 def _joined(weights: Any, biases: Any) -> tuple[list[int], np.ndarray, Device | None]:

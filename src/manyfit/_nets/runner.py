@@ -87,7 +87,7 @@ class Runner:
                 queue.finish()  # so that Ctrl-C finds little queued
             is_direct = means is not None and slots == 1 and not begin
             own = args | {"losses": means + first * architecture.type.itemsize} if means and is_direct else args
-            groups = -(-count * chosen.team // chosen.lanes) if chosen.kind == "units" else count * slots
+            groups = -(-count // chosen.nets_per_group) * slots
             if chosen.is_staged:
                 rounds, stages = -(-(end - begin) // (parts * chosen.rows)), stage_count(architecture, task)
                 for number in range(rounds * stages):

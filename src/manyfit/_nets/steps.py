@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from .. import _lang as lang
 from .._lang import BOOL, I32, I64, Team, Type, Value, Var, select
 from .._status import Status
@@ -32,13 +34,14 @@ def take_step(type: Type, rule: Rule) -> None:
             apply_update(arrays, [index], [gradient.value], update)
 
 
+def keep_weights(type: Type) -> None:
+    """As the best so far, with one group per net."""
+    for index in Team().share(lang.scalar("cells", I32)):
+        _cells("best", type, lang.group())[index] = _cells("weights", type, lang.group())[index]
+
+
 def close_epoch(type: Type, validates: bool) -> None:
-    team, net = Team(), lang.group().to(I64)
-
-    def keep() -> None:
-        for index in team.share(lang.scalar("cells", I32)):
-            _cells("best", type, net)[index] = _cells("weights", type, net)[index]
-
+    team, net, keep = Team(), lang.group().to(I64), partial(keep_weights, type)
     record = Record(type, team, net, lang.constant(True, BOOL))
     with lang.when(record.is_running.value):
         validation_loss = lang.buffer("validation_means", type)[net] if validates else None
@@ -48,12 +51,13 @@ def close_epoch(type: Type, validates: bool) -> None:
 def finish_fit(type: Type, optimiser: str) -> None:
     """Give each net its best weights. One that diverged, even in its last step, forgets its moments.
 
-    Without best weights it gets NaN, since what it has is no answer, however finite.
+    Without validation it gets NaN, since what it has is no answer, however finite.
     """
     team, net, cells = Team(), lang.group().to(I64), lang.scalar("cells", I32)
     weights, *moments = (_cells(name, type, net) for name in ("weights", *MOMENTS[optimiser]))
     record = Region.row("records", I32, net, 3)
-    has_best = (record[BEST_EPOCH] >= 0) & (lang.scalar("validates", I32) != 0)
+    validates = lang.scalar("validates", I32) != 0
+    has_best = validates & (record[BEST_EPOCH] >= 0)
     is_broken = Var(record[STATUS] == Status.NOT_FINITE)
     for index in team.share(cells):
         for array in (weights, *moments):
@@ -62,7 +66,7 @@ def finish_fit(type: Type, optimiser: str) -> None:
     failed = lang.any_lane(is_broken.value)
     with lang.when(has_best | failed):
         for index in team.share(cells):
-            weights[index] = _cells("best", type, net).get(index, has_best, float("nan"))
+            weights[index] = _cells("best", type, net).get(index, validates, float("nan"))
             for array in moments:
                 array[index] = select(failed, 0, array[index])
     with lang.when(failed & team.is_leader):

@@ -76,7 +76,7 @@ class _Fit:
             **{name: getattr(settings, name) for name in ("epochs", "batch", "patience", "stop_ratio", "seed")},
             "train_loss": allocate(queue, nets * settings.epochs, type),
             "validation_loss": allocate(queue, nets * settings.epochs * bool(validation), type),
-            "best": members.zeros() if validation else allocate(queue, 0, type),
+            "best": members.empty() if validation else allocate(queue, 0, type),
             "records": queue.place(np.tile(np.array([Status.MAX_ITER, -1, 0], np.int32), nets)),
             "rates": queue.place(np.ascontiguousarray(settings.rates, type)),
             "earlier_steps": queue.place(members.steps.copy()),
@@ -89,6 +89,8 @@ class _Fit:
         }
         for name, view in tables.items():
             self._args |= table_args(name, view)
+        if validation:  # a net that diverges in its first epoch goes back to these
+            queue.launch((steps.keep_weights, group_lanes(queue), type), nets, self._args)
 
     def run(self) -> Iterator[float]:
         """Yields the epochs done since it last did."""
@@ -105,15 +107,13 @@ class _Fit:
         epoch_seconds = step_seconds * (self._steps + self._held_out / max(self._settings.batch, chosen.rows))
         # Only the cuts within an epoch change a bit of the history, and they do not depend on the threads.
         steps_at_once = max(1, min(self._steps, int(LAUNCH_SECONDS / step_seconds)))
-        side_by_side = (
-            thread_count() if target.is_cpu else 4 * target.units * chosen.lanes // (chosen.team or chosen.lanes)
-        )
+        side_by_side = (thread_count() if target.is_cpu else 4 * target.units) * chosen.nets_per_group
         waves = max(1, int(LAUNCH_SECONDS / epoch_seconds))
         job_bytes = plan.scratch_cells(architecture, "gradients", chosen, target) * architecture.type.itemsize
         nets_at_once = max(1, min(nets, waves * side_by_side, plan.SCRATCH_BYTES // max(job_bytes, 1)))
         epochs_at_once = max(1, waves // -(-nets // side_by_side)) if steps_at_once == self._steps else 1
 
-        kernel = epochs.train_units if chosen.kind == "units" else epochs.train_tiles
+        kernel = epochs.train_tiles if chosen.kind == "tiles" else epochs.train_online
         args = self._args | scratch_args(queue, architecture, "gradients", chosen, nets_at_once)
         for first_epoch in range(0, self._settings.epochs, epochs_at_once):
             if first_epoch and not self._is_any_running():
@@ -125,7 +125,7 @@ class _Fit:
                 done = (stop_epoch - first_epoch) * (stop_step - first_step)
                 for first in range(0, nets, nets_at_once):
                     count = min(nets_at_once, nets - first)
-                    groups = -(-count * (chosen.team or chosen.lanes) // chosen.lanes)
+                    groups = -(-count // chosen.nets_per_group)
                     args.update(first=first, stop=first + count)
                     queue.launch(
                         (kernel, chosen.lanes, self._spec, chosen), groups, args, work=step_work * done * count

@@ -76,7 +76,7 @@ class Units:
         for layer, cells in zip(self._hidden, self._incoming, strict=True):
             if trail.responses:
                 signal = self._from_all_lanes(trail.responses[-1].output, layer.inputs)
-            total = _dot([cell[0].value for cell in cells], signal)
+            total = dot([cell[0].value for cell in cells], signal)
             trail.signals.append(signal)
             trail.responses.append(
                 self._neurons.hidden(layer, team.lane, total, may_be_padding=layer.outputs < team.size)
@@ -96,7 +96,7 @@ class Units:
             for variable, value in zip(cell, update([each.value for each in cell], delta, signal), strict=True):
                 variable.value = value
 
-        blame = _dot([cell[0].value for cell in self._outgoing], deltas)
+        blame = dot([cell[0].value for cell in self._outgoing], deltas)
         for outgoing, bias, delta in zip(self._outgoing, self._biases, deltas, strict=True):
             change(outgoing, delta, trail.responses[-1].output)
             change(bias, delta, 1)
@@ -131,7 +131,7 @@ class Units:
         return values
 
 
-def _dot(weights: Sequence[Value], signal: Sequence[Value]) -> Value:
+def dot(weights: Sequence[Value], signal: Sequence[Value]) -> Value:
     """A weight beyond the signal's length is a bias. Several short chains of sums end sooner than one long one."""
     count = min(1 + len(signal) // 8, 4)
     chains = [lang.rounded(weights[k] * signal[k]) for k in range(count)]

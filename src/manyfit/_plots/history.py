@@ -27,7 +27,7 @@ def plot_losses(curves: Mapping[str, np.ndarray], ax: Any = None) -> Any:
         (line,) = ax.plot(epochs, median, label=name, marker="." if epochs.size == 1 else None)
         if len(losses) > 1:
             ax.fill_between(epochs, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
-            ax.set_ylabel("loss: median and 10% to 90% of the nets still training")
+            ax.set_ylabel("loss (median and middle 80%)")
         else:
             ax.set_ylabel("loss")
         is_positive &= bool((median > 0).all())
