@@ -31,6 +31,11 @@ class Machine(NamedTuple):
         return self.triple.startswith("x86_64")
 
     @property
+    def links_in_one_piece(self) -> bool:
+        """Whether JITLink serves. LLVM's older linker may put code and constants over 2 GB apart, and then aborts."""
+        return "windows" not in self.triple
+
+    @property
     def vector_bytes(self) -> int:
         enabled = self.features.split(",")
         return 64 if "+avx512vl" in enabled else 32 if "+avx" in enabled else 16
@@ -55,8 +60,9 @@ def _target_machine(machine: Machine) -> Any:
     if machine != host():
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
+    model = "small" if machine.links_in_one_piece else "large"
     return llvm.Target.from_triple(machine.triple).create_target_machine(
-        cpu=machine.cpu, features=machine.features, opt=_OPTIMISATION, reloc="pic", codemodel="small"
+        cpu=machine.cpu, features=machine.features, opt=_OPTIMISATION, reloc="pic", codemodel=model
     )
 
 
@@ -80,7 +86,9 @@ def compile_object(text: str, machine: Machine) -> bytes:
 def _engine() -> Any:
     with contextlib.suppress(RuntimeError):  # where the name is another, the interpreter has loaded it already
         llvm.load_library_permanently("ucrtbase.dll" if sys.platform == "win32" else "libm.so.6")
-    return llvm.create_lljit_compiler(_target_machine(host()), suppress_errors=True)
+    return llvm.create_lljit_compiler(
+        _target_machine(host()), use_jit_link=host().links_in_one_piece, suppress_errors=True
+    )
 
 
 def load(code: bytes, entry: str) -> tuple[Callable[..., None], Any]:
