@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import sys
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -123,7 +123,7 @@ class _Torch(Kind):
         return (self.queue.device, array.dtype, array.shape, array.stride()), Memory(array, array.data_ptr())
 
     def empty(self, shape: Shape, dtype: np.dtype) -> tuple[Any, Memory]:
-        tensor = self._torch.empty(size=shape, dtype=self._theirs[np.dtype(dtype)], device=self._device)
+        tensor = self._torch.empty(size=shape, dtype=self._theirs[dtype], device=self._device)
         return tensor, Memory(tensor, tensor.data_ptr())
 
     def from_host(self, array: np.ndarray) -> Any:
@@ -205,13 +205,16 @@ def is_from(array: Any, library: str, name: str) -> bool:
     return isinstance(array, getattr(sys.modules.get(library), name, ()))
 
 
+_MAKERS: dict[type, Callable[[Any], Kind]] = {DeviceArray: _Ours}  # for the array types met so far
+
+
 def kind_of(array: Any) -> Kind:
     if type(array) is np.ndarray:
         return NUMPY
-    if isinstance(array, DeviceArray):
-        return _Ours(array)
-    if is_from(array, "torch", "Tensor"):
-        return _Torch.of(array)
-    if is_from(array, "cupy", "ndarray"):
-        return _CuPy.of(array)
-    return _Jax(array) if is_from(array, "jax", "Array") else NUMPY
+    if (known := _MAKERS.get(type(array))) is not None:
+        return known(array)
+    for library, name, maker in (("torch", "Tensor", _Torch.of), ("cupy", "ndarray", _CuPy.of), ("jax", "Array", _Jax)):
+        if is_from(array, library, name):
+            _MAKERS[type(array)] = maker
+            return maker(array)
+    return _Ours(array) if isinstance(array, DeviceArray) else NUMPY

@@ -127,13 +127,18 @@ class Allocation:
         self.is_exported = False  # then streams that we do not know may be using it
 
     def __del__(self) -> None:
-        with contextlib.suppress(Exception), self._queue as queue:  # at exit the driver may be gone
-            if self.is_exported or queue.device._pool is None:
+        device = self._queue.device
+        try:  # without `with` blocks, which would take longer than the driver does
+            _checked(cu.cuCtxPushCurrent(device._context))
+            if self.is_exported or device._pool is None:
                 cu.cuCtxSynchronize()
-            if queue.device._pool is None:
+            if device._pool is None:
                 cu.cuMemFree(self._pointer)
             else:
-                cu.cuMemFreeAsync(self._pointer, queue.stream)
+                cu.cuMemFreeAsync(self._pointer, self._queue.stream)
+            cu.cuCtxPopCurrent()
+        except Exception:  # at exit the driver may be gone
+            return
 
 
 class CudaQueue(Queue):

@@ -43,10 +43,13 @@ class CudaPrepared(Prepared):
         self._launches.append((program.function, step.groups, program.lanes, program.on_chip, ctypes.addressof(table)))
 
     def is_bound(self) -> bool:
-        return int(_checked(cu.cuCtxGetCurrent())) == self._context
+        failure, current = cu.cuCtxGetCurrent()
+        return not failure and int(current) == self._context
 
     def run(self, queue: Any, memories: Sequence[Memory]) -> None:
         with self._lock:
             self._format.pack_into(self._addresses, 0, *[memories[k].address + offset for k, offset in self._given])
             for function, groups, lanes, on_chip, table in self._launches:
-                _checked(cu.cuLaunchKernel(function, groups, 1, 1, lanes, 1, 1, on_chip, queue.stream, table, 0))
+                status = cu.cuLaunchKernel(function, groups, 1, 1, lanes, 1, 1, on_chip, queue.stream, table, 0)
+                if status[0]:
+                    _checked(status)
