@@ -5,7 +5,7 @@ from __future__ import annotations
 from .ir import COLLECTIVES, Block, KernelError, Node
 
 Strides = dict[Node, int | None]
-_EFFECTS = frozenset({"store", "atomic_add", "barrier", "while"})
+_EFFECTS = frozenset({"store", "atomic_add", "prefetch", "barrier", "while"})
 
 
 def prune(body: Block) -> set[Node]:

@@ -44,6 +44,11 @@ class Array:
         whole = Value(current().emit("wide", self.type, self._place(index), count))
         return [apply("part", self.type, whole, attr=k) for k in range(count)]
 
+    def prefetch(self, index: Operand) -> None:
+        """Ask a CPU for the cache line of lane 0's element, which need not exist. A GPU has other lanes to run."""
+        if current().target.is_cpu:
+            current().emit("prefetch", args=self._place(index))
+
     def atomic_add(self, index: Operand, value: Operand) -> Value:
         """Add to a 32-bit integer and return what it held. There is no such thing for floats: they would not repeat."""
         if self.type.kind not in "iu" or self.type.itemsize != 4:

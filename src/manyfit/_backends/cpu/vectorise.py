@@ -283,6 +283,11 @@ class _Vectoriser:
     def _part(self, node: Node) -> str:
         return self.names[node.args[0]].split()[int(node.attr)]
 
+    def _prefetch(self, node: Node) -> None:
+        place, stride = self._address(*node.args)
+        if stride is not None:  # to be read, into the second-level cache, as data
+            self.code.call("void", "llvm.prefetch.p0", ("ptr", place), ("i32", "0"), ("i32", "2"), ("i32", "1"))
+
     def _store(self, node: Node) -> None:
         array, index, value = node.args
         place, stride = self._address(array, index)
