@@ -61,6 +61,13 @@ def test_every_width_of_a_table(device):
         check("sum", random_values(np.random.default_rng(width), (2**18 // width + 1, width), "f4"), 0, device)
 
 
+@pytest.mark.parametrize("block", [2, 16])
+def test_the_blocks_of_other_processors(block):
+    with forced({"block": block}):
+        for seed in range(8):
+            check_random_case(seed, "cpu")
+
+
 def test_every_alignment_of_rows_on_the_device(device):
     a = mf.to_device(random_values(np.random.default_rng(1), (5, 1003), "u1"), device)
     for start in range(17):

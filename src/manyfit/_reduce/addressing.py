@@ -98,6 +98,10 @@ class Place:
                     variable.value = value
         return [Item([each[k].value for each in loaded], is_inside, place.index) for k, place in enumerate(places)]
 
+    def prefetch(self) -> None:
+        for track, type in enumerate(self._recipe.source.types):
+            lang.buffer(f"in{track}", type).prefetch(self.offsets[track])
+
     def store(self, state: State) -> None:
         statistic = self._recipe.statistic
         if self._recipe.finishes:

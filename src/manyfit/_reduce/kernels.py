@@ -104,6 +104,8 @@ def along(recipe: Recipe) -> None:
             else:
                 is_inside = None if left is None else team.lane * plan.vector + k < left
                 items += first.moved(REDUCED, start).moved(REDUCED, k).load(REDUCED, plan.vector, is_inside)
+            if plan.ahead:
+                first.moved(REDUCED, start).moved(REDUCED, k + plan.ahead * row).prefetch()
         running.add(items)
     state = team.reduce(running.state, recipe.statistic.merge)  # lanes may differ by rounding; only one stores
     with when(team.is_leader & (number < parts)):
@@ -184,6 +186,8 @@ def _sweep_board(recipe: Recipe, board: _Board, corner: Place, rows: Value, colu
                 is_inside = None if left is None else seat < (left - copies * k) * width
                 (item,) = line.moved(LAST, seat).load(LAST, 1, is_inside)
                 items.append(item._replace(position=_seated(line, seat).index))
+                if recipe.plan.ahead and left is None:
+                    line.moved(REDUCED, copies * recipe.plan.ahead).moved(LAST, seat).prefetch()
             board.add(seat, state_of(recipe, items))
 
 

@@ -28,13 +28,15 @@ class Tuning:
     groups_along: int
     least_bytes: int  # that are worth a group of their own
     span: int  # a CPU group's seats or short slices; the fewest bytes of each row that a GPU group reads
+    ahead: int = 0  # how many bytes ahead of a slice a CPU prefetches; across slices, it prefetches the next block
 
 
 # On an H100, 400 MB of float32: across, 1e6×100 takes 139 µs with 3 groups a unit and 147 with 48, whose states cost
 # more than they balance; along, 7×14e6 takes 133 µs with 12 and 137 with 2. A block of 2 loses up to 15%.
 GPU = Tuning(lanes=256, block=8, short=8, groups_across=3, groups_along=12, least_bytes=2**16, span=512)
 # One Zen 3 core sums columns at 18 GB/s with a span of 2048 and at 11 with 512: the prefetchers need long runs.
-CPU = Tuning(lanes=16, block=8, short=32, groups_across=4, groups_along=4, least_bytes=2**19, span=2048)
+# Prefetching by hand leaves sums as they are, and speeds variances up by 12 to 26% there and on a Xeon.
+CPU = Tuning(lanes=16, block=8, short=32, groups_across=4, groups_along=4, least_bytes=2**19, span=2048, ahead=4096)
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Plan:
     team: int = 1
     span: int = 0  # a group's seats or short slices
     inner: int = 0  # the axes that short slices are counted along
+    ahead: int = 0  # how many of a lane's loads ahead it prefetches
 
 
 class Launch(NamedTuple):
@@ -177,7 +180,8 @@ def _along(problem: Problem, target: Target, tuning: Tuning) -> Launch:
     parts, chunk = _split(problem, tuning, wanted, team * block * vector)
     strides = _compiled(kept[-1], False), _compiled(reduced, target.is_cpu or not problem.is_merge)
     aligned = _aligned(problem, reduced, list(kept), vector, relative=True)
-    plan = Plan("along", lanes, len(kept), strides, block, vector, aligned, is_ragged, team)
+    ahead = 0 if problem.is_merge or reduced.strides[0] != 1 else tuning.ahead // (team * problem.sizes[0])
+    plan = Plan("along", lanes, len(kept), strides, block, vector, aligned, is_ragged, team, ahead=ahead)
     args = {"chunk": chunk, "parts": slices * parts, "skew": problem.skews[0]}
     return Launch(plan, _ceil(slices * parts * team, lanes), parts, args)
 
@@ -186,14 +190,16 @@ def _across_cpu(problem: Problem, target: Target, tuning: Tuning) -> Launch:
     kept, reduced = problem.layout
     lanes, columns = _lanes(problem, target, tuning), kept[-1].length
     width = columns if columns <= tuning.span else _ceil(columns, _ceil(columns, tuning.span) * lanes) * lanes
+    block = tuning.block * (2 if target.vector_bytes >= 64 else 1)  # a Xeon core reads 9% more from 16 rows than from 8
     copies = 1
     if _is_dense(problem.layout) and width == columns:
-        worthwhile = max(reduced.length // (4 * tuning.block), lanes // width)  # several blocks, but a full vector
+        worthwhile = max(reduced.length // (4 * block), lanes // width)  # several blocks, but a full vector
         copies = max(1, min(tuning.span // width, worthwhile))
         whole = lanes // math.gcd(lanes, width)  # this many copies fill their last vector
         copies = copies // whole * whole or copies
     strides = _compiled(kept[-1], True, output=True), _compiled(reduced, False)
-    plan = Plan("across", lanes, len(kept), strides, tuning.block, 1, (False,) * len(problem.sizes), span=tuning.span)
+    aligned, ahead = (False,) * len(problem.sizes), block if tuning.ahead and not problem.is_merge else 0
+    plan = Plan("across", lanes, len(kept), strides, block, 1, aligned, span=tuning.span, ahead=ahead)
     return _tiled(problem, target, tuning, plan, width, copies)
 
 
