@@ -284,7 +284,7 @@ class _Vectoriser:
         return self.names[node.args[0]].split()[int(node.attr)]
 
     def _prefetch(self, node: Node) -> None:
-        place, stride = self._address(*node.args)
+        place, stride = self._address(node.args[0], node.args[1])
         if stride is not None:  # to be read, into the second-level cache, as data
             self.code.call("void", "llvm.prefetch.p0", ("ptr", place), ("i32", "0"), ("i32", "2"), ("i32", "1"))
 
