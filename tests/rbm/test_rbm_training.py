@@ -1,11 +1,16 @@
 """Every back end and plan makes the updates of a sequential NumPy loop."""
 
+import _thread
+import threading
+
 import numpy as np
 import pytest
 from rbm_plans import forced
 from rbm_reference import Reference, random_parameters
+from scipy.special import logit
 
 import manyfit as mf
+from manyfit._rbm import program, training
 
 EVERYTHING = {"k": 3, "persistent": True, "momentum": 0.5, "weight_decay": 0.01, "seed": 2**40 + 5}
 
@@ -64,3 +69,97 @@ def test_centred_updates(device, plan):
 def test_large_machines_and_batches_with_their_own_plans(device, visible, hidden, batch_size, updates, options):
     data = rows_of((2 * batch_size, visible))
     assert_same_as_the_loop(device, "own", visible, hidden, data, epochs=updates // 2, batch_size=batch_size, **options)
+
+
+@pytest.mark.parametrize(("plan", "visible", "hidden"), [("lane", 6, 3), ("group", 19, 9), ("crew", 19, 9)])
+def test_machines_train_side_by_side_with_their_own_data_and_rates(device, plan, visible, hidden):
+    size = 35 if plan == "lane" else 3
+    start, data = random_parameters(visible, hidden, (size,)), rows_of((size, 9, visible))
+    own = {name: np.linspace(0.01, 0.2, size) for name in ("learning_rate", "momentum", "weight_decay")}
+    rbm = mf.RBM.from_weights(*start, dtype="float64", device=device)
+    with forced(plan):
+        errors = rbm.fit(data, epochs=4, batch_size=2, **own).reconstruction_error
+    for machine in range(size):
+        reference = Reference(*(part[machine] for part in start), machine)
+        expected = reference.fit(data[machine], epochs=4, batch_size=2, **{k: v[machine] for k, v in own.items()})
+        np.testing.assert_allclose(rbm.weights[machine], reference.w, rtol=0, atol=1e-13)
+        np.testing.assert_allclose(errors[machine], expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("updates", [1, 4, 25])
+def test_where_a_fit_is_cut_into_launches_changes_nothing(device, updates, monkeypatch):
+    monkeypatch.setattr(training, "_MOST_UPDATES", updates)
+    assert_same_as_the_loop(device, "own", 6, 3, rows_of((10, 6)), epochs=5, batch_size=1)
+
+
+def test_an_update_too_long_for_one_launch_goes_phase_by_phase(device, monkeypatch):
+    monkeypatch.setattr(program, "_LAUNCH_SECONDS", 0)
+    assert_same_as_the_loop(device, "group", 6, 3, rows_of((10, 6)), epochs=2, batch_size=1)
+
+
+def test_float32_follows_float64_until_a_draw_differs(device):
+    start, data = random_parameters(71, 40, scale=0.2), rows_of((46, 71))
+    rbm, reference = mf.RBM.from_weights(*start, device=device), Reference(*start)
+    rbm.fit(data, epochs=3, batch_size=23)
+    reference.fit(data, epochs=3, batch_size=23)
+    assert rbm.weights.dtype == np.float32
+    np.testing.assert_allclose(rbm.weights, reference.w, rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize("visible", [6, 35, 130])
+def test_only_the_first_fit_of_a_new_machine_sets_the_visible_biases(device, visible):
+    data = rows_of((2, 100, visible), grey=True)
+    data[..., 0], data[..., -1] = 0, 1
+    rbm = mf.RBM(visible, 3, size=2, dtype="float64", device=device)
+    for rows in data, 1 - data:
+        assert rbm.fit(rows, epochs=0).reconstruction_error.shape == (2, 0)
+        np.testing.assert_allclose(rbm.visible_bias, logit(data.mean(axis=1).clip(0.001, 0.999)), atol=1e-12)
+
+
+def test_the_thread_count_changes_no_bit(monkeypatch):
+    data, weights = rows_of((200, 400)), []
+    for threads in "12":
+        monkeypatch.setenv("MANYFIT_THREADS", threads)
+        rbm = mf.RBM(400, 220, device="cpu")
+        rbm.fit(data, epochs=2)
+        weights.append(rbm.weights)
+    np.testing.assert_array_equal(*weights)
+
+
+def test_a_corrupted_pattern_is_reconstructed_into_its_family(device):
+    patterns = [[int(bit) for bit in row] for row in ("111000", "101000", "111000", "001110", "001010", "001110")]
+    rbm = mf.RBM(6, 3, device=device)
+    errors = rbm.fit(patterns, epochs=1000, batch_size=1, learning_rate=0.1).reconstruction_error
+    first, second = rbm.reconstruct([[1, 1, 0, 0, 0, 0], [0, 0, 0, 1, 1, 0]]).round().tolist()
+    assert first in patterns[:3]
+    assert second in patterns[3:]
+    assert errors[-100:].mean() < errors[:5].mean() / 2
+
+
+def test_a_machine_that_diverges_warns_and_leaves_its_neighbour_alone():
+    data = rows_of((10, 6))
+    calm, mixed = (mf.RBM(6, 3, size=2, device="cpu") for _ in range(2))
+    calm.fit(data, epochs=30, batch_size=1)
+    with pytest.warns(mf.FitWarning, match="1 of 2 machines diverged"):
+        mixed.fit(data, epochs=30, batch_size=1, weight_decay=[1e4, 0])
+    np.testing.assert_array_equal(mixed.weights[1], calm.weights[1])
+    assert np.isnan(mixed.log_likelihood(data)).all(axis=1).tolist() == [True, False]
+
+
+def test_ctrl_c_stops_a_fit_and_leaves_the_machine_usable(device):
+    data, rbm = rows_of((10_000, 6)), mf.RBM(6, 3, device=device)
+    rbm.fit(data, epochs=1, batch_size=1)
+    before, timer = rbm.weights, threading.Timer(0.3, _thread.interrupt_main)
+    timer.start()
+    with pytest.raises(KeyboardInterrupt):
+        rbm.fit(data, epochs=10**6, batch_size=1)
+    timer.join()
+    assert (rbm.weights != before).any()
+    assert 0 < rbm.fit(data, epochs=1, batch_size=1).reconstruction_error[0] < 0.3
+
+
+def test_a_history_describes_and_draws_itself():
+    figure = pytest.importorskip("matplotlib.figure").Figure()
+    history = mf.RBM(6, 3, device="cpu").fit(rows_of((10, 6)), epochs=4, batch_size=1)
+    assert f"4 epochs, reconstruction error {history.reconstruction_error[0]:.4g} to" in repr(history)
+    np.testing.assert_allclose(history.plot(figure.subplots()).lines[0].get_ydata(), history.reconstruction_error)

@@ -146,6 +146,6 @@ class CpuSchedule(CrewSchedule):
                         for total, weight in zip(line, weights, strict=True):
                             total.value += state * weight
                 for i, line in enumerate(sums):
-                    for j, total in enumerate(team.sum([each.value for each in line])):
+                    for j, dot in enumerate(team.sum([each.value for each in line])):
                         place = (row + i) * tiling.width + column + j
-                        self._sums[place] = total if first.is_constant(0) else self._resume(place, first).value + total
+                        self._sums[place] = dot if first.is_constant(0) else self._resume(place, first).value + dot

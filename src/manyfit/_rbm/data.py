@@ -106,16 +106,16 @@ def survey(view: View, name: str, type: lang.Type, *, wants_means: bool = False)
     findings = np.empty((sets, pieces(rows, span) * across, 2), I32)
     groups, means = findings.size // 2, None
     with queue:
-        args = Source.arguments(view) | {"units": units, "span": span, "findings": queue.allocate(findings.nbytes)}
-        args["sums"] = queue.allocate(groups * lanes * type.itemsize)
+        results = {"findings": queue.allocate(findings.nbytes), "sums": queue.allocate(groups * lanes * type.itemsize)}
+        args = {**Source.arguments(view), **results, "units": units, "span": span}
         queue.launch((_survey_kernel, lanes, Source.of(view), type, units < lanes), groups, args, work=8.0 * view.size)
-        queue.read(findings, args["findings"])
+        queue.read(findings, results["findings"])
         first_bad = findings[..., 0].min(axis=1)
         if (first_bad < _NONE).any():
             set = int(np.argmax(first_bad < _NONE))
             raise _refusal(view, name, set, int(first_bad[set]))
         if wants_means:
-            queue.read(sums := np.empty((sets, groups // (sets * across), across * lanes), type), args["sums"])
+            queue.read(sums := np.empty((sets, groups // (sets * across), across * lanes), type), results["sums"])
             places = np.arange(units)
             places[(across - 1) * lanes :] += across * lanes - max(units, lanes)
             means = sums.sum(axis=1, dtype=F64)[:, places] / rows

@@ -26,7 +26,7 @@ MEASURED_EVERY = 8  # persistent chains reconstruct nothing, so one batch in thi
 
 @dataclass(frozen=True)
 class Divergence(Program):
-    """A launch does batches `first_batch` to `stop_batch` of each of `epochs` epochs, whose rows are staged in order."""
+    """A launch does batches `first_batch` to `stop_batch` of each of `epochs` epochs, from rows staged in order."""
 
     binary: bool  # the data
     persistent: bool

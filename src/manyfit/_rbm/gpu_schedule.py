@@ -95,7 +95,8 @@ class GpuSchedule(CrewSchedule):
 
     def _fetch_weights(self, direction: Direction, left: Value, first: Operand) -> None:
         tiling = self._tilings[direction]
-        corner, size = (first, left), (tiling.depth, tiling.width)
+        corner: tuple[Operand, Operand] = first, left
+        size = tiling.depth, tiling.width
         if direction is Direction.DOWN:
             corner, size = (left, first), (tiling.width, tiling.depth)
         into = self._weights[direction]
@@ -104,16 +105,18 @@ class GpuSchedule(CrewSchedule):
     def _add_octets(self, direction: Direction, source: States, top: Value, first: Value, place: _Place) -> None:
         """Add the inputs whose weights are on chip, from octet `first` on. Slices take four octets at a time."""
         tiling, weights = self._tilings[direction], self._weights[direction]
-        rows = [lang.minimum(top + place.row + k, self.shape.batch - 1) for k in range(tiling.tall)]
+        batch, tall = self.shape.batch, tiling.tall
+        rows = [lang.minimum(top + place.row + k, batch - 1) for k in range(tall)]
+        if batch % tall == 0:  # then one address serves them all
+            rows = [lang.minimum(top + place.row, batch - tall) + k for k in range(tall)]
         stop = lang.minimum(octets(self.shape.ends(direction)[0]) - first, tiling.depth // 8)
         with lang.when(place.is_active):
             for word in lang.count(place.slice * 4, stop, tiling.slices * 4):
                 for octet in lang.count(word, lang.minimum(word + 4, stop)):
                     states = [source.octet(row, first + octet) for row in rows]
                     if direction is Direction.UP:
-                        corner = (
-                            self._weight_index(direction, word * 8, place.quad * 4) + (octet - word) * 8 * tiling.width
-                        )
+                        corner = self._weight_index(direction, word * 8, place.quad * 4)
+                        corner += (octet - word) * 8 * tiling.width
                         terms = [load_four(weights, corner + k * tiling.width) for k in range(8)]
                     else:
                         corner = self._weight_index(direction, place.quad * 4, octet * 8)
@@ -162,7 +165,7 @@ class GpuSchedule(CrewSchedule):
         index: Callable[[Value, Value], Operand],
         source_row: Callable[[Value], Value] = lambda row: row,
     ) -> None:
-        """Copy a rectangle on chip. What lies outside the matrix repeats its edge, and meets only states that are zero."""
+        """Copy a rectangle on chip. Beyond the matrix its edge repeats, and meets only states that are zero."""
         lanes, across = self.plan.lanes, size[1] // 4
         quads = size[0] * across
         rounds = pieces(quads, lanes)
@@ -187,9 +190,9 @@ class GpuSchedule(CrewSchedule):
         runs = per_slice * tiling.tall
         with lang.when(place.is_active):
             start = (place.slice * runs + lang.lane() % per_slice) * 4
-            for row, sums in enumerate(place.sums):
+            for line, sums in enumerate(place.sums):
                 for k, total in enumerate(sums):
-                    self._scratch[start + (row * per_slice * 4 + k)] = total.value
+                    self._scratch[start + (line * per_slice * 4 + k)] = total.value
         lang.barrier()
         for first in steps(0, runs, self.plan.lanes):
             run = first + lang.lane()

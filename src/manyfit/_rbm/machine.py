@@ -26,7 +26,7 @@ from .state import Mirrored, State
 from .training import Settings, train
 
 _FIRST_WEIGHT = 0.01  # the standard deviation that Hinton's "Practical Guide" advises
-_AIS_STEPS = 20_000
+AIS_STEPS = 20_000
 _AIS_CHAINS = 100
 _DOUBTFUL_STDERR = 0.5  # fewer than four chains in a hundred then carry the estimate
 
@@ -236,7 +236,7 @@ class RBM:
         return Rows(self._state, self._device, v).map(Output.FREE_ENERGY)
 
     def log_likelihood(self, v: Any, log_z: Any = None) -> Any:
-        """log p(v) of each row, in nats. `log_z` is a result of `log_partition`, or its value; by default, its default."""
+        """log p(v) of each row, in nats. `log_z` is a number or a result of `log_partition`, called if it is None."""
         rows = Rows(self._state, self._device, v)
         if log_z is None:
             log_z = self._log_z = self._log_z or self.log_partition()
@@ -284,7 +284,7 @@ class RBM:
         self,
         method: str = "auto",
         *,
-        steps: int = _AIS_STEPS,
+        steps: int = AIS_STEPS,
         chains: int = _AIS_CHAINS,
         seed: int = 0,
         progress: bool | None = None,
@@ -313,8 +313,8 @@ class RBM:
         value, stderr = mean_of_logs(anneal(state, device, count, steps, seed, progress))
         if (stderr > _DOUBTFUL_STDERR).any():
             message = (
-                f"a few chains carry the whole estimate of log Z (standard error {np.nanmax(stderr):.2g}), so it may be "
-                f"too small by much more than that. Use more than {steps:,} steps."
+                f"a few chains carry the whole estimate of log Z (standard error {np.nanmax(stderr):.2g}), so it may "
+                f"be too small by much more than that. Use more than {steps:,} steps."
             )
             warnings.warn(message, FitWarning, stacklevel=2)
         return LogPartition(self._per_machine(value), self._per_machine(stderr), "ais")

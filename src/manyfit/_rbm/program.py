@@ -22,8 +22,8 @@ from .plan import Plan
 from .schedule import Schedule
 
 # Rough rates, only to cut work into launches: products a second, and seconds that a phase takes at least.
-_LAUNCH_SECONDS = 0.1
-_CORE_RATE, _UNIT_RATE = 5e9, 5e10
+_LAUNCH_SECONDS = 0.2
+_CORE_RATE, _UNIT_RATE = 1e10, 5e10
 _CORE_PHASE, _GROUP_PHASE = 1e-7, 4e-6
 
 
@@ -93,8 +93,10 @@ def launch(queue: Queue, program: Program, shape: Shape, plan: Plan, args: Argum
 
 
 def phases_per_launch(queue: Queue, shape: Shape, plan: Plan, jobs: int) -> int:
-    """How many keep the device for about a tenth of a second, after which the host hears Ctrl-C."""
+    """How many keep the device for about a fifth of a second, after which the host hears Ctrl-C."""
     products = shape.weights * shape.batch * jobs
+    if shape.type == lang.F64:
+        products *= 16 if queue.device._is_gpu else 2  # most GPUs have few float64 units
     if queue.device._is_gpu:
         busy = min(plan.groups(jobs), queue.target.units)
         seconds = (_GROUP_PHASE if plan.crew else 5e-9 * shape.weights * shape.batch) + products / (_UNIT_RATE * busy)

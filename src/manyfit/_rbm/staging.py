@@ -8,7 +8,7 @@ from typing import Any
 from .. import _lang as lang
 from .._arrays import View
 from .._backends import Queue
-from .._lang import I32, I64, U8, U64, Team
+from .._lang import I32, I64, U8, U64, Team, Value
 from .._lang.random import Shuffle, Stream
 from .data import Source
 from .layout import Shape, octets, pieces
@@ -40,6 +40,11 @@ def _staging_kernel(shape: Shape, source: Source, team_size: int, binary: bool, 
     rows, first_batch, batches, blocks = (
         lang.scalar(name, I32) for name in ("rows", "first_batch", "batches", "blocks")
     )
+
+    def read(set: Value, position: Value, unit: Value) -> Value:
+        value = source.read(set, position, lang.minimum(unit, units - 1)).to(shape.type)
+        return lang.select(unit < units, value, (unit == units).to(shape.type))
+
     for index, is_real in team.problems(lang.constant(0, I32), lang.scalar("staged_rows", I32)):
         place, row = index // shape.batch, index % shape.batch
         set, block = place // blocks, place % blocks
@@ -50,13 +55,14 @@ def _staging_kernel(shape: Shape, source: Source, team_size: int, binary: bool, 
             position = Shuffle(Stream(lang.scalar("seed", U64), purpose=Purpose.ORDER, model=0, step=epoch), rows)[
                 position
             ]
+        whole = units // 8 if binary and lang.target().is_cpu and team.per_group == 1 else 0
+        for octet in lang.count(0, whole) if whole else ():  # a vector is an octet, which it loads at once
+            is_on = source.read(set, position, octet * 8 + team.lane).to(shape.type) != 0
+            Bits("data", shape, units, place).put(row, octet, team.sum([lang.select(is_on, 1 << team.lane, 0)])[0])
         with lang.when(is_real):
-            for octet in team.share(octets(units)):
+            for octet in team.share(octets(units), whole):
                 eight = [octet * 8 + k for k in range(8)]
-                values = [source.read(set, position, lang.minimum(unit, units - 1)).to(shape.type) for unit in eight]
-                values = [
-                    lang.select(u < units, v, (u == units).to(shape.type)) for u, v in zip(eight, values, strict=True)
-                ]
+                values = [read(set, position, unit) for unit in eight]
                 if binary:
                     Bits("data", shape, units, place).put(row, octet, as_byte([value != 0 for value in values]))
                 else:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -52,8 +52,11 @@ def train(
     )
     plan = plan_for(shape, Task.CENTRED if settings.centered else Task.TRAINING, machines, queue.target)
     members, phases = max(1, plan.crew), 2 * settings.k + 3
+    updates = phases_per_launch(queue, shape, plan, machines) // phases
+    if not updates and plan.crew:  # even one update would keep Ctrl-C waiting
+        plan = replace(plan, is_stepped=True, holds_weights=False)
     updates = min(
-        phases_per_launch(queue, shape, plan, machines) // phases,
+        updates,
         STAGED_BYTES // (sets * block_bytes(shape, binary=survey.is_binary)),
         batches * (_MOST_ERRORS // (machines * members)),
         _MOST_UPDATES,
