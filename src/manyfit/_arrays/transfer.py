@@ -20,9 +20,12 @@ from .view import Shape, View, c_strides
 Box = tuple[slice, ...]
 Work = Callable[[Queue, Sequence[View], Mapping[str, Memory]], None]
 
-CHUNK_BYTES = 8 * 2**20
+# Few threads with large chunks: each of a chunk's calls into the driver hands the GIL round. On an H100 host, 500 MB
+# took 75 ms with twelve threads and chunks of 8 MB, and 36 ms with four and 16 MB.
+CHUNK_BYTES = 32 * 2**20
+_MOST_WORKERS = 6
 _SMALL_BYTES = 2**20  # goes in one plain copy
-_MOST_WORKERS = 12
+_LEAST_CHUNK_BYTES = 4 * 2**20
 _ALIGNMENT = 256
 
 _idle: dict[Device, list[Queue]] = {}
@@ -86,6 +89,11 @@ def _fill(staging: np.ndarray, source: np.ndarray) -> None:
     np.copyto(staging[: source.nbytes].view(source.dtype).reshape(source.shape), source)
 
 
+def _chunk_count(nbytes: int) -> int:
+    """As many for every worker, unless that makes them small."""
+    return min(math.ceil(nbytes / _LEAST_CHUNK_BYTES), _MOST_WORKERS * math.ceil(nbytes / CHUNK_BYTES / _MOST_WORKERS))
+
+
 def upload(view: View, queue: Queue) -> View:
     """A host view on the queue's device. Broadcast axes stay broadcast."""
     dense = _Dense(view)
@@ -97,13 +105,13 @@ def upload(view: View, queue: Queue) -> View:
         queue.finish()
 
     def send(side: Queue, first: int, box: Box) -> None:
-        staging = side.staging(CHUNK_BYTES)[: source[box].nbytes]
+        staging = side.staging(source[box].nbytes)
         _fill(staging, source[box])
         side.write(memory + first * source.itemsize, staging)
         side.finish()
 
-    pieces = boxes(source.shape, CHUNK_BYTES // source.itemsize)
-    _in_parallel(queue.device, pieces, math.ceil(source.nbytes / CHUNK_BYTES), send)
+    chunks = _chunk_count(source.nbytes)
+    _in_parallel(queue.device, boxes(source.shape, math.ceil(source.size / chunks)), chunks, send)
     return dense.at(memory, queue)
 
 
@@ -123,7 +131,7 @@ def run_whole(queue: Queue, inputs: Sequence[View], outputs: Mapping[str, np.nda
 
 
 def stream(queue: Queue, batch: Shape, inputs: Sequence[View], outputs: Mapping[str, np.ndarray], work: Work) -> None:
-    """`run_whole` in overlapped chunks. Inputs and outputs all begin with the axes `batch`, along which they are cut."""
+    """`run_whole` in overlapped chunks, cut along the axes `batch`, with which all inputs and outputs begin."""
     problems = math.prod(batch)
     inputs = [view if view.queue or any(view.strides[: len(batch)]) else upload(view, queue) for view in inputs]
     one = (slice(0, 1),) * len(batch)
@@ -136,34 +144,28 @@ def stream(queue: Queue, batch: Shape, inputs: Sequence[View], outputs: Mapping[
         stop = first + math.prod(views[0].shape[: len(batch)])
         return views, {name: array[first:stop] for name, array in rows.items()}
 
-    if each > CHUNK_BYTES // 2:  # large problems: it is each one's upload that is shared out
-        for first, box in boxes(batch, max(1, min(32 * CHUNK_BYTES, queue.device._largest_buffer) // each)):
+    if each > CHUNK_BYTES // 4:  # large problems: it is each one's upload that is shared out
+        for first, box in boxes(batch, max(1, min(8 * CHUNK_BYTES, queue.device._largest_buffer) // each)):
             run_whole(queue, *parts(first, box), work)
         return
 
     def run_chunk(side: Queue, first: int, box: Box) -> None:
         views, results = parts(first, box)
         dense = {k: _Dense(view) for k, view in enumerate(views) if not view.queue}
-        offsets = _offsets([a.nbytes for a in (*(each.source for each in dense.values()), *results.values())])
-        starts, result_starts, size = offsets[: len(dense)], offsets[len(dense) : -1], offsets[-1]
-        sent = result_starts[0]
-        staging, memory, result_memory = side.staging(size), side.allocate(sent), side.allocate(size - sent)
+        *starts, sent = _offsets([piece.source.nbytes for piece in dense.values()])
+        *result_starts, returned = _offsets([array.nbytes for array in results.values()])
+        staging, memory = side.staging(max(sent, returned)), side.allocate(sent + returned)
         for (k, piece), start in zip(dense.items(), starts, strict=True):
             _fill(staging[start:], piece.source)
             views[k] = piece.at(memory + start, side)
         if sent:
             side.write(memory, staging[:sent])
-        work(
-            side,
-            views,
-            {name: result_memory + (start - sent) for name, start in zip(results, result_starts, strict=True)},
-        )
-        side.read(staging[sent:], result_memory)
+        work(side, views, {name: memory + (sent + start) for name, start in zip(results, result_starts, strict=True)})
+        side.read(staging[:returned], memory + sent)
         for array, start in zip(results.values(), result_starts, strict=True):
             np.copyto(array.reshape(-1).view(np.uint8), staging[start : start + array.nbytes])
 
     with queue:
         queue.finish()  # the workers' queues do not wait for this one
-    chunk = min(CHUNK_BYTES, max(_SMALL_BYTES, each * problems // _MOST_WORKERS))
-    at_once = max(1, chunk // each)
-    _in_parallel(queue.device, boxes(batch, at_once), math.ceil(problems / at_once), run_chunk)
+    chunks = _chunk_count(each * problems)
+    _in_parallel(queue.device, boxes(batch, min(math.ceil(problems / chunks), CHUNK_BYTES // each)), chunks, run_chunk)

@@ -69,22 +69,25 @@ def _plan_for_cpu(shape: FitShape, target: Target) -> Plan:
 
 def _plan_for_gpu(shape: FitShape, target: Target) -> Plan:
     fits, points = shape.fits, shape.points
-    warp, small, large = (min(lanes, target.max_lanes) for lanes in (32, 64, 256 if target.shuffle_width > 1 else 128))
+    sizes = (32, 32, 256) if target.shuffle_width > 1 else (32, 64, 128)  # OpenCL's groups may be 64 wide in hardware
+    warp, small, large = (min(lanes, target.max_lanes) for lanes in sizes)
     if shape.parameters > MOST_IN_REGISTERS:
         spread = points > (1024 if fits < 4 * target.units else 32 * _TILES_PER_SUM)
         return Plan(warp, warp, matrix_on_chip=True, whole_device=spread)
     # The smallest team whose points leave room for enough lanes on a multiprocessor, unless that leaves lanes unused.
-    for team in (1, 4, warp):
+    # H100, a million 64-point circles: 0.37 ms with one lane and 512 bytes each, 0.38 with two, 0.49 with four.
+    for team in (1, 2, 4, 8, warp):
         is_enough = fits * team >= 128 * target.units or points <= 64 * team or team == warp
         transposed = shape.points_adjacent and not shape.ragged and team < 8
         plan = Plan(small, min(team, small), staged=True, transposed=transposed)
-        if is_enough and plan.staged_bytes(shape) <= min(small * 544, target.on_chip_bytes // 2):
+        each = 544 if target.shuffle_width > 1 else 320
+        if is_enough and plan.staged_bytes(shape) <= min(small * each, target.on_chip_bytes // 2):
             return plan
     if not shape.points_adjacent and fits >= 128 * target.units and points <= 2**16:
         return Plan(small, 1, blocked=True)
     if points > (2**14 if fits < 2 * target.units else 2**20):
         return Plan(large, large, whole_device=True)
-    lanes = small if points <= 2**14 and fits >= 8 * target.units else large
+    lanes = min(64, large) if points <= 2**14 and fits >= 8 * target.units else large
     return Plan(lanes, lanes, blocked=points > 4 * BLOCK_STEPS * lanes)
 
 

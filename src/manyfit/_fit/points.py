@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Callable
@@ -10,13 +11,13 @@ from collections.abc import Callable
 from .. import _lang as lang
 from .._arrays.access import decode, storage_type, unravel
 from .._lang import I32, I64, Operand, Value, Var, maths, select
-from .problem import Point, Vector, shared_numbers
+from .problem import Point, Vector, SharedNumbers
 from .spec import Source, Spec
 
 # Takes points, each with whether it counts; None if it surely does.
 Visitor = Callable[[list[tuple[Point, Value | None]]], None]
 
-_LOADS_IN_FLIGHT = 8  # per GPU lane while staging
+_LOADS_IN_FLIGHT = 32  # per lane while staging, when the solver has no use for the registers yet
 
 
 def batch_offset(name: str, axes: int, fit: Value) -> Value:
@@ -29,7 +30,7 @@ def batch_offset(name: str, axes: int, fit: Value) -> Value:
 def fit_number(spec: Spec, source: Source, fit: Value) -> Value:
     table, column = source
     if table < 0:
-        return shared_numbers(spec.attempt.type)[column]
+        return SharedNumbers(spec.attempt.type)[column]
     name, dtype = f"table{table}", spec.layout.tables[table]
     place = batch_offset(name, spec.layout.batch_axes, fit) + lang.scalar(f"{name}_step", I64) * column
     return decode(lang.buffer(name, storage_type(dtype))[place], dtype).to(spec.attempt.type)
@@ -138,7 +139,8 @@ class Points:
 
     def _read(self, step: Value) -> Vector:
         if self._plan.staged:
-            return [self._staging[self._slot(k, step, lang.lane(), self._team.lane)] for k in range(len(self._columns))]
+            lanes = [lang.lane() if column.per_fit else self._team.lane for column in self._columns]
+            return [self._staging[self._slot(k, step, lane)] for k, lane in enumerate(lanes)]
         index = self._start + (step * self._team.size + self._team.lane)
         return [self._load(k, base, index) for k, base in enumerate(self._bases)]
 
@@ -153,11 +155,10 @@ class Points:
         tests = [value == (0 if column.role == "mask" else value) for value, column in pairs if column.role != "array"]
         return functools.reduce(operator.and_, tests)
 
-    def _slot(self, k: int, step: Value, group_lane: Value, team_lane: Value) -> Value:
-        """A fit's own columns lie with all the group's lanes side by side; a shared one holds each point once."""
+    def _slot(self, k: int, step: Operand, lane: Value) -> Value:
+        """A fit's own columns lie with all the group's lanes side by side; a shared one has only a team's."""
         widths = [self._plan.pitch if column.per_fit else self._team.size for column in self._columns]
-        within = group_lane if self._columns[k].per_fit else team_lane
-        return self.steps * sum(widths[:k]) + within + step * widths[k]
+        return self.steps * sum(widths[:k]) + lane + step * widths[k]
 
     def _stage(self) -> None:
         team, whole = self._team, lang.Team()
@@ -167,7 +168,7 @@ class Points:
         for k in range(len(self._columns)):
             if k not in own:
                 for i in whole.share(self._length):
-                    self._staging[self._slot(k, lang.constant(0, I32), i, i)] = self._load(k, self._bases[k], i)
+                    self._staging[self._slot(k, 0, i)] = self._load(k, self._bases[k], i)
         if own:
             (self._stage_transposed if self._plan.transposed else self._stage_directly)(own)
         lang.barrier()
@@ -179,41 +180,31 @@ class Points:
         if not self._is_uneven:
             self._whole_steps = select(lang.any_lane(count < self._length), 0, self._whole_steps)
 
-    def _copy_in_batches(self, own: list[int], locate: Callable[[Value], tuple[Vector, Value, Value, Value]]) -> None:
-        """`locate(step)` gives the bases and the index to load from, and the step and the lane to store for."""
-        batch = 1 if lang.target().is_cpu else max(1, _LOADS_IN_FLIGHT // len(own))
+    def _stage_directly(self, own: list[int]) -> None:
+        batch = 1 if lang.target().is_cpu else max(1, 8 // len(own))
         for first in lang.count(0, self.steps, batch):
             loaded = []
-            for offset in range(batch):
-                bases, index, step, lane = locate(lang.minimum(first + offset, self.steps - 1) if offset else first)
-                loaded += [(self._slot(k, step, lane, lane), self._load(k, bases[k], index)) for k in own]
+            for step in (first, *(lang.minimum(first + offset, self.steps - 1) for offset in range(1, batch))):
+                index = self._start + lang.minimum(step * self._team.size + self._team.lane, self._length - 1)
+                loaded += [(self._slot(k, step, lang.lane()), self._load(k, self._bases[k], index)) for k in own]
             for slot, value in loaded:
                 self._staging[slot] = value
-
-    def _stage_directly(self, own: list[int]) -> None:
-        def locate(step: Value) -> tuple[Vector, Value, Value, Value]:
-            index = lang.minimum(step * self._team.size + self._team.lane, self._length - 1)
-            return self._bases, self._start + index, step, lang.lane()
-
-        self._copy_in_batches(own, locate)
 
     def _stage_transposed(self, own: list[int]) -> None:
         """Neighbouring lanes load neighbouring points, whichever team will use them."""
         team = self._team
-        bases = lang.on_chip(I64, len(self._columns) * team.per_group)
+        bases = lang.on_chip(I64, len(own) * team.per_group)
         with lang.when(team.is_leader):
-            for k in own:
-                bases[team.place + k * team.per_group] = self._bases[k]
+            for row, k in enumerate(own):
+                bases[team.place + row * team.per_group] = self._bases[k]
         lang.barrier()
-        padded = self.steps * team.size
-        per_point = 1 / padded.to(lang.F32)
-
-        def locate(step: Value) -> tuple[Vector, Value, Value, Value]:
-            flat = step * self._plan.lanes + lang.lane()
-            place = ((flat.to(lang.F32) + 0.5) * per_point).to(I32)  # exact for as many points as fit on chip
-            i = flat - place * padded
-            theirs = [bases[place + k * team.per_group] for k in range(len(self._columns))]
-            shift = team.size.bit_length() - 1
-            return theirs, lang.minimum(i, self._length - 1), i >> shift, place * team.size + (i & (team.size - 1))
-
-        self._copy_in_batches(own, locate)
+        batch = min(team.per_group, 1 << (max(1, _LOADS_IN_FLIGHT // len(own)).bit_length() - 1))
+        for i in lang.Team().share(self._length):
+            step, within = i >> (team.size.bit_length() - 1), i & (team.size - 1)
+            for first in lang.count(0, team.per_group, batch):
+                loaded = []
+                for offset, (row, k) in itertools.product(range(batch), enumerate(own)):
+                    slot = self._slot(k, step, within + first * team.size) + offset * team.size
+                    loaded.append((slot, self._load(k, bases[first + (offset + row * team.per_group)], i)))
+                for slot, value in loaded:
+                    self._staging[slot] = value

@@ -98,7 +98,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class Curve(Problem):
-    """A traced model. Its inputs are the parameters, then the predictors; its numbers lead the buffer `numbers`."""
+    """A traced model. Its inputs are the parameters, then the predictors; its numbers lead the shared ones."""
 
     expression: Expression
     parameter_count: int
@@ -113,7 +113,7 @@ class Curve(Problem):
 
     def rows(self, frame: Vector, parameters: Vector) -> Rows:
         type = parameters[0].type
-        model = Differentiated(self.expression, type, dict(enumerate(parameters)), shared_numbers(type))
+        model = Differentiated(self.expression, type, dict(enumerate(parameters)), SharedNumbers(type))
 
         def at(point: Point) -> Row:
             assert point.y is not None
@@ -123,5 +123,15 @@ class Curve(Problem):
         return Rows(model.factors, at)
 
 
-def shared_numbers(type: lang.Type) -> lang.Array:
-    return lang.buffer("numbers", type)
+class SharedNumbers:
+    """The numbers that all fits share. The first few are kernel arguments, which need neither a copy nor a register."""
+
+    ARGUMENTS = tuple(f"number{k}" for k in range(24))
+
+    def __init__(self, type: lang.Type) -> None:
+        self._type = type
+
+    def __getitem__(self, k: int) -> Value:
+        if k < len(self.ARGUMENTS):
+            return lang.scalar(self.ARGUMENTS[k], self._type)
+        return lang.buffer("numbers", self._type)[k]

@@ -201,7 +201,7 @@ class Request:
             where is not None,
             batch,
             start,
-            self.numbers or [0.0],
+            self.numbers,
             wanted,
             settings,
             self.grouping,

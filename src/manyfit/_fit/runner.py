@@ -19,6 +19,7 @@ from . import kernels
 from .algebra import sums_per_pass
 from .groups import Grouping
 from .plan import FitShape, plan_fit, segment_count
+from .problem import SharedNumbers
 from .spec import Attempt, Column, Layout, Source, Spec, Wanted
 
 Shape = tuple[int, ...]
@@ -165,7 +166,10 @@ class Run:
                 return
             shape = shape._replace(itemsize=attempt.type.itemsize)
             spec = Spec(attempt, self._layout, job.start, job.wanted, plan_fit(shape, target))
-            self._args["numbers"] = self._queue.place(_as_type(job.numbers, attempt.type))
+            numbers = _as_type(job.numbers, attempt.type)
+            self._args.update(zip(SharedNumbers.ARGUMENTS, numbers.tolist(), strict=False))
+            if len(numbers) > len(SharedNumbers.ARGUMENTS):
+                self._args["numbers"] = self._queue.place(numbers)
             doubtful = self._new_list("doubtful", slots) if attempt.provisional else slots
             if spec.plan.whole_device:
                 self._on_whole_device(spec, slots, shape, work)

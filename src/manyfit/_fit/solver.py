@@ -52,6 +52,13 @@ def products(*vectors: Vector) -> Vector:
     return [math.prod(entries[1:], start=entries[0]) for entries in zip(*vectors, strict=True)]  # type: ignore[arg-type, misc]
 
 
+def _root(square: Value) -> Value:
+    """To a few ulp, which spares a GPU's float32 the careful sequence. The root of infinity may be NaN."""
+    if lang.target().is_cpu or square.type != lang.F32:
+        return maths.sqrt(square)
+    return square * maths.rsqrt(lang.maximum(square, float(np.finfo(square.type).tiny)))
+
+
 class Solver:
     """`vectors`, `numbers` and `integers` are its whole state. When it has ended, `trial` is what was last evaluated."""
 
@@ -86,12 +93,12 @@ class Solver:
         with lang.when(phase == Phase.TRIAL):
             self._judge(select(is_finite, self.cost.value - normal.cost, -math.inf))
         with lang.when((self.phase.value == phase) & self.is_running):
-            self._step_from(normal, maths.sqrt(reach + self._attempt.problem.magnitude(normal)))
+            self._step_from(normal, _root(reach + self._attempt.problem.magnitude(normal)))
 
     def _check_start(self, normal: Normal, is_finite: Value, is_valid: Value, reach: Value) -> None:
         # The first radius is ‖D·p‖, unless that is too short a step for the cost to show.
         least = select(reach > 0, normal.cost * (1e3 * self._epsilon), normal.cost)
-        self._radius.value = maths.sqrt(lang.maximum(reach, least))
+        self._radius.value = _root(lang.maximum(reach, least))
         for is_wrong, ending in (
             (~is_finite, Phase.NOT_FINITE),
             (~is_valid, Phase.INVALID_INPUT),
@@ -128,14 +135,16 @@ class Solver:
             half = cholesky.forward(normal.gradient)
             solution = cholesky.backward(half)
             gain, squared_length = space.totals(products(half, half), products(scale, solution, solution))
-            length = maths.sqrt(squared_length)
+            length = _root(squared_length)
             assign(step, solution)
             self._expected.value, self._length.value = gain + damping.value * squared_length, length
             with lang.when(tries.value == 0):
                 ending.value = self._verdict(normal, gain, size)
             go_on_if((ending.value == Phase.TRIAL) & (length > 1.1 * radius) & (tries.value < 30))
             slope = cholesky.forward(products(scale, solution))
-            damping.value += (length / radius - 1) * squared_length / space.totals(products(slope, slope))[0]
+            damping.value += (length * maths.reciprocal(radius) - 1) * (
+                squared_length * maths.reciprocal(space.totals(products(slope, slope))[0])
+            )
             tries.value += 1
 
         goes_on, moved = ending.value == Phase.TRIAL, [p + d.value for p, d in zip(here, step, strict=True)]
@@ -153,11 +162,11 @@ class Solver:
             return lang.constant(Phase.CONVERGED, I32)
         cost, type = normal.cost, gain.type
         blur = size * self._epsilon  # the length of the residuals' rounding errors
-        residual = maths.sqrt(cost * maths.reciprocal(normal.count.to(type)))
-        noise = 4 * blur * (residual + maths.sqrt(gain)) + cost * (8 * self._epsilon)
+        residual = _root(cost * maths.reciprocal(normal.count.to(type)))
+        noise = 4 * blur * (residual + _root(gain)) + cost * (8 * self._epsilon)
         is_stalling = self.phase.value == Phase.STALLING
         # A model that cancels digits inside is noisier than `noise`. It shows by stalling, and gets more allowance.
-        allowance = 64 * blur * (maths.sqrt(cost) + 64 * blur) + 1e-9 * cost
+        allowance = 64 * blur * (_root(cost) + 64 * blur) + 1e-9 * cost
         is_converged = (
             (gain <= lang.scalar("tol", type) * cost)
             | (gain <= 4 * blur * blur)
