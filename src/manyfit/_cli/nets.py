@@ -35,7 +35,7 @@ def train(
     ] = None,
     classify: Annotated[bool, typer.Option("--classify", help="Read a target of numbers as classes.")] = False,
     hidden: Annotated[
-        list[int] | None, typer.Option(min=1, help="A layer's width; may be repeated. Default: 32.")
+        list[int] | None, typer.Option(min=1, metavar="N", help="A layer's width; may be repeated. Default: 32.")
     ] = None,
     size: Annotated[int, typer.Option(min=1, help="How many networks.")] = 16,
     activation: Annotated[str, typer.Option(help="sigmoid, bipolar, tanh, relu, softsign or linear.")] = "tanh",

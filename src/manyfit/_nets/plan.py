@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
+from .._backends import Device
 from .._lang import Target
 from .architecture import Architecture, power_of_two, round_up
 from .workspace import Task, Workspace
@@ -46,6 +47,13 @@ class Spread:
     parts: int  # jobs that share one net's rows
     crew: int  # groups per job
     nets: int  # per launch
+
+
+@functools.cache
+def limits(device: Device) -> Target:
+    """What to plan for. An OpenCL driver for CPUs keeps every lane's values on one thread's stack, unchecked."""
+    target = device._target
+    return target if device._is_gpu or target.is_cpu else replace(target, max_lanes=min(_WARP, target.max_lanes))
 
 
 @functools.lru_cache(256)

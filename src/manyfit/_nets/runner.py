@@ -60,10 +60,10 @@ class Runner:
     def __init__(
         self, members: Members, queue: Queue, spec: passes.Pass, nets: int, rows: int, args: Mapping[str, Any]
     ) -> None:
-        architecture, task = spec.architecture, spec.task
+        architecture, task, target = spec.architecture, spec.task, plan.limits(queue.device)
         self._queue, self._spec, self._nets = queue, spec, nets
-        self._plan = chosen = plan.plan_pass(architecture, task, nets, rows, queue.target)
-        self._spread = spread = plan.spread_pass(architecture, task, chosen, nets, rows, queue.target)
+        self._plan = chosen = plan.plan_pass(architecture, task, nets, rows, target)
+        self._spread = spread = plan.spread_pass(architecture, task, chosen, nets, rows, target)
         self._kernel: KernelSpec = (_KERNELS[chosen.kind], chosen.lanes, spec, chosen)
         scratch = scratch_args(queue, architecture, task, chosen, spread.nets * spread.parts)
         self.args = {**members.args, **_IN_ORDER, **scratch, "crew": spread.crew, **args}

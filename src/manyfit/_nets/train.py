@@ -96,7 +96,7 @@ class _Fit:
         """Yields the epochs done since it last did."""
         moments = len(MOMENTS[self._settings.optimiser])
         shape = len(self._members), self._settings.batch, self._held_out
-        chosen = plan.plan_training(self._spec.architecture, moments, *shape, self._queue.target)
+        chosen = plan.plan_training(self._spec.architecture, moments, *shape, plan.limits(self._queue.device))
         if self._settings.epochs:
             yield from self._in_one_kernel(chosen) if chosen else self._pass_by_pass()
         self._begun = self._settings.epochs
