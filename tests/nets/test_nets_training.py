@@ -70,7 +70,7 @@ def test_float32_stays_close(device, sizes, batch_size):
 
 @native
 def test_one_large_net_shares_out_each_step(device):
-    sizes = [600, 400, 10]
+    sizes = [600, 512, 10]
     nets, references = twins(sizes, 1, device, init_scale=0.05)
     options = {"optimizer": "sgd", "learning_rate": 0.1, "validation": data(sizes, 20, seed=1)}
     check_fit(nets, references, *data(sizes, 150), epochs=2, batch_size=100, **options)

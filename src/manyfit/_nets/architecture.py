@@ -83,6 +83,8 @@ def _layers(sizes: tuple[int, ...], strip: int) -> tuple[Layer, ...]:
     layers, start = [], 0
     for number, (inputs, outputs) in enumerate(itertools.pairwise(sizes)):
         depth, width = round_up(inputs, QUAD), round_up(outputs, strip)
+        if width % 256 == 0:  # a column of such a matrix would fall into a few sets of the cache
+            width += 2 * strip
         layers.append(Layer(number, inputs, outputs, depth, width, start, parameter_count(sizes[: number + 1])))
         start += (depth + 1) * width
     return tuple(layers)

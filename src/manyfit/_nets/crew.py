@@ -15,6 +15,7 @@ from .architecture import QUAD
 from .operands import Region
 
 _CPU_ACCUMULATORS = 8  # two multiply-add units, four cycles each
+_DEVICE_WORKERS = 2**14  # that a product should keep busy, when it has a GPU to itself
 _LOADS_IN_FLIGHT = 9  # per GPU lane, in a pass over device memory
 
 
@@ -32,6 +33,7 @@ class Crew:
         self.strip = strip
         self._member = member
         self._groups = groups
+        self._workers = _DEVICE_WORKERS if isinstance(groups, Value) else self.team.size
         self._is_cpu = lang.target().is_cpu
 
     def each(self, stop: int, start: int = 0) -> Iterator[Value]:
@@ -119,7 +121,7 @@ class Crew:
             wide = max(n for n in range(1, max(3, _CPU_ACCUMULATORS // rows) + 1) if strips % n == 0)
             return max(n for n in (1, 2, 4, 8) if rows % n == 0 and n * wide <= 12), wide
         # Taller tiles load less per product, but may leave lanes without any.
-        return max(n for n in (1, 2, 4, 8) if n == 1 or (rows % n == 0 and rows // n * strips >= self.team.size)), 1
+        return max(n for n in (1, 2, 4, 8) if n == 1 or (rows % n == 0 and rows // n * strips >= self._workers)), 1
 
 
 def _block(left: Matrix, rows: list[Value], first: Value, count: int) -> list[list[Value]]:

@@ -31,7 +31,7 @@ def make_design(
         if width.shape not in ((), (nets,)):
             raise ValueError(f"sizes[{k}] has shape {width.shape}; give one width, or one for each of the {nets} nets.")
     widest = tuple(int(width.max()) for width in widths)
-    if parameter_count(tuple(width + 16 for width in widest)) > arguments.MOST:
+    if parameter_count(tuple(width + 64 for width in widest)) > arguments.MOST:
         raise ValueError(f"sizes is {list(widest)}, which is more than the {arguments.MOST:,} weights a net may have.")
     if clamp is not None and not arguments.real(clamp, "clamp", 0):
         raise ValueError("clamp is 0, which would make every sum zero. Use clamp=None for no clamp.")

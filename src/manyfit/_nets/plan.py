@@ -13,6 +13,7 @@ from .workspace import Task, Workspace
 
 SCRATCH_BYTES = 2**27  # of device memory, for the nets that are worked on at once
 _TILE_ROWS = (1, 4, 8, 16, 32)
+_STAGED_ROWS = 128  # that share each read of a large net's weights
 _LONGEST_JOB = 2e9  # multiply-adds that one group does between two chances to stop
 _REGISTERS = 240  # that a lane may fill with weights
 _WARP = 32
@@ -67,7 +68,8 @@ def plan_pass(architecture: Architecture, task: Task, nets: int, rows: int, targ
     jobs = nets * -(-rows // _TILE_ROWS[-1])
     is_large = architecture.cells >= 2**16 and jobs < _enough_jobs(target)
     if is_large or architecture.cells * _TILE_ROWS[-1] > _LONGEST_JOB:
-        return Plan("tiles", _tile_lanes(architecture, 64, target), _tile_rows(rows), is_staged=True)
+        lanes = architecture.strip if target.is_cpu else min(64, target.max_lanes)
+        return Plan("tiles", lanes, _STAGED_ROWS if rows > 96 else _tile_rows(rows), is_staged=True)
     return _tiles(architecture, task, rows, target)
 
 
@@ -98,7 +100,7 @@ def spread_pass(architecture: Architecture, task: Task, plan: Plan, nets: int, r
     jobs = max(1, min(SCRATCH_BYTES // job_bytes, 2**22))
     parts = 1 if plan.kind == "units" else min(tiles, jobs, max(wanted, int(work / _LONGEST_JOB) + 1))
     at_once = max(1, min(nets, jobs // parts, int(_LONGEST_JOB * target.units * 8 / work)))
-    crew = -(-target.units * (1 if target.is_cpu else 4) // (at_once * parts)) if plan.is_staged else 1
+    crew = -(-target.units * (1 if target.is_cpu else 16) // (at_once * parts)) if plan.is_staged else 1
     return Spread(parts, crew, at_once)
 
 
