@@ -121,10 +121,12 @@ def many_steps(device):
 
 @case("rbm")
 def persistent(device):
-    """The CPU adds only the units that are on, so there is a row as sparse as MNIST, and one with half of them on."""
+    """The CPU adds only the units that are on, so beside data as sparse as MNIST there are two harder kinds."""
     networks = optional("sklearn.neural_network")
-    for name, density in [("rbm", 0.12), ("rbm-dense", 0.5)] if device == "cpu" else []:
+    for name, density in [("rbm", 0.12), ("rbm-dense", 0.5), ("rbm-grey", 0.5)] if device == "cpu" else []:
         data, peers = prototype_rows(5000, 784, density), {}
+        if name == "rbm-grey":
+            data = 0.8 * data + 0.2 * np.random.default_rng(1).random(data.shape, "f4")
 
         def ours(data=data):
             rbm = mf.RBM(784, 256, device=device)
@@ -138,5 +140,5 @@ def persistent(device):
         if networks:
             check("scikit-learn", ours(), theirs(), first_parameters(data, 256), data)
             peers["scikit-learn"] = timed(theirs)
-        work = f"784×256, batch 10, 5,000 rows, persistent, {data.mean():.0%} of units on"
+        work = f"784×256, batch 10, 5,000 rows, persistent, {np.mean(data > 0):.0%} of values not zero"
         yield Row(name, work, timed(ours, seconds=1), peers).against("scikit-learn", 3)

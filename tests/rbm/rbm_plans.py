@@ -13,8 +13,8 @@ def _planner(name):
             return plan.lane_plan(task, jobs, target)
         if name == "cramped":  # many tiles to a group, and many steps in depth to a tile
             target = replace(target, max_lanes=32, on_chip_bytes=800 * shape.type.itemsize)
-        if name == "stepped":
-            target = replace(target, has_launch_barrier=False)
+        if name.endswith("-bit"):  # another CPU's vectors, which LLVM makes from this one's
+            target = replace(target, vector_bytes=int(name.removesuffix("-bit")) // 8)
         with mock.patch.object(tiling, "_CPU_SIDE", 32 if name == "cramped" else tiling._CPU_SIDE):
             return plan.crew_plan.__wrapped__(shape, task, 1 if name in ("group", "cramped") else 7, False, target)
 
@@ -23,7 +23,7 @@ def _planner(name):
 
 @contextlib.contextmanager
 def forced(name):
-    """`name` is "lane", "group", "cramped", "crew", "stepped", or "own" for the planner's choice."""
+    """`name` is "lane", "group", "cramped", "crew", a CPU's width such as "512-bit", or "own" for the planner's choice."""
     with contextlib.ExitStack() as patches:
         for module in () if name == "own" else (training, mapping, chains):
             patches.enter_context(mock.patch.object(module, "plan_for", _planner(name)))

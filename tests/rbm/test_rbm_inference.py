@@ -24,6 +24,7 @@ def pair(visible, hidden, device, dtype="float64", **options):
 def test_rows_map_as_in_numpy(device, plan, visible, hidden, dtype, grey):
     rbm, reference = pair(visible, hidden, device, dtype)
     v = np.random.default_rng(0).random((213, visible))
+    v[100:] *= v[100:] > 0.8  # the CPU has one product for full rows and one for sparse ones
     v, tolerance = v if grey else v.round(), {"float32": 1e-5, "float64": 1e-13}[dtype]
     with forced(plan):
         hidden, again, energy = rbm.transform(v), rbm.reconstruct(v), rbm.free_energy(v)

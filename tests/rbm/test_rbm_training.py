@@ -54,6 +54,14 @@ def test_centred_updates(device, plan):
     assert_same_as_the_loop(device, plan, 35, 9, rows_of((50, 35)), epochs=30, batch_size=7, **options)
 
 
+@pytest.mark.parametrize("plan", ["128-bit", "512-bit"])
+def test_other_vector_widths(plan):
+    assert_same_as_the_loop("cpu", plan, 71, 200, rows_of((30, 71), grey=True), epochs=3, batch_size=13)
+    rbm = mf.RBM.from_weights(*(start := random_parameters(71, 200)), device="cpu")
+    with forced(plan):
+        np.testing.assert_array_equal(rbm.sample(13, steps=1), Reference(*start).sample(13, 1))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("visible", "hidden", "batch_size", "updates", "options"),
@@ -67,7 +75,8 @@ def test_centred_updates(device, plan):
     ],
 )
 def test_large_machines_and_batches_with_their_own_plans(device, visible, hidden, batch_size, updates, options):
-    data = rows_of((2 * batch_size, visible))
+    """The rate is small, because with so many units on a large one magnifies rounding, in NumPy as well."""
+    data, options = rows_of((2 * batch_size, visible)), options | {"learning_rate": 0.005}
     assert_same_as_the_loop(device, "own", visible, hidden, data, epochs=updates // 2, batch_size=batch_size, **options)
 
 

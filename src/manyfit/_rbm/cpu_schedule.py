@@ -6,16 +6,19 @@ added: an image costs its ink. Downwards the sums are dot products, so that one 
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Iterator
 
 from .. import _lang as lang
 from .._lang import BOOL, I32, Operand, Team, Value, Var
 from .layout import Direction, Shape, octets, round_up
-from .operands import Draw, Matrix, States
+from .operands import Draw, Matrix, Reals, States
 from .plan import Plan
 from .schedule import Activate, CrewSchedule, Learn, steps
 from .tiling import Tiling
+
+_DENSE_GAIN = 3  # a listed term costs about as much as this many of a plain product (784×256, AVX2)
 
 
 class CpuSchedule(CrewSchedule):
@@ -27,7 +30,8 @@ class CpuSchedule(CrewSchedule):
         self._starts = lang.on_chip(I32, height * self._room)
         self._factors = lang.on_chip(shape.type, height * self._room)
         self._lengths = lang.on_chip(I32, height)
-        self._sums = lang.on_chip(shape.type, height * width)
+        self._pitch = width + plan.down.across * plan.lanes  # of the sums, with room for `_add_all` to overrun
+        self._sums = lang.on_chip(shape.type, height * self._pitch)
         self._uniforms = lang.on_chip(shape.type, width + 4 * plan.lanes)
 
     def propagate(
@@ -40,8 +44,7 @@ class CpuSchedule(CrewSchedule):
             for first in steps(0, inputs + 1, tiling.depth):
                 stop = lang.minimum(first + tiling.depth, inputs + 1)
                 if direction is Direction.UP:
-                    is_binary = self._list_inputs(source, top, height, first, stop)
-                    self._add_listed(self.parameters, tiling, (height, width), left, first, is_binary)
+                    self._add_inputs(source, (top, left), (height, width), first, stop)
                 else:
                     self._dot(source, (top, left), (height, width), first, stop)
             for row in lang.count(0, height):
@@ -52,7 +55,7 @@ class CpuSchedule(CrewSchedule):
                             self._uniforms[column + lang.lane() * 4 + k] = uniform
                 for column in lang.count(0, width, lanes):
                     place = column + lang.lane()
-                    chance = activate(top + row, left + place, self._sums[row * tiling.width + place])
+                    chance = activate(top + row, left + place, self._sums[row * self._pitch + place])
                     if draw is not None:
                         bit = lang.select(self._uniforms[place] < chance, 1 << lang.lane(), 0)
                         (bits,) = Team().reduce_each([bit], operator.or_)
@@ -76,7 +79,7 @@ class CpuSchedule(CrewSchedule):
             for row in lang.count(0, height):
                 for column in lang.count(0, width, self.plan.lanes):
                     place = column + lang.lane()
-                    learn(top + row, [left + place], [self._sums[row * tiling.width + place]])
+                    learn(top + row, [left + place], [self._sums[row * self._pitch + place]])
 
     def _append(self, end: Var, state: Value, start: Value, sign: int | None) -> None:
         """Without a branch, which would be mispredicted: a state that is zero is written over by the next."""
@@ -87,16 +90,45 @@ class CpuSchedule(CrewSchedule):
             self._factors[end.value] = sign
         end.value += state.to(BOOL).to(I32)
 
-    def _list_inputs(self, source: States, top: Value, height: Value, first: Value, stop: Value) -> bool:
-        """Returns whether the states are binary, and so need no factors."""
-        for row in lang.count(0, height):
+    def _add_inputs(
+        self, source: States, corner: tuple[Value, Value], size: tuple[Value, Value], first: Value, stop: Value
+    ) -> None:
+        """Add the visible units from `first` to `stop`. Both ways of doing so give the same bits."""
+        listed = Var(0, I32)
+        for row in lang.count(0, size[0]):
             end = Var(row * self._room)
             for octet in lang.count(first >> 3, (stop + 7) >> 3):
-                states = source.octet(top + row, octet)
-                for k, state in enumerate(states):
+                for k, state in enumerate(source.octet(corner[0] + row, octet)):
                     self._append(end, state, (octet * 8 + k) * self.shape.pitch, None)
-            self._lengths[row] = end.value - row * self._room
-        return bool(states[0].type == BOOL)
+            self._lengths[row] = length = end.value - row * self._room
+            listed.value += length
+        is_binary, is_sparse = not isinstance(source, Reals), lang.constant(True, BOOL)
+        if not is_binary and self.plan.down.tall > 2:
+            is_sparse = listed.value * _DENSE_GAIN < size[0] * (stop - first)
+            with lang.when(~is_sparse):
+                self._add_all(source, corner, size, first, stop)
+        with lang.when(is_sparse):
+            self._add_listed(self.parameters, self.plan.up, size, corner[1], first, is_binary)
+
+    def _add_all(
+        self, source: States, corner: tuple[Value, Value], size: tuple[Value, Value], first: Value, stop: Value
+    ) -> None:
+        """The plain product, in which several rows share each load of the weights."""
+        tall, offsets = self.plan.down.tall, range(0, self.plan.down.across * self.plan.lanes, self.plan.lanes)
+        for strip in lang.count(0, size[1], offsets.stop):
+            columns = [strip + lang.lane() + offset for offset in offsets]
+            for top in lang.count(0, size[0], tall):
+                places = [[(top + i) * self._pitch + column for column in columns] for i in range(tall)]
+                sums = [[self._resume(place, first) for place in line] for line in places]
+                rows = [lang.minimum(corner[0] + top + i, self.shape.batch - 1) for i in range(tall)]
+                for unit in lang.count(first, stop):
+                    weights = [self.parameters[unit, corner[1] + column] for column in columns]
+                    for row, line in zip(rows, sums, strict=True):
+                        state = source.at(row, unit)
+                        for total, weight in zip(line, weights, strict=True):
+                            total.value += weight * state
+                for place, total in zip(itertools.chain(*places), itertools.chain(*sums), strict=True):
+                    self._sums[place] = total.value
 
     def _add_listed(
         self, matrix: Matrix, tiling: Tiling, size: tuple[Value, Value], left: Value, first: Value, is_binary: bool
@@ -106,7 +138,7 @@ class CpuSchedule(CrewSchedule):
         for strip in lang.count(0, size[1], offsets.stop):
             column = matrix.start + (left + strip + lang.lane())
             for row in lang.count(0, size[0]):
-                place = row * tiling.width + strip + lang.lane()
+                place = row * self._pitch + strip + lang.lane()
                 sums = [self._resume(place + offset, first) for offset in offsets]
                 for entry in lang.count(row * self._room, row * self._room + self._lengths[row]):
                     start = column + self._starts[entry]
@@ -147,5 +179,5 @@ class CpuSchedule(CrewSchedule):
                             total.value += state * weight
                 for i, line in enumerate(sums):
                     for j, dot in enumerate(team.sum([each.value for each in line])):
-                        place = (row + i) * tiling.width + column + j
+                        place = (row + i) * self._pitch + column + j
                         self._sums[place] = dot if first.is_constant(0) else self._resume(place, first).value + dot

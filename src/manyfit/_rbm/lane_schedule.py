@@ -73,6 +73,7 @@ class LaneSchedule(Schedule):
         return held
 
     def keep(self, *changed: Matrix | Layer) -> None:
+        lang.barrier()  # spare lanes have read the last job's
         with lang.when(self._is_real):
             for each in changed:
                 self._stores[each]()

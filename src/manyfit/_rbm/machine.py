@@ -306,7 +306,7 @@ class RBM:
         if method != "ais" and small <= exact.MOST_UNITS:
             device = self._choose(Call(None, self._device), 20 * exact.terms(state), 1)
             value = exact.exact_log_partition(state, device, progress)
-            return LogPartition(self._per_machine(value), self._per_machine(np.zeros_like(value)), "exact")
+            return self._log_partition(value, np.zeros_like(value), "exact")
         device = self._choose(
             Call(None, self._device), 2 * state.machines * count * state.visible * state.hidden, steps
         )
@@ -317,7 +317,12 @@ class RBM:
                 f"be too small by much more than that. Use more than {steps:,} steps."
             )
             warnings.warn(message, FitWarning, stacklevel=2)
-        return LogPartition(self._per_machine(value), self._per_machine(stderr), "ais")
+        return self._log_partition(value, stderr, "ais")
+
+    def _log_partition(self, value: np.ndarray, stderr: np.ndarray, method: str) -> LogPartition:
+        if self.size is None:
+            return LogPartition(value.item(), stderr.item(), method)
+        return LogPartition(value, stderr, method)
 
     def to(self, device: str | Device) -> RBM:
         """A copy on another device, which trains on from where this one is."""

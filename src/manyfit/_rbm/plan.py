@@ -10,7 +10,7 @@ from .._lang import Target
 from .layout import Shape, octets, pieces
 from .tiling import LEAST_ROOM, Product, Tiling, cpu_tiling, gpu_tiling
 
-_LANE_WEIGHTS = 100  # with biases and, counted again, velocities; more spill from a GPU's registers
+_LANE_WEIGHTS = 64  # of float32, with the biases; their velocities must fit in a GPU's registers too
 _LANE_PRODUCTS = 256  # weights × rows, all of which are unrolled
 _GROUP_PRODUCTS = 100_000  # weights × rows that one group of a GPU adds in the time of a barrier between groups
 _THREAD_PRODUCTS = 8_000_000  # weights × rows that one core adds while the others are woken
@@ -93,9 +93,7 @@ def crew_plan(shape: Shape, task: Task, crew: int, is_crowded: bool, target: Tar
     if target.is_cpu:
         lanes = max(8, target.vector_bytes // size)
         accumulators = (12 if target.vector_bytes == 32 else 24) * target.vector_bytes // (lanes * size)
-        tilings = [
-            cpu_tiling(each, lanes, crew, min(accumulators, 16), dots=each is down) for each in (up, down, outer)
-        ]
+        tilings = [cpu_tiling(each, lanes, crew, accumulators, dots=each is down) for each in (up, down, outer)]
         return Plan(lanes, crew, tilings[0], tilings[1], tilings[2], is_stepped)
 
     lanes = _power_of_two(max(32, shape.weights * shape.batch // (crew * (512 if is_crowded else 64))))

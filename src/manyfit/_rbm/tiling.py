@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .layout import pieces, round_up
+from .layout import SLACK, pieces, round_up
 
 LEAST_ROOM = 33 * 8  # numbers on chip, for a GPU's smallest tile
 
@@ -104,5 +104,5 @@ def cpu_tiling(product: Product, lanes: int, crew: int, accumulators: int, *, do
     if dots:
         across = min(lanes, 1 << (max(1, accumulators // tall).bit_length() - 1))
         return Tiling(round_up(height, tall), vectors * lanes, depth, tall, across)
-    across = pieces(vectors, pieces(vectors, accumulators))
+    across = pieces(vectors, pieces(vectors, min(accumulators, SLACK // lanes)))
     return Tiling(height, round_up(vectors, across) * lanes, depth, tall, across)
