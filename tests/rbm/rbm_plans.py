@@ -23,7 +23,7 @@ def _planner(name):
 
 @contextlib.contextmanager
 def forced(name):
-    """`name` is "lane", "group", "cramped", "crew", a CPU's width such as "512-bit", or "own" for the planner's choice."""
+    """`name` is "lane", "group", "cramped", "crew", a CPU's width such as "512-bit", or "own" for no force."""
     with contextlib.ExitStack() as patches:
         for module in () if name == "own" else (training, mapping, chains):
             patches.enter_context(mock.patch.object(module, "plan_for", _planner(name)))
