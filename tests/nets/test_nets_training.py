@@ -1,6 +1,7 @@
 """Training follows PyTorch step for step, and every net stops, diverges and resumes on its own."""
 
 import _thread
+import signal
 import threading
 
 import numpy as np
@@ -205,11 +206,13 @@ def test_ctrl_c_leaves_the_best_weights_and_a_usable_population(device):
     twin = nets[:]
     assert twin.fit(x, y, epochs=3, **options).best_epoch.tolist() == [0, 0]
     timer = threading.Timer(0.5, _thread.interrupt_main)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores the signal
     timer.start()
     try:
         with pytest.raises(KeyboardInterrupt):
             nets.fit(x, y, epochs=10**6, **options)
     finally:
         timer.cancel()
+        signal.signal(signal.SIGINT, handler)
     close(nets.parameters, twin.parameters, 0)
     assert np.isfinite(nets.fit(x, y, epochs=1, **options).train_loss).all()

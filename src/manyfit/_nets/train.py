@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -111,27 +112,26 @@ class _Fit:
         waves = max(1, int(LAUNCH_SECONDS / epoch_seconds))
         job_bytes = plan.scratch_cells(architecture, "gradients", chosen, target) * architecture.type.itemsize
         nets_at_once = max(1, min(nets, waves * side_by_side, plan.SCRATCH_BYTES // max(job_bytes, 1)))
-        epochs_at_once = max(1, waves // -(-nets // side_by_side)) if steps_at_once == self._steps else 1
+        epochs_at_once = waves / -(-nets // side_by_side) / 4  # a cautious start, until a launch has been timed
 
         kernel = epochs.train_tiles if chosen.kind == "tiles" else epochs.train_online
         args = self._args | scratch_args(queue, architecture, "gradients", chosen, nets_at_once)
-        for first_epoch in range(0, self._settings.epochs, epochs_at_once):
-            if first_epoch and not self._is_any_running():
-                return
-            self._begun = stop_epoch = min(first_epoch + epochs_at_once, self._settings.epochs)
+        while self._begun < self._settings.epochs and (not self._begun or self._is_any_running()):
+            length = max(1, int(epochs_at_once)) if steps_at_once == self._steps else 1
+            first_epoch, started = self._begun, time.perf_counter()
+            self._begun = stop_epoch = min(first_epoch + length, self._settings.epochs)
             for first_step in range(0, self._steps, steps_at_once):
                 stop_step = min(first_step + steps_at_once, self._steps)
                 args.update(first_epoch=first_epoch, stop_epoch=stop_epoch, first_step=first_step, stop_step=stop_step)
                 done = (stop_epoch - first_epoch) * (stop_step - first_step)
                 for first in range(0, nets, nets_at_once):
                     count = min(nets_at_once, nets - first)
-                    groups = -(-count // chosen.nets_per_group)
                     args.update(first=first, stop=first + count)
-                    queue.launch(
-                        (kernel, chosen.lanes, self._spec, chosen), groups, args, work=step_work * done * count
-                    )
+                    groups, work = -(-count // chosen.nets_per_group), step_work * done * count
+                    queue.launch((kernel, chosen.lanes, self._spec, chosen), groups, args, work=work)
                     queue.finish()
                     yield done / self._steps * count / nets
+            epochs_at_once = length * LAUNCH_SECONDS / max(time.perf_counter() - started, LAUNCH_SECONDS / 4)
 
     def _pass_by_pass(self) -> Iterator[float]:
         queue, members, spec, args, batch = self._queue, self._members, self._spec, self._args, self._settings.batch
