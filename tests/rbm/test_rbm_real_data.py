@@ -49,8 +49,8 @@ def test_sixteen_hidden_units_on_mnist(fast_device, reference_data, centered, pu
 @pytest.mark.slow
 def test_five_hundred_hidden_units_on_mnist(device, reference_data):
     if not find(device)._is_gpu:
-        pytest.skip("this takes a CPU a quarter of an hour")
+        pytest.skip("this takes a CPU many minutes")
     train, test = mnist(reference_data, "salakhutdinov_murray")
     rbm = mf.RBM(784, 500, device=device)
-    rbm.fit(train, epochs=100, learning_rate=lambda epoch: 0.05 * (1 - epoch / 100), persistent=True, centered=True)
+    rbm.fit(train, epochs=50, learning_rate=lambda epoch: 0.05 * (1 - epoch / 50), persistent=True, centered=True)
     assert -90 <= rbm.log_likelihood(test, rbm.log_partition(steps=100_000)).mean() < -80
