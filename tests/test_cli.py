@@ -40,7 +40,7 @@ def test_the_coins(manyfit, device):
     code, out, err = manyfit("circle", COINS, "--by", "coin", "--device", device, "--plot", "coins.png")
     frame, points = table(out), pd.read_csv(COINS)
     assert (code, err) == (0, "")
-    assert list(frame) == "coin x0 y0 r x0_stderr y0_stderr r_stderr chi2 n_points dof n_iter status".split()
+    assert ",".join(frame) == "coin,x0,y0,r,x0_stderr,y0_stderr,r_stderr,chi2,n_points,dof,n_iter,status"
     assert (frame.coin.tolist(), set(frame.status)) == (list(range(1, 25)), {"converged"})
     assert_allclose(frame[["x0", "y0", "r"]], mf.fit_circle(points[["x", "y"]], groups=points.coin).params, rtol=1e-9)
     assert Path("coins.png").read_bytes().startswith(b"\x89PNG")

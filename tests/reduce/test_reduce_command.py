@@ -85,17 +85,17 @@ def test_results_as_arrays(command):
         ("a.npy -c 1", "--column is for tables"),
         ("a.npy -o a.npy", "is an input"),
         ("missing.npy", "missing.npy: No such file"),
-        ("cut.npy", "cut.npy is not one whole array"),
-        ("objects.npy", "objects.npy is not one whole array"),
+        ("cut.npy", "cut.npy cannot be read as npy: it is not one whole array"),
+        ("objects.npy", "objects.npy cannot be read as npy: it is not one whole array"),
         ("words.npy", "not plain numbers"),
-        ("many.npz", "numpy.save"),
+        ("many.npz", "as in many.npz:a"),
     ],
 )
 def test_mistakes_are_explained(command, tmp_path, line, message):
     (tmp_path / "cut.npy").write_bytes((tmp_path / "a.npy").read_bytes()[:-3])
     np.save("objects.npy", np.array([{}]))
     np.save("words.npy", ["a"])
-    np.savez("many.npz", a=[1])
+    np.savez("many.npz", a=[1], b=[2])
     status, out, err = command(line)
     assert (status, out) == (2, "")
     assert message in err

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import importlib
 import os
-import pkgutil
 import sys
 import warnings
 from collections.abc import Sequence
@@ -12,6 +10,7 @@ from collections.abc import Sequence
 import typer
 
 from .._backends import DeviceError
+from . import devices, fits, nets, rbm, reduce
 from .common import say
 
 app = typer.Typer(
@@ -23,8 +22,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.callback()(lambda: None)
-for _module in pkgutil.iter_modules(__path__):
-    getattr(importlib.import_module(f".{_module.name}", __name__), "register", lambda app: None)(app)
+for _module in (fits, reduce, nets, rbm, devices):
+    _module.register(app)
 
 
 def main(argv: Sequence[str] | None = None) -> None:

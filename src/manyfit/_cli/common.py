@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import io
+import re
 import sys
+from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,6 +17,7 @@ from .._text import printable
 if TYPE_CHECKING:
     import pandas as pd
 
+    from .._files.arrays import ArrayFile
     from .._files.tables import Table
 
 
@@ -29,6 +33,9 @@ FileArgument = Annotated[
 DeviceOption = Annotated[
     str | None, typer.Option("--device", metavar="NAME", help="One that `manyfit devices` lists. Default: the fastest.")
 ]
+TableOrArray = Annotated[
+    Path, typer.Argument(metavar="FILE", help="A table, - for standard input, or an array file.", show_default=False)
+]
 OutputOption = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the result here.")]
 FormatOption = Annotated[Format | None, typer.Option("--format", help="Default: a table on a terminal, else CSV.")]
 
@@ -38,27 +45,60 @@ def say(message: str) -> None:
     print("manyfit: " + "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
 
 
-def load_table(path: Path, *outputs: Path | None) -> Table:
-    """Read a command's input, after checking that the files it will write can be written."""
-    from .._files.tables import read_table
+def check_outputs(inputs: Sequence[Path | str | None], *outputs: Path | None) -> None:
+    """Fail before the work is done, if a file cannot be written or would replace another."""
     from .._files.writing import check_output
 
     named = [output for output in outputs if output is not None and str(output) != "-"]
     for output in named:
-        check_output(output, [path])
+        check_output(output, [each for each in inputs if each is not None])
     if len({output.resolve() for output in named}) < len(named):
         raise ValueError("two results would go to the same file. Give each its own.")
+
+
+def load_table(path: Path, *outputs: Path | None) -> Table:
+    """Read a command's input, after checking that the files it will write can be written."""
+    from .._files.tables import read_table
+
+    check_outputs([path], *outputs)
     table = read_table(path)
     for note in table.notes:
         say(note)
     return table
 
 
-def write_result(frame: pd.DataFrame, output: Path | None, format: Format | None) -> None:
-    """The frame's columns, without its index."""
-    from .._atomic import replace_file
-    from .._files.writing import as_csv, as_json
+def load_array(path: Path, *outputs: Path | None) -> ArrayFile:
+    """The same for a file of which `_files.arrays.is_array` is true."""
+    from .._files.arrays import read_array
 
+    check_outputs([path], *outputs)
+    return read_array(path)
+
+
+def output_kind(output: Path | None, format: Format | None, *, allows_maps: bool) -> str:
+    """What the output's name asks for: "text", "xlsx", "Parquet", or one of `MAP_KINDS`."""
+    from .._files.maps import MAP_KINDS
+    from .._files.sources import kind_by_name, library
+
+    kind = "text" if output is None else kind_by_name(output)
+    if kind not in ("text", "xlsx", "Parquet", *(MAP_KINDS if allows_maps else ())):
+        raise ValueError(f"this result cannot be written as {kind}. End the name in .csv, .json, .xlsx or .parquet.")
+    if kind != "text" and format is not None:
+        raise ValueError(f"--format {format} does not go with {output}, which would be {kind}. Drop one of them.")
+    if kind in ("xlsx", "Parquet"):
+        library("openpyxl" if kind == "xlsx" else "pyarrow", kind)
+    return kind
+
+
+def write_result(frame: pd.DataFrame, output: Path | None, format: Format | None) -> None:
+    """The frame's columns, without its index. Text is UTF-8, except on a terminal that cannot show it."""
+    from .._atomic import replace_file
+    from .._files.writing import as_csv, as_json, as_parquet, as_xlsx
+
+    kind = output_kind(output, format, allows_maps=False)
+    if output is not None and kind != "text":
+        replace_file(output, as_xlsx(frame) if kind == "xlsx" else as_parquet(frame))
+        return
     to_file = output is not None and str(output) != "-"
     to_terminal = not to_file and sys.stdout.isatty()
     if format is None:
@@ -67,8 +107,18 @@ def write_result(frame: pd.DataFrame, output: Path | None, format: Format | None
     text = {Format.table: _as_table, Format.csv: as_csv, Format.json: as_json}[format](frame)
     if output is not None and to_file:
         replace_file(output, text.encode())
-    else:
-        sys.stdout.write("\n".join(map(printable, text.split("\n"))) if to_terminal else text)
+        return
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding=sys.stdout.encoding if to_terminal else "utf-8", errors="backslashreplace")
+    sys.stdout.write("\n".join(map(printable, text.split("\n"))) if to_terminal else text)
+
+
+def parse_axes(text: str) -> tuple[int, ...] | None:
+    if text.strip().lower() in ("all", "none"):
+        return None
+    if not re.fullmatch(r" *-?[0-9]{1,9} *(, *-?[0-9]{1,9} *)*", text):
+        raise ValueError(f"--axis is {text!r}; use a number such as 0, several such as 0,2, or all.")
+    return tuple(map(int, text.split(",")))
 
 
 def _as_table(frame: pd.DataFrame) -> str:

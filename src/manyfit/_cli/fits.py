@@ -3,94 +3,120 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import numpy as np
 import typer
 
-from .common import DeviceOption, FileArgument, Format, FormatOption, OutputOption, load_table, say, write_result
+from . import stacks
+from .common import (
+    DeviceOption,
+    Format,
+    FormatOption,
+    OutputOption,
+    TableOrArray,
+    check_outputs,
+    load_array,
+    load_table,
+    output_kind,
+    parse_axes,
+    say,
+    write_result,
+)
+from .points import Each, Picker
+from .settings import by_parameter, kept_rows
 
 if TYPE_CHECKING:
-    from .._files.tables import Table
+    from .._files.arrays import ArrayFile
     from .._fit import FitResult
 
 
-def _column(flag: str, help: str) -> Any:
-    return typer.Option(flag, metavar="COL", help=help)
+def _option(flag: str, metavar: str, help: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=help)
 
 
-ByOption = Annotated[list[str] | None, _column("--by", "One fit for each label in this column. May be repeated.")]
-SigmaOption = Annotated[str | None, _column("--sigma", "Each point's standard deviation.")]
-PlotOption = Annotated[Path | None, typer.Option("--plot", metavar="PNG", help="Draw the data and the fits.")]
+Text, Texts = str | None, list[str] | None
+ByOption = Annotated[Texts, _option("--by", "COL", "One fit for each label in this column. May be repeated.")]
+EachOption = Annotated[Each | None, typer.Option("--each", help="For a wide table, with a fit in each of these.")]
+KeepOption = Annotated[Texts, _option("--keep", "COL=LOW:HIGH", "Use only the rows in this range. May be repeated.")]
+SigmaOption = Annotated[Text, _option("--sigma", "COL", "Each point's standard deviation.")]
+LossOption = Annotated[Text, _option("--loss", "LOSS", "Against outliers: huber, soft_l1, cauchy or arctan.")]
+ScaleOption = Annotated[float | None, _option("--f-scale", "S", "The residual at which --loss sets in.")]
+StartsOption = Annotated[int | None, _option("--starts", "N", "Try this many starts for each fit, and keep the best.")]
+PlotOption = Annotated[Path | None, _option("--plot", "PNG", "Draw the data and the fits.")]
 
 
-class _Groups:
-    """The --by columns. Labels stay as typed, but a column of numbers sorts as numbers."""
+class _Outputs(NamedTuple):
+    path: Path | None
+    format: Format | None
+    plot: Path | None
 
-    def __init__(self, table: Table, by: list[str] | None) -> None:
-        import pandas as pd
+    def check(self, inputs: list[Any], has_maps: bool) -> None:
+        output_kind(self.path, self.format, allows_maps=has_maps)
+        check_outputs(inputs, self.path, self.plot)
+        if self.plot is not None:
+            from .._plots.figure import image_format
 
-        self.names = list(dict.fromkeys(table.column(name, "--by") for name in by or []))
-        keys = {}
-        for name in self.names:
-            labels = table.labels(name)
-            order = np.sort(pd.unique(labels))
-            as_numbers = pd.to_numeric(order, errors="coerce")
-            keys[name] = pd.Categorical(
-                labels, order if np.isnan(as_numbers).any() else order[np.argsort(as_numbers, kind="stable")]
-            )
-        self.keys = pd.DataFrame(keys) if keys else None
+            image_format(self.plot)
 
-
-def _open(file: Path, output: Path | None, plot: Path | None) -> Table:
-    if plot is not None:
-        from .._plots.figure import image_format
-
-        image_format(plot)
-    return load_table(file, output, plot)
-
-
-def _free_numbers(table: Table, taken: list[str | None]) -> list[str]:
-    return [name for name in table.numeric_names() if name not in taken]
-
-
-def _note_gaps(table: Table, columns: list[np.ndarray | None]) -> None:
-    gaps = np.flatnonzero(np.isnan([column for column in columns if column is not None]).any(axis=0))
-    if gaps.size:
-        lines = ", ".join(str(table.line(row)) for row in gaps[:5]) + ", …" * (gaps.size > 5)
-        say(f"left out {gaps.size} row{'s' * (gaps.size > 1)} with a missing value (line {lines}).")
-
-
-def _finish(fit: FitResult, groups: _Groups, output: Path | None, format: Format | None) -> None:
-    frame = fit.to_frame()
-    if clashes := [name for name in groups.names if name in frame.columns]:
-        raise ValueError(f"--by column {clashes[0]!r} has the name of a result column. Rename one of them.")
-    write_result(frame.reset_index(drop=not groups.names), output, format)
-    if not np.any(fit.success):
-        raise typer.Exit(1)
-
-
-def _circle_columns(table: Table, x: str | None, y: str | None, taken: list[str | None]) -> list[str]:
-    named = [table.column(name, f"--{axis}") if name else table.find(axis) for axis, name in (("x", x), ("y", y))]
-    free = _free_numbers(table, [*taken, *named])
-    if None in named:
-        if len(free) != named.count(None):
+    def write_table(self, fit: FitResult, figure: Any, keys: list[str]) -> None:
+        frame = fit.to_frame()
+        if clashes := [name for name in keys if name in frame.columns]:
             raise ValueError(
-                f"name the coordinates with --x and --y. The columns of {table.source} are {', '.join(table.names)}."
+                f"the column {clashes[0]!r} labels the fits, but a result column has its name. Rename one."
             )
-        named = [name or free.pop(0) for name in named]
-        say(f"x is column {named[0]!r}, and y is column {named[1]!r}.")
-    if named[0] == named[1]:
-        raise ValueError(f"x and y are both column {named[0]!r}. Name them with --x and --y.")
-    return [str(name) for name in named]
+        write_result(frame.rename_axis(keys).reset_index() if keys else frame, self.path, self.format)
+        self._finish(fit, figure)
+
+    def write_maps(self, fit: FitResult, origin: ArrayFile, axes: tuple[int, ...]) -> None:
+        from .._files.maps import MAP_KINDS, write_maps
+
+        kept, figure = [axis for axis in range(origin.values.ndim) if axis not in axes], None
+        maps = {name: np.asarray(fit[name]) for name in fit.names}
+        if self.plot is not None:
+            from .._plots.maps import draw_maps
+
+            plane = [kept.index(axis) for axis in origin.space if axis in kept][:2]
+            plane = plane if len(plane) == 2 else list(range(len(kept)))[-2:]
+            figure = draw_maps(maps, np.asarray(fit.success), tuple(plane))
+        if self.path is None or output_kind(self.path, self.format, allows_maps=True) not in MAP_KINDS:
+            self.write_table(fit, figure, [f"axis{axis}" for axis in kept])
+            return
+        maps |= {f"{name}_stderr": fit.stderr[..., place] for place, name in enumerate(fit.names)}
+        maps |= {name: np.asarray(getattr(fit, name)) for name in ("chi2", "n_points", "dof", "n_iter", "status")}
+        for note in write_maps(self.path, maps, origin, axes):
+            say(note)
+        self._finish(fit, figure)
+
+    def _finish(self, fit: FitResult, figure: Any) -> None:
+        if self.plot is not None:
+            from .._plots.figure import save_figure
+
+            save_figure(figure, self.plot)
+        if not np.any(fit.success):
+            raise typer.Exit(1)
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _refuse(file: Path, what: str, **options: Any) -> None:
+    for name in _given(**options):
+        raise ValueError(f"--{name} has no use with {file}, which is {what}. Leave it out.")
 
 
 def circle(
-    file: FileArgument,
-    x: Annotated[str | None, _column("--x", "Default: the column named x.")] = None,
-    y: Annotated[str | None, _column("--y", "Default: the column named y.")] = None,
+    file: TableOrArray,
+    x: Annotated[Text, _option("--x", "COL", "Default: the column named x.")] = None,
+    y: Annotated[Text, _option("--y", "COL", "Default: the column named y.")] = None,
     by: ByOption = None,
+    each: EachOption = None,
+    keep: KeepOption = None,
     sigma: SigmaOption = None,
+    loss: LossOption = None,
+    f_scale: ScaleOption = None,
+    starts: StartsOption = None,
     plot: PlotOption = None,
     device: DeviceOption = None,
     output: OutputOption = None,
@@ -98,110 +124,136 @@ def circle(
 ) -> None:
     """Fit a circle to points, or one to each group of points.
 
-    Example: manyfit circle coins.csv --by coin --plot coins.png
+    An array file has shape (n, 2), or (..., n, 2) for many circles.
+
+    \b
+    Examples:
+      manyfit circle coins.csv --by coin --plot coins.png
+      manyfit circle tree.laz --keep z=1.25:1.35 --loss cauchy --f-scale 0.01
     """
+    from .._files.arrays import is_array
     from .._fit import fit_circle
 
-    table = _open(file, output, plot)
-    groups, sigma = _Groups(table, by), sigma and table.column(sigma, "--sigma")
-    names = _circle_columns(table, x, y, [*groups.names, sigma])
-    points, errors = table.matrix(names), table.numbers(sigma) if sigma else None
-    _note_gaps(table, [*points.T, errors])
-    fit = fit_circle(points, sigma=errors, groups=groups.keys, device=device)
+    outputs, options = _Outputs(output, format, plot), _given(loss=loss, f_scale=f_scale, starts=starts, device=device)
+    outputs.check([file], is_array(file))
+    if is_array(file):
+        _refuse(file, "an array", x=x, y=y, by=by, each=each, keep=keep, sigma=sigma)
+        origin = load_array(file)
+        result = fit_circle(origin.values, **options)
+        outputs.write_maps(result, origin, tuple(range(np.ndim(result.status), origin.values.ndim)))
+        return
+    points = Picker(kept_rows(load_table(file), keep), by, sigma, each).circles(x, y)
+    xy, figure = np.column_stack(list(points.x.values())), None
+    result = fit_circle(xy, sigma=points.sigma, groups=points.keys, **options)
     if plot is not None:
-        from .._plots import figure, fits
+        from .._plots.fits import draw_circles
 
-        figure.save_figure(fits.draw_circles(fit, points, groups.keys, names), plot)
-    _finish(fit, groups, output, format)
-
-
-def _assignments(texts: list[str] | None, flag: str, form: str, names: list[str]) -> dict[str, str]:
-    from .._lang.formula import normal_name
-
-    values = {}
-    for text in texts or []:
-        name, is_split, value = (part.strip() for part in text.partition("="))
-        if not is_split:
-            raise ValueError(f"{flag} is {text!r}; write it as {form}.")
-        if normal_name(name) not in names:
-            raise ValueError(f"{flag} names {name!r}, but the parameters are {', '.join(names)}.")
-        values[normal_name(name)] = value
-    return values
+        figure = draw_circles(result, xy, points.keys, points.titles)
+    outputs.write_table(result, figure, [] if points.keys is None else list(points.keys))
 
 
-def _number(text: str, flag: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        raise ValueError(f"{flag} has {text!r}, which is not a number. Write it like 1.5 or 2e-3.") from None
+class _Model:
+    """A formula. `names` are those that may be predictors."""
 
+    def __init__(self, text: str) -> None:
+        from .._lang.formula import parse
 
-def _predictors(table: Table, names: tuple[str, ...], reserved: list[str | None]) -> dict[str, str]:
-    """The formula's names that are columns. Case is ignored only if no name matches as it is, since T is not t."""
-    from .._lang.formula import normal_name
+        self._model, self.names = text, parse(text).names
 
-    columns = {normal_name(name): name for name in table.names if name not in reserved}
-    found = {name: table.column(columns[name]) for name in names if name in columns}
-    loose = {name: column for name in names if name not in found and (column := table.find(name)) in columns.values()}
-    return found | {name: str(column) for name, column in loose.items() if not found or name == "x"}
+    def sources(self, texts: Texts) -> dict[str, str]:
+        """--x as a mapping from a predictor to where its values are."""
+        from .._lang.formula import normal_name
+
+        found = {}
+        for text in texts or []:
+            name, is_named, rest = text.partition("=")
+            name, text = (normal_name(name), rest) if is_named and normal_name(name) in self.names else ("x", text)
+            if name not in self.names or name in found:
+                raise ValueError(
+                    f"--x {text} is for no predictor. Write --x NAME={text}, with one of {', '.join(self.names)}."
+                )
+            found[name] = text
+        return found
+
+    def fit(self, x: dict[str, np.ndarray], y: Any, settings: tuple[Texts, Texts, Texts], **options: Any) -> FitResult:
+        from .._fit import curve_fit
+
+        parameters = [name for name in self.names if name not in x]
+        return curve_fit(self._model, x, y, **by_parameter(parameters, *settings), **options)
 
 
 def fit(
-    file: FileArgument,
-    model: Annotated[str, typer.Option("--model", metavar="FORMULA", help="Names that are columns are predictors.")],
-    x: Annotated[str | None, _column("--x", "The column that the formula calls x, if it has another name.")] = None,
-    y: Annotated[str | None, _column("--y", "Default: the column named y, or else the only one left.")] = None,
-    by: ByOption = None,
-    sigma: SigmaOption = None,
-    start: Annotated[
-        list[str] | None, typer.Option("--start", metavar="NAME=VALUE", help="Default: 1. May be repeated.")
+    file: TableOrArray,
+    model: Annotated[
+        str, _option("--model", "FORMULA", "Names that are columns are predictors. Or a name in manyfit.models.")
+    ],
+    x: Annotated[
+        Texts,
+        _option(
+            "--x",
+            "[NAME=]X",
+            "The column that the formula calls x, or NAME. For an array: "
+            "values like 0,1,2.5, a start and step like 0:0.1, or a file.",
+        ),
     ] = None,
+    y: Annotated[Text, _option("--y", "COL", "Default: the column named y, or else the only one left.")] = None,
+    by: ByOption = None,
+    each: EachOption = None,
+    keep: KeepOption = None,
+    sigma: SigmaOption = None,
+    axis: Annotated[
+        Text, _option("--axis", "AXES", "Of an array's points. Default: a TIFF's frames, else the last.")
+    ] = None,
+    where: Annotated[Path | None, _option("--where", "FILE", "An array that is zero where no fit is wanted.")] = None,
+    start: Annotated[
+        Texts, _option("--start", "NAME=VALUE", "Default: 1, or the model's guess. May be repeated.")
+    ] = None,
+    bound: Annotated[Texts, _option("--bound", "NAME=LOW:HIGH", "Either end may be left out. May be repeated.")] = None,
+    fix: Annotated[Texts, _option("--fix", "NAME=VALUE", "Hold a parameter. May be repeated.")] = None,
+    loss: Annotated[Text, _option("--loss", "LOSS", "huber, soft_l1, cauchy or arctan; poisson for counts.")] = None,
+    f_scale: ScaleOption = None,
+    starts: StartsOption = None,
     plot: PlotOption = None,
     device: DeviceOption = None,
     output: OutputOption = None,
     format: FormatOption = None,
 ) -> None:
-    """Fit a curve to a table, or one to each group of rows.
+    """Fit a curve to a table, to each group of rows, or to each pixel of a stack.
 
-    Example: manyfit fit decays.csv --model "a*exp(-k*t) + c" --y counts --by sample --start a=100
+    \b
+    Examples:
+      manyfit fit decays.csv --model "a*exp(-k*t) + c" --y counts --by sample --start a=100
+      manyfit fit plate.xlsx --model "a*exp(-k*x)" --x time --each column --bound k=0:5
+      manyfit fit stack.tif --model "a*exp(-k*x)" --x 0:0.1 -o maps.tif --plot maps.png
     """
-    from .._fit import curve_fit
-    from .._lang.formula import parse
+    from .._files.arrays import is_array
+    from .._files.maps import check_maps
 
-    names = parse(model).names
-    table = _open(file, output, plot)
-    groups, sigma, y = _Groups(table, by), sigma and table.column(sigma, "--sigma"), y and table.column(y, "--y")
-    if y and y in names and not (x and y == "x"):
-        raise ValueError(f"the formula uses {y!r}, which is the column being fitted. Rename the parameter.")
-    predictors = _predictors(table, names, [y, sigma]) | ({"x": table.column(x, "--x")} if x else {})
-    free = _free_numbers(table, [*groups.names, sigma, y, *predictors.values()])
-    if not y and table.find("y") not in predictors.values() and (y := table.find("y")) in free:
-        free.remove(y)
-    if "x" in names and not predictors and len(free) == 2 - bool(y):
-        predictors = {"x": free.pop(0)}
-        say(f"x is column {predictors['x']!r}.")
-    listed = f"The columns of {table.source} are {', '.join(table.names)}."
-    if not predictors or ("x" in names and "x" not in predictors):
-        raise ValueError(f"the formula must name a column, or --x the one that it calls x. {listed}")
-    if not y:
-        if len(free) != 1:
-            raise ValueError(f"name the column to fit with --y. {listed}")
-        y = free[0]
-    parameters = [name for name in names if name not in predictors]
-    starts = {
-        name: _number(text, "--start") for name, text in _assignments(start, "--start", "a=1.5", parameters).items()
-    }
-    columns = {name: table.numbers(column) for name, column in predictors.items()}
-    values, errors = table.numbers(y), table.numbers(sigma) if sigma else None
-    _note_gaps(table, [*columns.values(), values, errors])
-    result = curve_fit(model, columns, values, starts, sigma=errors, groups=groups.keys, device=device)
-    if plot is not None:
-        from .._plots import figure, fits
+    outputs, options = _Outputs(output, format, plot), _given(loss=loss, f_scale=f_scale, starts=starts, device=device)
+    curve, settings = _Model(model), (start, bound, fix)
+    sources = curve.sources(x)
+    if is_array(file):
+        _refuse(file, "an array", y=y, by=by, each=each, keep=keep, sigma=sigma)
+        outputs.check([file, where, *stacks.files_among(list(sources.values()))], True)
+        origin = load_array(file)
+        shape = origin.values.shape
+        axes = stacks.point_axes((origin.series_axis,) if axis is None else parse_axes(axis), shape)
+        batch = tuple(n for place, n in enumerate(shape) if place not in axes)
+        if output is not None:
+            check_maps(output, batch)
+        options |= {"axis": axes, "where": where and stacks.mask(where, batch)}
+        result = curve.fit(stacks.predictors(curve.names, sources, shape, axes), origin.values, settings, **options)
+        outputs.write_maps(result, origin, axes)
+        return
+    _refuse(file, "a table", axis=axis, where=where)
+    outputs.check([file], False)
+    points = Picker(kept_rows(load_table(file), keep), by, sigma, each).curves(curve.names, sources, y)
+    result, figure = curve.fit(points.x, points.y, settings, sigma=points.sigma, groups=points.keys, **options), None
+    if plot is not None and points.y is not None:
+        from .._plots.fits import draw_curves
 
-        figure.save_figure(
-            fits.draw_curves(result, columns, values, groups.keys, (", ".join(predictors.values()), y)), plot
-        )
-    _finish(result, groups, output, format)
+        figure = draw_curves(result, points.x, points.y, points.keys, points.titles)
+    outputs.write_table(result, figure, [] if points.keys is None else list(points.keys))
 
 
 def register(app: typer.Typer) -> None:

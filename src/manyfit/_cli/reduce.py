@@ -1,16 +1,25 @@
-"""`manyfit reduce`: sums, means and extremes of a table's columns or rows, or along any axes of a .npy file."""
+"""`manyfit reduce`: sums, means and extremes of a table's columns or rows, or along any axes of an array file."""
 
 from __future__ import annotations
 
-import io
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 import typer
 
-from .common import DeviceOption, FormatOption, OutputOption, load_table, say, write_result
+from .common import (
+    DeviceOption,
+    FormatOption,
+    OutputOption,
+    TableOrArray,
+    load_array,
+    load_table,
+    output_kind,
+    parse_axes,
+    say,
+    write_result,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,7 +30,7 @@ def register(app: typer.Typer) -> None:
 
 
 def reduce(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A table, - for standard input, or a .npy file.")],
+    file: TableOrArray,
     op: Annotated[
         str,
         typer.Option(
@@ -46,65 +55,40 @@ def reduce(
     output: OutputOption = None,
     format: FormatOption = None,
 ) -> None:
-    """Sums, means and extremes of a table or a .npy file.
+    """Sums, means and extremes of a table or an array file.
 
-    An output named *.npy gets the result as an array. Positions count from 0.
+    An output named *.npy, *.npz, *.tif or *.nii gets the result as an array. Positions count from 0.
+
+    \b
+    Examples:
+      manyfit reduce results.csv --op summarize
+      manyfit reduce stack.tif --op max --axis 0 -o brightest.tif
     """
     from .. import _reduce
-    from .._atomic import replace_file
+    from .._files.arrays import is_array
+    from .._files.maps import MAP_KINDS, write_maps
     from .._reduce.job import OPERATIONS
 
     if op not in (*OPERATIONS, "summarize"):
         raise ValueError(f"--op is {op!r}; use one of {', '.join(OPERATIONS)} or summarize.")
     if ddof and not op.endswith(("var", "std", "summarize")):
         raise ValueError(f"--ddof means nothing for --op {op}; it goes with var, std and summarize.")
-    as_array = output is not None and output.suffix.lower() == ".npy"
-    if as_array and format is not None:
-        raise ValueError(f"--format {format} does not go with {output}, which would be an array. Drop one of them.")
-    axes = _axes(axis)
-    a, names = _read_array(file, columns, output) if _is_array(file) else _read_table(file, columns, output, op)
+    as_maps, axes = output_kind(output, format, allows_maps=True) in MAP_KINDS, parse_axes(axis)
+    origin = load_array(file, output) if is_array(file) else None
+    if origin is None:
+        a, names = _read_table(file, columns, output, op)
+    elif columns:
+        raise ValueError(f"--column is for tables, and {file} is an array. Leave it out.")
+    else:
+        a, names = origin.values, range(origin.values.shape[-1]) if origin.values.ndim else ()
     result = getattr(_reduce, op)(a, axes, device=device, **({"ddof": ddof} if ddof else {}))
     fields = {name: np.asarray(each) for name, each in (vars(result) if op == "summarize" else {op: result}).items()}
-    if output is not None and as_array:
-        saved = io.BytesIO()
-        record = [(name, values.dtype) for name, values in fields.items()]
-        np.save(saved, fields[op] if op in fields else np.rec.fromarrays(list(fields.values()), record))
-        replace_file(output, saved.getvalue())
+    if output is not None and as_maps:
+        for note in write_maps(output, fields, origin, range(a.ndim) if axes is None else axes):
+            say(note)
         return
     kept = [] if axes is None else sorted(set(range(a.ndim)) - {each % a.ndim for each in axes})
     write_result(_as_frame(fields, kept, names if a.ndim == 2 and kept == [1] else None), output, format)
-
-
-def _axes(text: str) -> tuple[int, ...] | None:
-    if text.strip().lower() in ("all", "none"):
-        return None
-    if not re.fullmatch(r" *-?[0-9]{1,9} *(, *-?[0-9]{1,9} *)*", text):
-        raise ValueError(f"--axis is {text!r}; use a number such as 0, several such as 0,2, or all.")
-    return tuple(map(int, text.split(",")))
-
-
-def _is_array(path: Path) -> bool:
-    if path.suffix.lower() in (".npy", ".npz") or not path.is_file():
-        return path.suffix.lower() in (".npy", ".npz")
-    with path.open("rb") as file:
-        return file.read(len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX
-
-
-def _read_array(path: Path, columns: list[str] | None, output: Path | None) -> tuple[np.ndarray, Any]:
-    """Mapped, so that the file may be larger than memory. Also its columns' numbers, for want of names."""
-    from .._files.writing import check_output
-
-    if columns:
-        raise ValueError(f"--column is for tables, and {path} is an array. Leave it out.")
-    if output is not None and str(output) != "-":
-        check_output(output, [path])
-    try:
-        a = np.lib.format.open_memmap(path, mode="r")
-    except (ValueError, EOFError, OverflowError) as error:
-        raise ValueError(f"{path} is not one whole array of numbers ({error}). Write it with numpy.save.") from None
-    if a.dtype.kind not in "biufc":
-        raise ValueError(f"{path} holds {a.dtype}, not plain numbers. Save a numeric array with numpy.save.")
-    return a, range(a.shape[-1]) if a.ndim else ()
 
 
 def _read_table(path: Path, columns: list[str] | None, output: Path | None, op: str) -> tuple[np.ndarray, Any]:

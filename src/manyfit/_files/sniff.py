@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import csv
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ MISSING = frozenset({"", "na", "n/a", "nan", "#n/a", "null", "none", "-", "–",
 _SEPARATORS = ("\t", ";", "|", ",", BLANKS)
 _NUMBER = re.compile(r"[-+−]?(\d+([.,'’\u00a0\u202f]\d+)*\.?|[.,]\d+)([eE][-+−]?\d+)?|[-+]?inf(inity)?", re.IGNORECASE)
 _UNIT = re.compile(r"[(\[].*[)\]]|")
+_SHEET_ERROR = re.compile(r"\s*#(N/A|[A-Z/0]+[!?])")
 _SAMPLE_LINES = 400
 _MARKS = ((codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"))
 
@@ -26,6 +28,7 @@ class Layout:
     width: int
     first_row: int  # counted from 0, like every line here
     skipped: list[int]  # lines above it that are neither empty, comments nor the header
+    units: int | None = None  # the line between the header and the rows
 
 
 def decode(data: bytes) -> str:
@@ -40,8 +43,14 @@ def decode(data: bytes) -> str:
         except UnicodeDecodeError:
             continue
         if "\0" not in text and not text.startswith(("PK\3\4", "PAR1")):
-            return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
-    raise ValueError("it is not a text table. Save it as CSV")
+            text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+            if "```" in text:  # the fence around a table that was pasted from a page
+                text = re.sub(r"(?m)^```\w*$", "", text)
+            return unicodedata.normalize("NFC", text)
+        if text.count("\0") < len(text) // 50:
+            line = text.count("\n", 0, max(0, text.find("\0"))) + 1
+            raise ValueError(f"line {line} holds bytes that are not text. Remove them, or save the table as CSV")
+    raise ValueError("it is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV or xlsx")
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -64,7 +73,7 @@ def is_number(cell: str) -> bool:
 
 def is_comment(line: str, separator: str, width: int) -> bool:
     """A line that begins with # is a comment, unless it reads as a row whose first cell is a label such as #7."""
-    if not line.lstrip().startswith("#"):
+    if not line.lstrip().startswith("#") or _SHEET_ERROR.match(line):
         return False
     first, *rest = split(line, separator)
     is_label = len(first) > 1 and not first[1].isspace() and (first[1:].isdigit() or not is_number(first[1:]))
@@ -88,7 +97,7 @@ def _separator(lines: Sequence[str]) -> str:
     return max(_SEPARATORS, key=merit)
 
 
-def find_layout(lines: Sequence[str]) -> Layout:
+def find_layout(lines: Sequence[str], separator: str | None = None) -> Layout:
     """Raises ValueError if there is no table, or if it can be read in two ways."""
     sample = {number: line for number, line in enumerate(lines[:_SAMPLE_LINES]) if line.strip()}
     stated = re.fullmatch(r'"?sep=(.)"?', lines[0]) if lines else None  # Excel's own hint
@@ -97,7 +106,7 @@ def find_layout(lines: Sequence[str]) -> Layout:
     plain = [line for line in sample.values() if not line.lstrip().startswith("#")] or list(sample.values())
     if not plain:
         raise ValueError("it is empty")
-    separator = stated[1] if stated else _separator(plain)
+    separator = separator or (stated[1] if stated else _separator(plain))
     rows = {number: cells for number, line in sample.items() if _used(cells := split(line, separator))}
     if not rows:
         raise ValueError("it is empty")
@@ -112,7 +121,8 @@ def find_layout(lines: Sequence[str]) -> Layout:
     place = _header_line(full, used) if full else None
     if place is not None:
         skipped = [number for number in rows if number < place]
-        return Layout(separator, rows[place], max(width, len(rows[place])), place + 1, skipped)
+        units = _units_line(rows, place)
+        return Layout(separator, rows[place], max(width, len(rows[place])), (units or place) + 1, skipped, units)
 
     first = min(
         (number for number, cells in rows.items() if any(map(is_number, cells[:1])) or number in full), default=0
@@ -128,6 +138,20 @@ def find_layout(lines: Sequence[str]) -> Layout:
     return Layout(separator, above[-1] if is_named else None, width, first, skipped)
 
 
+def _units_line(rows: dict[int, list[str]], header: int) -> int | None:
+    """A line below the header that holds only units in brackets and dashes, or one word above all the numbers."""
+    below = [number for number in rows if number > header][:2]
+    if len(below) < 2 or any(map(is_number, rows[below[0]])):
+        return None
+    cells = rows[below[0]]
+    over_numbers = [cell for cell, under in zip(cells, rows[below[1]], strict=False) if cell and is_number(under)]
+    is_marked = all(_UNIT.fullmatch(cell) or cell == "-" for cell in cells)
+    is_repeated = len(over_numbers) > 1 and len(set(over_numbers)) == 1 and over_numbers[0].isalpha()
+    return (
+        below[0] if (is_marked and over_numbers) or (is_repeated and over_numbers[0].lower() not in MISSING) else None
+    )
+
+
 def _header_line(rows: dict[int, list[str]], width: int) -> int | None:
     """The last line of names above the data, or else a first line with text over a column of numbers."""
     names, numeric_lines = [], 0
@@ -136,6 +160,8 @@ def _header_line(rows: dict[int, list[str]], width: int) -> int | None:
             numeric_lines += 1
             if names or numeric_lines > 2:
                 break
+        elif names and any(cell.lower() in MISSING for cell in cells[1 : len(rows[names[-1]])] if cell):
+            continue  # a row whose numbers are all missing
         elif 2 * sum(cell.lower() not in MISSING for cell in cells) > width - (not cells[0]):
             names.append(number)
     if not numeric_lines:

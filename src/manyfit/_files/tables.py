@@ -1,27 +1,43 @@
-"""Text tables as people save them. Cells stay text until a command asks for a column as numbers or as labels."""
+"""Tables as people save them. Cells stay text until a command asks for a column as numbers or as labels."""
 
 from __future__ import annotations
 
 import functools
+import gzip
 import io
 import re
 import sys
+import unicodedata
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from . import sniff
+from . import binary_tables, sniff
+from .sources import ARRAY_KINDS, locate, reading
 
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+(?:{1}\d*)?"  # thousands, with the two marks left open
 _TOTALS = r"(?:grand |sub)?(?:totals?|sum|average|mean|summe|gesamt):?"
 
 
 class Table:
-    """`names` are the header's, or "1", "2", … without one. `notes` tell the user what was left out."""
+    """`names` are the header's, or "1", "2", … without one. `notes` tell the user what was left out.
 
-    def __init__(self, source: str, names: list[str], cells: pd.DataFrame, separator: str, notes: list[str]) -> None:
+    A file that stores numbers as such has no `separator`, and may have columns that are not text.
+    """
+
+    def __init__(
+        self,
+        source: str,
+        names: list[str],
+        cells: pd.DataFrame,
+        separator: str | None,
+        notes: list[str],
+        has_header: bool,
+    ) -> None:
+        self.has_header = has_header
         self.source = source
         self.names = names
         self.notes = notes
@@ -34,8 +50,21 @@ class Table:
     def line(self, row: int) -> int:
         return int(self._cells.index[row])
 
+    def only(self, rows: np.ndarray) -> Table:
+        part = Table(self.source, self.names, self._cells[rows], self._separator, self.notes, self.has_header)
+        part._decimal_mark = self._decimal_mark
+        return part
+
+    def header_numbers(self, names: Sequence[str]) -> np.ndarray:
+        """Columns' names, read as the cells below them are."""
+        cells = pd.DataFrame([self.names], index=[self.line(0) - 1], dtype=str)
+        header = Table(self.source, self.names, cells, self._separator, [], True)
+        header._decimal_mark = self._decimal_mark or header._decimal_mark
+        return header.matrix(names)[0]
+
     def find(self, name: str) -> str | None:
         """The column of that name, or else the only one that differs from it in case or padding alone."""
+        name = unicodedata.normalize("NFC", name)
         matches = [each for each in self.names if each == name]
         matches = matches or [each for each in self.names if each.casefold() == name.strip().casefold()]
         if len(matches) > 1:
@@ -58,20 +87,31 @@ class Table:
         """The columns that mostly hold numbers. A stray word among them is for `numbers` to report."""
         names = []
         for place, name in enumerate(self.names):
-            cells = [cell for cell in self._cells[place].head(1000) if cell.lower() not in sniff.MISSING]
-            if cells and 2 * sum(map(sniff.is_number, cells)) >= len(cells):
+            column = self._cells[place]
+            if _is_numeric(column):
+                names.append(name)
+                continue
+            cells = [cell for cell in column.head(1000) if cell.lower() not in sniff.MISSING]
+            cells = cells or column[~column.str.lower().isin(sniff.MISSING)].head(1000).tolist()
+            numbers = list(filter(sniff.is_number, cells))
+            if len(numbers) < len(cells):  # among words, 007 is a label
+                numbers = [cell for cell in numbers if not re.fullmatch("0[0-9]+", cell)]
+            if cells and 2 * len(numbers) >= len(cells):
                 names.append(name)
         return names
 
     def labels(self, name: str) -> np.ndarray:
         """As typed, so that 007 and NA stay what they are. An empty cell is an error."""
         cells = self._cells[self.names.index(name)]
+        cells = _as_text(cells) if _is_numeric(cells) else cells
         self._refuse(cells, cells == "", name, "is empty, but every row needs a label")
         return cells.to_numpy(object)
 
     def numbers(self, name: str) -> np.ndarray:
         """Float64, with NaN for an empty cell or a word for one, such as NA."""
         typed = self._cells[self.names.index(name)]
+        if _is_numeric(typed):
+            return typed.to_numpy(float)
         cells = typed.mask(typed.str.lower().isin(sniff.MISSING), "nan")
         if self._decimal_mark != "," and not cells.str.contains("_", regex=False).any():
             try:
@@ -100,6 +140,8 @@ class Table:
     @functools.cached_property
     def _decimal_mark(self) -> str | None:
         """By the numbers that can be read in only one way; None if there is none."""
+        if self._separator is None:
+            return None
         votes = {".": 0, ",": 0}
         sample = self._cells.iloc[:: max(1, self._cells.size // 20_000)]
         for cell in filter(sniff.is_number, sample.to_numpy().ravel()):
@@ -119,14 +161,51 @@ class Table:
             raise ValueError(f"{self.source}, line {line}, column {name!r}: {cells[line][:60]!r} {problem}.")
 
 
+def _is_numeric(column: pd.Series) -> bool:
+    return column.dtype.kind in "biuf"
+
+
+def _as_text(column: pd.Series) -> pd.Series:
+    return column.astype(str).where(column.notna(), "")
+
+
+def _listed(lines: Sequence[int]) -> str:
+    return "line " + ", ".join(str(line + 1) for line in lines[:5]) + ", …" * (len(lines) > 5)
+
+
 def read_table(path: Path | str) -> Table:
     """Read a file, or standard input for "-". Raises ValueError, naming the line where there is one."""
+    file = locate(path)
     source = "standard input" if str(path) == "-" else str(path)
-    data = sys.stdin.buffer.read() if str(path) == "-" else Path(path).read_bytes()
+    if file.kind in ARRAY_KINDS:
+        raise ValueError(f"{source} is an array file, and a table is needed here.")
+    if file.kind == "text":
+        data = sys.stdin.buffer.read() if str(path) == "-" else file.path.read_bytes()
+        try:
+            lines = sniff.decode(gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data).split("\n")
+        except (ValueError, OSError, EOFError, zlib.error) as error:
+            raise ValueError(f"{source} cannot be read: {error}.") from None
+        return _from_lines(source, lines, [], is_sheet=False)
+    with reading(file):
+        if file.kind == "xlsx":
+            lines, notes = binary_tables.sheet_as_lines(file)
+        else:
+            frame = (binary_tables.cloud_columns if file.kind == "LAS" else binary_tables.parquet_columns)(file)
+    return _from_lines(source, lines, notes, is_sheet=True) if file.kind == "xlsx" else _from_columns(source, frame)
+
+
+def _from_columns(source: str, frame: pd.DataFrame) -> Table:
+    if frame.empty:
+        raise ValueError(f"{source} has no rows.")
+    columns = [column if _is_numeric(column) else _as_text(column) for _, column in frame.items()]
+    cells = pd.DataFrame(dict(enumerate(columns))).set_axis(range(1, len(frame) + 1))
+    return Table(source, [str(name).strip() for name in frame.columns], cells, None, [], True)
+
+
+def _from_lines(source: str, lines: list[str], notes: list[str], *, is_sheet: bool) -> Table:
     try:
-        lines = sniff.decode(data).split("\n")
-        layout = sniff.find_layout(lines)
-        cells = _parse(lines, layout)
+        layout = sniff.find_layout(lines, "\t" if is_sheet else None)
+        cells, comments = _parse(lines, layout)
     except ValueError as error:
         raise ValueError(f"{source} cannot be read: {error}.") from None
     header = (layout.header or []) + [""] * layout.width
@@ -144,17 +223,25 @@ def read_table(path: Path | str) -> Table:
             raise ValueError(
                 f"{source}, line {cells.index[-1]}: {last!r} looks like a summary, not data. Remove the row."
             )
-    listed = ", ".join(str(line + 1) for line in layout.skipped[:5]) + ", …" * (len(layout.skipped) > 5)
-    notes = [f"{source}: skipped the text above the table (line {listed})."] if listed else []
-    return Table(source, names, cells, layout.separator, notes)
+    for left_out, what in (
+        (layout.skipped, "the text above the table"),
+        ([] if layout.units is None else [layout.units], "the units below the header"),
+        (comments, "the comments among the rows"),
+    ):
+        notes += [f"{source}: skipped {what} ({_listed(left_out)})."] if left_out else []
+    if any(map(sniff.is_number, layout.header or ())):
+        notes.append(f"{source}: took {_listed([layout.first_row - 1])} for the header, though it holds numbers.")
+    return Table(source, names, cells, None if is_sheet else layout.separator, notes, layout.header is not None)
 
 
-def _parse(lines: list[str], layout: sniff.Layout) -> pd.DataFrame:
-    """Every row that holds something, as stripped text, indexed by line number."""
-    body = [
-        "" if "#" in line and sniff.is_comment(line, layout.separator, layout.width) else line
-        for line in lines[layout.first_row :]
+def _parse(lines: list[str], layout: sniff.Layout) -> tuple[pd.DataFrame, list[int]]:
+    """Every row that holds something, as stripped text, indexed by line number; and the comments among them."""
+    body = lines[layout.first_row :]
+    comments = [
+        k for k, line in enumerate(body) if "#" in line and sniff.is_comment(line, layout.separator, layout.width)
     ]
+    for place in comments:
+        body[place] = ""
     width = layout.width + 1  # room for a stray separator at the end
     try:
         cells = pd.read_csv(
@@ -181,4 +268,12 @@ def _parse(lines: list[str], layout: sniff.Layout) -> pd.DataFrame:
     cells = cells.apply(lambda column: column.str.strip())
     if (extra := cells[layout.width] != "").any():
         raise ValueError(f"line {extra.idxmax()} has {width} cells where the others have {layout.width}")
-    return cells.loc[(cells != "").any(axis=1), : layout.width - 1]
+    cells = cells.loc[(cells != "").any(axis=1), : layout.width - 1]
+    if layout.separator == sniff.BLANKS:
+        for line in cells.index[cells[layout.width - 1] == ""]:
+            if len(sniff.split(lines[line - 1], layout.separator)) < layout.width:
+                raise ValueError(
+                    f"line {line} has fewer than {layout.width} cells, and blanks do not show which is missing. "
+                    "Write NA there"
+                )
+    return cells, [place + layout.first_row for place in comments]

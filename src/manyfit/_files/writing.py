@@ -1,4 +1,4 @@
-"""Result tables as text, and the checks on a file that is to be written."""
+"""Result tables as text, workbooks or Parquet, and the checks on a file that is to be written."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import csv
 import io
 import json
 import math
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,9 @@ from typing import Any
 import pandas as pd
 
 from .sniff import is_number
+from .sources import library, locate
+
+_SHEET_ROWS = 2**20
 
 
 def _rows(frame: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
@@ -44,11 +48,42 @@ def as_json(frame: pd.DataFrame) -> str:
     return "[\n" + ",\n".join(json.dumps(dict(zip(names, row, strict=True))) for row in rows) + "\n]\n"
 
 
+def as_xlsx(frame: pd.DataFrame) -> bytes:
+    """Text is stored as text, whatever it begins with. A sheet has no NaN, so that is an empty cell."""
+    openpyxl = library("openpyxl", "xlsx")
+    if len(frame) >= _SHEET_ROWS:
+        raise ValueError(f"the result has {len(frame):,} rows, which is more than a sheet holds. Write CSV or Parquet.")
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet()
+
+    def stored(value: Any) -> Any:
+        if isinstance(value, float) and not math.isfinite(value):
+            value = None if math.isnan(value) else str(value)
+        if not isinstance(value, str):
+            return value
+        text = re.sub("[\0-\x08\x0b-\x1f\ufffe\uffff]", lambda found: repr(found[0])[1:-1], value)  # XML has none
+        cell = openpyxl.cell.WriteOnlyCell(sheet, text)
+        cell.data_type = "s"
+        return cell
+
+    for row in (map(str, frame.columns), *_rows(frame)):
+        sheet.append(list(map(stored, row)))
+    saved = io.BytesIO()
+    book.save(saved)
+    return saved.getvalue()
+
+
+def as_parquet(frame: pd.DataFrame) -> bytes:
+    library("pyarrow", "Parquet")
+    return frame.rename(columns=str).to_parquet(index=False)
+
+
 def check_output(path: Path, inputs: Iterable[Path | str]) -> None:
     """Fail before the work is done, if `path` cannot be written or is one of the inputs."""
     if path.is_dir():
         raise ValueError(f"{path} is a folder. Name a file to write.")
     if not path.parent.is_dir():
         raise ValueError(f"cannot write {path}: there is no folder {path.parent}.")
-    if path.exists() and any(Path(each).exists() and path.samefile(each) for each in inputs):
+    files = [locate(each).path for each in inputs]
+    if path.exists() and any(each.exists() and path.samefile(each) for each in files):
         raise ValueError(f"{path} is an input, and would be lost. Name another file to write.")

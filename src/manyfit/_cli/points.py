@@ -1,0 +1,203 @@
+"""From a table, long or wide, to one list of points with a label for each."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from .common import say
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from .._files.tables import Table
+
+
+class Each(StrEnum):
+    """A wide table has a fit in each of these."""
+
+    column = "column"
+    row = "row"
+
+
+class Points(NamedTuple):
+    """For a circle, `x` holds both coordinates and there is no `y`. `titles` are for a plot's axes."""
+
+    x: dict[str, np.ndarray]
+    y: np.ndarray | None
+    sigma: np.ndarray | None
+    keys: pd.DataFrame | None
+    titles: tuple[str, str]
+
+
+class Picker:
+    """Picks a table's columns, and remembers which are taken."""
+
+    def __init__(self, table: Table, by: list[str] | None, sigma: str | None, each: Each | None) -> None:
+        self._table, self._each = table, each
+        self._by = list(dict.fromkeys(table.column(name, "--by") for name in by or []))
+        self._sigma = sigma and table.column(sigma, "--sigma")
+        self._listed = f"The columns of {table.source} are {', '.join(table.names[:30])}."
+        if sigma and each:
+            raise ValueError("--sigma does not go with --each. Use a long table, with a row for each point.")
+
+    def circles(self, x: str | None, y: str | None) -> Points:
+        table = self._table
+        if self._each:
+            if x or y:
+                raise ValueError("--x and --y do not go with --each, which pairs the columns by name. Leave them out.")
+            labels, xs, ys = self._pairs()
+            return self._points({"x": table.matrix(xs), "y": table.matrix(ys)}, None, ("x", "y"), labels)
+        named = [table.column(name, f"--{axis}") if name else table.find(axis) for axis, name in (("x", x), ("y", y))]
+        if None in named:
+            free = self._free(*named)
+            if len(free) != named.count(None):
+                raise ValueError(f"name the coordinates with --x and --y, or pass --each for pairs. {self._listed}")
+            named = [name or free.pop(0) for name in named]
+            say(f"x is column {named[0]!r}, and y is column {named[1]!r}.")
+        x, y = map(str, named)
+        if x == y:
+            raise ValueError(f"x and y are both column {x!r}. Name them with --x and --y.")
+        return self._points({"x": table.matrix([x]), "y": table.matrix([y])}, None, (x, y))
+
+    def curves(self, names: Sequence[str], x: dict[str, str], y: str | None) -> Points:
+        """Of a model's `names`, those that are columns become predictors; `x` gives some of them a column."""
+        table = self._table
+        if y and self._each:
+            raise ValueError("--y does not go with --each, which fits all the columns of numbers. Leave it out.")
+        if self._each is Each.row:
+            return self._curve_in_each_row(names, x)
+        y = y and table.column(y, "--y")
+        if y and y in names and y not in x:
+            raise ValueError(f"the formula uses {y!r}, which is the column being fitted. Rename the parameter.")
+        given = {name: table.column(column, "--x") for name, column in x.items()}
+        predictors = self._predictors(names, y, bool(given)) | given
+        free = self._free(y, *predictors.values())
+        if not (y or self._each) and (y := table.find("y")):
+            y = None if y in predictors.values() else y
+            free = [name for name in free if name != y]
+        if "x" in names and not predictors and (len(free) > 1 if self._each else len(free) == 2 - bool(y)):
+            predictors = {"x": free.pop(0)}
+            say(f"x is column {predictors['x']!r}.")
+        if not predictors or ("x" in names and "x" not in predictors):
+            raise ValueError(f"the formula must name a column, or --x the one that it calls x. {self._listed}")
+        if not y and (not free if self._each else len(free) != 1):
+            raise ValueError(f"name the column to fit with --y, or fit them all with --each column. {self._listed}")
+        fitted = [y] if y else free
+        columns = {name: table.matrix([column]) for name, column in predictors.items()}
+        titles = ", ".join(predictors.values()), "y" if self._each else fitted[0]
+        if self._each:
+            self._note_unused([*predictors.values(), *fitted])
+        return self._points(columns, table.matrix(fitted), titles, fitted)
+
+    def _curve_in_each_row(self, names: Sequence[str], x: dict[str, str]) -> Points:
+        from .._files.sniff import is_number
+
+        table = self._table
+        if x or "x" not in names:
+            raise ValueError("with --each row, the formula must call the header's numbers x, and --x has no use.")
+        columns = [name for name in table.names if is_number(name) and name not in self._by]
+        if not (table.has_header and columns):
+            raise ValueError(
+                f"--each row takes x from the header, as in sample,0,0.5,1. {table.source} has no such line: "
+                "begin it with a word, above a column of labels."
+            )
+        columns = [table.column(name) for name in columns]
+        self._by = self._by or [name for name in table.names if name not in columns]
+        self._note_unused(columns)
+        return self._points({"x": table.header_numbers(columns)[None]}, table.matrix(columns), ("x", "y"))
+
+    def _pairs(self) -> tuple[list[str], list[str], list[str]]:
+        """Columns such as x1 and y1, or left_x and left_y, and what else their names hold."""
+        pairs = []
+        for name in self._free():
+            for pattern, partner in ((r"x(.+)", "y{}"), (r"(.+)x", "{}y")):
+                found = re.fullmatch(pattern, name, re.IGNORECASE)
+                if found and (other := self._table.find(partner.format(found[1]))):
+                    pairs.append((found[1].strip(" _.-") or name, self._table.column(name), other))
+                    break
+        labels, xs, ys = ([pair[k] for pair in pairs] for k in range(3))
+        if not pairs or len(set(labels)) < len(labels):
+            raise ValueError(f"--each needs distinct pairs such as x1, y1 or left_x, left_y. {self._listed}")
+        if self._each is Each.row:
+            self._by = self._by or [name for name in self._table.names if name not in xs + ys]
+        self._note_unused(xs + ys)
+        return labels, xs, ys
+
+    def _note_unused(self, used: list[str]) -> None:
+        if others := [name for name in self._table.names if name not in used + self._by]:
+            say(f"left out the column{'s' * (len(others) > 1)} {', '.join(map(repr, others))}.")
+
+    def _free(self, *taken: str | None) -> list[str]:
+        return [name for name in self._table.numeric_names() if name not in (*taken, *self._by, self._sigma)]
+
+    def _predictors(self, names: Sequence[str], y: str | None, has_some: bool) -> dict[str, str]:
+        """The names that are columns. Case is ignored only if no name matches as it is, since T is not t."""
+        from .._lang.formula import normal_name
+
+        table = self._table
+        columns = {normal_name(name): name for name in table.names if name not in (y, self._sigma)}
+        found = {name: table.column(columns[name]) for name in names if name in columns}
+        if self._each and len(found) > 1:
+            raise ValueError(
+                f"the formula names the columns {', '.join(found)}, but --each column takes one predictor. "
+                "Rename the parameters."
+            )
+        loose = {
+            name: table.find(name) for name in names if name not in found and (name == "x" or not (found or has_some))
+        }
+        loose = {name: column for name, column in loose.items() if column in columns.values()}
+        loose = {"x": loose["x"]} if "x" in loose else loose
+        if len(loose) > 1:
+            raise ValueError(
+                f"{', '.join(loose)} match columns in another case, and could be predictors or parameters. "
+                f"Spell the predictors as the table does. {self._listed}"
+            )
+        return found | {name: str(column) for name, column in loose.items()}
+
+    def _points(
+        self, x: dict[str, np.ndarray], y: np.ndarray | None, titles: tuple[str, str], labels: Sequence[str] = ()
+    ) -> Points:
+        """Each array has a row for each of the table's, and a column for each of `labels`; or broadcasts to that."""
+        import pandas as pd
+
+        table = self._table
+        sigma = table.matrix([self._sigma]) if self._sigma else None
+        given = [each for each in (*x.values(), y, sigma) if each is not None]
+        rows, width = shape = np.broadcast_shapes(*(each.shape for each in given))
+        is_missing = np.isnan(np.broadcast_arrays(*given)).any(axis=0)
+        if count := int(is_missing.sum()):
+            gaps = np.flatnonzero(is_missing.any(axis=1))
+            lines = ", ".join(str(table.line(row)) for row in gaps[:5]) + ", …" * (gaps.size > 5)
+            what = ("point" if self._each else "row") + "s" * (count > 1)
+            say(f"left out {count} {what} with a missing value (line {lines}).")
+        keys = {name: _in_order(table.labels(name)).repeat(width) for name in self._by}
+        if self._each is Each.column:
+            keys[_unused_name("column", keys)] = pd.Categorical.from_codes(np.tile(np.arange(width), rows), labels)
+        elif self._each is Each.row and (not keys or pd.DataFrame(keys)[::width].duplicated().any()):
+            keys[_unused_name("line", keys)] = np.repeat([table.line(row) for row in range(rows)], width)
+
+        def flat(values: np.ndarray) -> np.ndarray:
+            return np.broadcast_to(values, shape).ravel()
+
+        y, sigma = (None if each is None else flat(each) for each in (y, sigma))
+        return Points(
+            {name: flat(each) for name, each in x.items()}, y, sigma, pd.DataFrame(keys) if keys else None, titles
+        )
+
+
+def _unused_name(name: str, taken: dict[str, object]) -> str:
+    return _unused_name(f"{name}_", taken) if name in taken else name
+
+
+def _in_order(labels: np.ndarray) -> pd.Categorical:
+    """Labels stay as typed, but a column of numbers sorts as numbers."""
+    import pandas as pd
+
+    order = np.sort(pd.unique(labels))
+    as_numbers = pd.to_numeric(order, errors="coerce")
+    return pd.Categorical(labels, order if np.isnan(as_numbers).any() else order[np.argsort(as_numbers, kind="stable")])

@@ -1,0 +1,90 @@
+"""What `manyfit fit` needs for an array file: the x of its curves, and the mask."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from .common import load_array, load_table, say
+from .settings import number
+
+
+def _is_file(text: str) -> bool:
+    from .._files.sources import locate
+
+    return os.path.exists(text) or (":" in text and os.path.exists(locate(text).path))
+
+
+def files_among(texts: Sequence[str]) -> list[str]:
+    return list(filter(_is_file, texts))
+
+
+def _values(text: str, count: int) -> np.ndarray:
+    """A list such as 0,1,2.5, a start and a step such as 0:0.1, or a file that holds one row or column."""
+    from .._files.arrays import is_array
+    from .._files.sniff import is_number
+
+    if _is_file(text) and is_array(text):
+        return load_array(Path(text)).values
+    if _is_file(text):
+        table = load_table(Path(text))
+        values = table.matrix(table.numeric_names() or table.names)
+        if 1 not in values.shape:
+            raise ValueError(f"--x: {text} has {values.shape[1]} columns of numbers. It must be one row or column.")
+        return values.ravel()
+    if not is_number(text.replace(":", ",").split(",")[0].strip()):
+        raise ValueError(
+            f"--x is {text!r}, which is neither a file, a list like 0,1,2.5 nor a start and step like 0:0.1."
+        )
+    if text.count(":") == 1:
+        start, step = (number(part, "--x") for part in text.split(":"))
+        return start + step * np.arange(count)
+    return np.array([number(part, "--x") for part in text.split(",")])
+
+
+def predictors(
+    names: Sequence[str], given: dict[str, str], shape: tuple[int, ...], axes: tuple[int, ...]
+) -> dict[str, np.ndarray]:
+    """`x` and, over two axes, `y` count the points unless they are given."""
+    points = tuple(shape[axis] for axis in axes)
+    found = {name: _values(text, math.prod(points)) for name, text in given.items()}
+    if not found:
+        counted = dict(zip("xy", np.indices(points, float)[::-1], strict=False))
+        found = {name: values for name, values in counted.items() if name in names}
+        if not found:
+            raise ValueError("for an array file, the formula must call its predictor x. Give the values with --x.")
+        say(
+            ", and ".join(
+                f"{name} counts 0, 1, 2, … along axis {axis}"
+                for name, axis in zip("xy", axes[::-1], strict=False)
+                if name in found
+            )
+            + "."
+        )
+    for name, values in found.items():
+        if values.ndim == 1 and len(axes) == 1 and len(values) != points[0]:
+            others = [axis for axis, n in enumerate(shape) if n == len(values)]
+            raise ValueError(
+                f"--x gives {name} {len(values)} values, but the array has shape {shape} and the points lie along axis "
+                f"{axes[0]}. " + (f"Did you mean --axis {others[0]}?" if others else "Give one for each point.")
+            )
+    return found
+
+
+def mask(path: Path, batch: tuple[int, ...]) -> np.ndarray:
+    values = load_array(path).values
+    if [n for n in values.shape if n != 1] != [n for n in batch if n != 1]:
+        raise ValueError(f"--where: {path} has shape {values.shape}, but the fits have shape {batch}.")
+    return ((values != 0) & (values == values)).reshape(batch)
+
+
+def point_axes(axes: tuple[int, ...] | None, shape: tuple[int, ...]) -> tuple[int, ...]:
+    axes = tuple(range(len(shape))) if axes is None else axes
+    found = sorted({axis % len(shape) for axis in axes if -len(shape) <= axis < len(shape)})
+    if not found or len(found) < len(axes):
+        raise ValueError(f"--axis is {','.join(map(str, axes))}, but the array has shape {shape}. Name its axes once.")
+    return tuple(found)

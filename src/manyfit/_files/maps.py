@@ -1,0 +1,111 @@
+"""Maps out: several arrays of one shape, under their names, in one .npz, TIFF or NIfTI file."""
+
+from __future__ import annotations
+
+import gzip
+import io
+import json
+import zipfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from xml.sax.saxutils import escape
+
+import numpy as np
+
+from .._atomic import replace_file
+from .arrays import ArrayFile, TiffGeometry
+from .sources import kind_by_name, library
+
+MAP_KINDS = ("npy", "npz", "TIFF", "NIfTI")
+_AXES = {"TIFF": range(2, 5), "NIfTI": range(1, 4)}
+_LIBRARIES = {"TIFF": "tifffile", "NIfTI": "nibabel"}
+
+
+def check_maps(path: Path, shape: tuple[int, ...]) -> None:
+    """Fail before the work is done, if maps of that shape cannot go there."""
+    kind = kind_by_name(path)
+    if kind in _AXES:
+        library(_LIBRARIES[kind], kind)
+        if len(shape) not in _AXES[kind] or 0 in shape:
+            raise ValueError(
+                f"{path}: a {kind} map has {_AXES[kind][0]} to {_AXES[kind][-1]} axes, but the result has shape "
+                f"{shape}. Write .npz or a table."
+            )
+
+
+def write_maps(path: Path, maps: Mapping[str, np.ndarray], origin: ArrayFile | None, used: Sequence[int]) -> list[str]:
+    """The maps were made from `origin` along its `used` axes. Returns notes for the user."""
+    kind, notes, geometry = kind_by_name(path), [], None
+    check_maps(path, next(iter(maps.values())).shape)
+    if origin is not None and origin.geometry is not None and kind in _AXES:
+        if kind == origin.kind and not set(origin.space) & {axis % origin.values.ndim for axis in used}:
+            geometry = origin.geometry
+        else:
+            notes.append(f"{path} has no geometry: that is kept only in the input's format, with all its spatial axes.")
+    saved = io.BytesIO()
+    if kind == "npy":
+        record = [(name, values.dtype) for name, values in maps.items()]
+        arrays = list(maps.values())
+        np.save(saved, arrays[0] if len(maps) == 1 else np.rec.fromarrays(arrays, record))
+    elif kind == "npz":
+        with zipfile.ZipFile(saved, "w") as archive:  # numpy.savez keeps some names for its own arguments
+            for name, values in maps.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.lib.format.write_array(member, np.asarray(values), allow_pickle=False)
+    else:
+        stack = np.stack(list(maps.values()))
+        if kind == "TIFF":
+            notes += _tiff(saved, stack, list(maps), geometry or TiffGeometry(None, None, {}, []))
+        else:
+            data = _nifti(stack, list(maps), geometry)
+            saved.write(gzip.compress(data, 1, mtime=0) if path.suffix.lower() == ".gz" else data)
+        if len(maps) > 1:
+            notes.append(f"{path} holds, in this order: {', '.join(maps)}.")
+    replace_file(path, saved.getvalue())
+    return notes
+
+
+def _tiff(file: io.BytesIO, stack: np.ndarray, names: list[str], geometry: TiffGeometry) -> list[str]:
+    """Bands as GDAL reads them if the image has a place on Earth, and otherwise labelled channels for ImageJ."""
+    tifffile = library("tifffile", "TIFF")
+    if stack.dtype.kind == "c":
+        raise ValueError("the result is complex, which a TIFF map cannot be. Write .npz.")
+    options = {"resolution": geometry.resolution, "resolutionunit": geometry.unit}
+    if geometry.geotiff and stack.ndim == 3:
+        items = [
+            f'<Item name="DESCRIPTION" sample="{band}" role="description">{escape(name)}</Item>'
+            for band, name in enumerate(names)
+        ]
+        described = f"<GDALMetadata>{''.join(items)}</GDALMetadata>".encode("ascii", "xmlcharrefreplace")
+        tifffile.imwrite(
+            file, stack.astype(np.promote_types(stack.dtype, np.float32)), photometric="minisblack", metadata=None,
+            planarconfig="separate" if len(names) > 1 else None,
+            extratags=[*geometry.geotiff, (42112, "s", 0, described, True)], **options,
+        )  # fmt: skip
+        return []
+    with np.errstate(over="ignore", under="ignore"):
+        short = np.moveaxis(stack, 0, -3).astype(np.float32)
+    labels = names * (short[..., 0, 0].size // len(names))
+    metadata = {**geometry.imagej, "axes": "TZCYX"[-short.ndim :], "Labels": labels, "mode": "grayscale"}
+    tifffile.imwrite(file, short, imagej=True, metadata=metadata, **options)
+    is_kept = np.allclose(np.moveaxis(short, -3, 0), stack, rtol=1e-6, atol=0, equal_nan=True)
+    return [] if is_kept else ["some values lie outside the range of a TIFF map's float32. A .npz file keeps them."]
+
+
+def _nifti(stack: np.ndarray, names: list[str], like: object) -> bytes:
+    """A volume for each map. Their names are a JSON list in a comment extension."""
+    nibabel = library("nibabel", "NIfTI")
+    volumes = np.moveaxis(stack.reshape(stack.shape + (1,) * (4 - stack.ndim)), 0, -1)
+    volumes = (volumes if len(names) > 1 else volumes[..., 0]).astype(np.promote_types(stack.dtype, np.float32))
+    is_wide = isinstance(like, nibabel.Nifti2Header) or max(volumes.shape) >= 2**15
+    image = (nibabel.Nifti2Image if is_wide else nibabel.Nifti1Image)(volumes, None)
+    header = image.header
+    if isinstance(like, nibabel.Nifti1Header):
+        for field in ("qform_code", "sform_code", *(f"quatern_{k}" for k in "bcd")):
+            header[field] = like[field]
+        for field in (f"{prefix}_{axis}" for prefix in ("qoffset", "srow") for axis in "xyz"):
+            header[field] = like[field]
+        header["pixdim"][:4] = like["pixdim"][:4]
+        header.set_xyzt_units(like.get_xyzt_units()[0])
+    header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", json.dumps(names).encode()))
+    return image.to_bytes()
