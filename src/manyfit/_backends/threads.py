@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextvars import ContextVar
 from pathlib import Path
 
 _MOST_THREADS = 1024
+_is_task = ContextVar("is_task", default=False)
 
 
 def thread_count() -> int:
@@ -18,7 +21,17 @@ def thread_count() -> int:
     cap = os.environ.get("MANYFIT_THREADS", "").strip()
     if cap and not (cap.isdecimal() and int(cap) > 0):
         raise ValueError(f"MANYFIT_THREADS is {cap!r}; set it to a positive whole number, or unset it.")
-    return min(cores, _quota(), int(cap or cores))
+    return min(cores, _quota(), int(cap or (1 if _is_task.get() else cores)))
+
+
+@contextlib.contextmanager
+def as_one_task() -> Iterator[None]:
+    """A scheduler such as Dask already runs a task on each core, so a call takes one, unless MANYFIT_THREADS is set."""
+    token = _is_task.set(True)
+    try:
+        yield
+    finally:
+        _is_task.reset(token)
 
 
 @functools.cache
