@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 import numpy as np
 import typer
 
-from .common import DeviceOption, FormatOption, OutputOption, load_table, say, write_result
+from .common import DeviceOption, FormatOption, OutputOption, check_outputs, load_array, load_table, say, write_result
 
 if TYPE_CHECKING:
     from .._files.tables import Table
     from .._rbm import RBM
 
 RowsArgument = Annotated[
-    Path, typer.Argument(metavar="FILE", help="A table, - for standard input, or a .npy file.", show_default=False)
+    Path, typer.Argument(metavar="FILE", help="A table, - for standard input, or an array file.", show_default=False)
 ]
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="From `manyfit rbm train` or RBM.save.")]
 ColumnsOption = Annotated[
@@ -157,7 +157,6 @@ def score(
 def _load(path: Path, device: str | None, output: Path | None) -> tuple[RBM, _Units]:
     from .. import _store
     from .._backends import requested
-    from .._files.writing import check_output
     from .._rbm import restore
     from .._rbm.state import KIND
 
@@ -171,8 +170,7 @@ def _load(path: Path, device: str | None, output: Path | None) -> tuple[RBM, _Un
             raise ValueError("its columns do not suit its weights")
     if machine.size is not None:
         raise ValueError(f"{path} holds {machine.size} machines, and commands take one. Use manyfit.load in Python.")
-    if output is not None and str(output) != "-":
-        check_output(output, [path])
+    check_outputs([path], output)
     return machine, units
 
 
@@ -186,11 +184,13 @@ def _read(
     divide: float | None,
 ) -> tuple[np.ndarray, _Units]:
     """The rows, scaled and checked, and how they were made."""
+    from .._files.arrays import is_array
+
     divide = units.divide if divide is None else divide
     if not 0 < divide < math.inf:
         raise ValueError(f"--divide is {divide:g}; use a number above 0, such as 255.")
     table, names = None, units.columns
-    if path.suffix.lower() in (".npy", ".npz"):
+    if is_array(path):
         if named or ignored:
             raise ValueError(f"--column and --ignore are for tables, and {path} is an array. Leave them out.")
         values = _read_array(path, output)
@@ -236,14 +236,7 @@ def _column_names(
 
 def _read_array(path: Path, output: Path | None) -> np.ndarray:
     """The first axis holds the rows, so that images need no flattening."""
-    from .._files.writing import check_output
-
-    if output is not None and str(output) != "-":
-        check_output(output, [path])
-    try:
-        array = np.lib.format.open_memmap(path, mode="r")
-    except (ValueError, EOFError, OverflowError) as error:
-        raise ValueError(f"{path} is not one whole array of numbers ({error}). Write it with numpy.save.") from None
-    if array.dtype.kind not in "biuf" or array.ndim < 2 or not array.size:
+    array = load_array(path, output).values
+    if array.dtype.kind == "c" or array.ndim < 2 or not array.size:
         raise ValueError(f"{path} holds {array.dtype} of shape {array.shape}; save rows of real numbers.")
     return array.reshape(len(array), -1)
