@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import BFLOAT16, Call, Input, View, to_numpy
-from .._arrays.kinds import NUMPY, kind_of
+from .._arrays.kinds import NUMPY, is_from, kind_of
 from .._backends import Device, requested
 from .._lang import F32, F64
 from .._lang.traced import Recorder, TraceError
@@ -30,8 +30,16 @@ _WARNINGS = {
 
 
 def reduce_array(
-    operation: str, a: Any, axis: Any, keepdims: bool, device: str | Device | None, dtype: Any = None, ddof: float = 0
+    operation: str,
+    a: Any,
+    axis: Any,
+    keepdims: bool,
+    device: str | Device | None,
+    dtype: Any = None,
+    ddof: float = 0,
+    quiet: bool = False,
 ) -> dict[str, Any]:
+    """If `quiet`, a slice without values neither warns nor raises: it is only a chunk's part of a longer one."""
     options = (
         checked_axes(axis),
         bool(keepdims),
@@ -43,11 +51,15 @@ def reduce_array(
         key = operation, options, glance[0], glance[1].address % VECTOR_BYTES, requested(device)
         if (again := warm.known.get(key)) is not None:
             return again.run(kind, glance[1])
+    elif is_from(a, "dask.array", "Array"):
+        from .lazy import reduce_lazily
+
+        return reduce_lazily(operation, None, [a], axis, keepdims, device, dtype, ddof)
     call = Call(a, device)
     view, mask = call.take(a, "a")
     job = job_for(operation, (view.dtype,), mask is not None, None, view.shape, *options, kind.queue is None)
     views = _as_pairs(job, view, mask) if job.is_complex else [view] if mask is None else [view, mask]
-    results = _run(call, job, views)
+    results = _run(call, job, views, quiet)
     if key is not None and (call.device._target.is_cpu if kind.queue is None else call.is_queued):
         warm.remember(key, job, call.device._queue(), view)
     return results
@@ -70,7 +82,12 @@ def reduce_function(
     device: str | Device | None,
     dtype: Any,
     ddof: float,
+    quiet: bool = False,
 ) -> dict[str, Any]:
+    if any(is_from(array, "dask.array", "Array") for array in arrays):
+        from .lazy import reduce_lazily
+
+        return reduce_lazily(operation, function, arrays, axis, keepdims, device, dtype, ddof)
     given = {k: array for k, array in enumerate(arrays) if type(array) not in (bool, int, float)}
     call = Call(next(iter(given.values()), None), device)
     inputs = {k: call.take(array, f"arrays[{k}]") for k, array in given.items()}
@@ -111,7 +128,7 @@ def reduce_function(
     views = [view.broadcast(shape) for view in (*(view for view, _ in operands), *masks)]
     with np.errstate(over="ignore"):
         captured = np.array(recorder.numbers, type_)
-    return _run(call, job, views, captured if job.source.has_numbers else None)
+    return _run(call, job, views, quiet, captured if job.source.has_numbers else None)
 
 
 def _function_type(operands: Sequence[Input], dtype: np.dtype | None) -> np.dtype:
@@ -120,7 +137,7 @@ def _function_type(operands: Sequence[Input], dtype: np.dtype | None) -> np.dtyp
     return F32 if dtype.kind == "f" and dtype.itemsize <= 4 else F64
 
 
-def _run(call: Call, job: Job, views: list[View], captured: np.ndarray | None = None) -> dict[str, Any]:
+def _run(call: Call, job: Job, views: list[View], quiet: bool, captured: np.ndarray | None = None) -> dict[str, Any]:
     nbytes = job.nbytes if job.source.function is None else sum(view.distinct_bytes for view in views)
     device = call.choose(job.work, nbytes, float64=job.needs_float64)
     numbers = []
@@ -135,13 +152,13 @@ def _run(call: Call, job: Job, views: list[View], captured: np.ndarray | None = 
         vacant = to_numpy(results.pop(VACANT))[(..., 0) if job.is_complex else ...]
         if job.source.masks and call.kind is NUMPY:
             return call.deliver(results) | _masked(results, vacant)
-        if job.statistic.is_positional and vacant.any():
+        if job.statistic.is_positional and vacant.any() and not quiet:
             place = tuple(map(int, np.argwhere(vacant)[0]))
             raise ValueError(f"All-NaN slice encountered{f' at {place}' * bool(place)}: it has no position to give.")
         lacks_values = bool(vacant.any())
     else:
         lacks_values = job.length <= job.ddof and call.kind.queue is None
-    if lacks_values and job.statistic.name in _WARNINGS:
+    if lacks_values and job.statistic.name in _WARNINGS and not quiet:
         warnings.warn(_WARNINGS[job.statistic.name], RuntimeWarning, stacklevel=4)
     return call.deliver(results)
 

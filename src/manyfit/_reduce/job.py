@@ -89,7 +89,7 @@ def _half_of(dtype: np.dtype) -> np.dtype:
     return np.dtype(f"{dtype.str[0]}f{dtype.itemsize // 2}")
 
 
-def _reduced_axes(axes: Axes, shape: Shape) -> list[int]:
+def reduced_axes(axes: Axes, shape: Shape) -> list[int]:
     if axes is None:
         return list(range(len(shape)))
     for axis in axes:
@@ -129,7 +129,7 @@ def job_for(
     name = operation.removeprefix("nan")
     element = _native(dtypes[0]) if function is None else BOOL if function.is_truth else function.type
     result = _result_type(operation, name, element, dtype)
-    reduced = _reduced_axes(axes, shape)
+    reduced = reduced_axes(axes, shape)
     length = math.prod(shape[axis] for axis in reduced)
     if not length and (name.endswith(("min", "max")) or (name == "summarize" and element.kind != "f")):
         raise ValueError(f"{operation} needs a value in each slice, but shape {shape} is empty along axis {axes}.")
