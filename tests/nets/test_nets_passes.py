@@ -122,6 +122,14 @@ def test_saturated_units(device, activation, expected):
     close(nets.forward(sums).ravel(), expected, 1e-30)
 
 
+def test_the_float32_sigmoid_keeps_its_digits_in_both_tails(device):
+    nets = mf.Population.from_weights([np.ones((1, 1, 1))], device=device)
+    sums = np.linspace(-80, 80, 20_001, dtype=np.float32)
+    error = nets.forward(sums[:, None]).ravel() * (1 + np.exp(-sums.astype(float))) - 1
+    assert (abs(error) <= 2.0**-23 * (4 + 1.2 * np.maximum(-sums, 0))).all()
+    np.testing.assert_array_equal(nets.forward([[-np.inf], [np.inf], [np.nan]] * 20)[0, :3, 0], [0, 1, np.nan])
+
+
 @native
 def test_cross_entropy_of_saturated_units_keeps_its_digits(device):
     nets = mf.Population.from_weights([[[[200.0]], [[-20.0]]]], device=device)

@@ -7,9 +7,10 @@ import manyfit as mf
 
 pytest.importorskip("sklearn")
 
-from manyfit.sklearn import MLPEnsembleClassifier, MLPEnsembleRegressor
 from sklearn import datasets, model_selection
 from sklearn.utils.estimator_checks import check_estimator
+
+from manyfit.sklearn import MLPEnsembleClassifier, MLPEnsembleRegressor
 
 
 @pytest.mark.parametrize("estimator", [MLPEnsembleRegressor, MLPEnsembleClassifier])

@@ -93,7 +93,7 @@ class Crew:
         rows, columns, depth = shape
         tall, wide = self._tile(rows, columns // self.strip)
         down, across = rows // tall, columns // (wide * self.strip)
-        step = min(depth, 2 if self._is_cpu else QUAD)
+        step = min(depth, QUAD)
         for tile in self.share(down * across):
             if self._is_cpu and not left.is_transposed:  # a strip of weights stays in the cache for all rows
                 i, j = tile % down, tile // down

@@ -6,19 +6,36 @@ minus the error term of the textbooks.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
 from .. import _lang as lang
-from .._lang import I32, Operand, Value, Var, maths, select
+from .._lang import F32, I32, Operand, Value, Var, maths, select
 from .._lang.derivative import Differentiated
 from .architecture import Activation, Architecture, Layer
 
 Unit = TypeVar("Unit")
 
 
+_POWER_OF_TWO = (1.0, 0.693146978, 0.240222421, 0.0555073374, 0.00967151265, 0.00132647271)  # minimax on ±½, to 1e-7
+
+
+def _one_plus_exp(z: Value) -> Value:
+    """1 + eᶻ. In float32 the CPU takes the GPU's short cut through 2ᵗ, at half the cost of `maths.exp`."""
+    if z.type != F32 or not lang.target().is_cpu:
+        return maths.exp(z) + 1
+    t = lang.minimum(lang.maximum(z * math.log2(math.e), -127), 128)  # as exponents, these make zero and infinity
+    shifter = 1.5 * 2**23 + 127  # adding it leaves the biased exponent in the lowest bits
+    shifted = t + shifter
+    fraction, power = t - (shifted - shifter), lang.constant(_POWER_OF_TWO[-1], F32)
+    for coefficient in reversed(_POWER_OF_TWO[:-1]):
+        power = lang.mad(power, fraction, coefficient)
+    return lang.mad(power, (shifted.bits_as(I32) << 23).bits_as(F32), 1)
+
+
 def _sigmoid(z: Value) -> tuple[Value, Value]:
-    output = maths.reciprocal(maths.exp(-z) + 1)
+    output = maths.reciprocal(_one_plus_exp(-z))
     return output, output * (1 - output)
 
 
