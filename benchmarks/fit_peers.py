@@ -22,6 +22,20 @@ def decay_rows(numpy, t, a, k, c):
     return a * shape + c, [shape, -a * t * shape, numpy.ones_like(shape)]
 
 
+def peaks(x, *p):
+    return peak_rows(np, x, *p)[0]
+
+
+def peak_rows(numpy, x, offset, *p):
+    value, columns = offset, [numpy.ones_like(x)]
+    for a, center, width in zip(p[::3], p[1::3], p[2::3], strict=True):
+        z = (x - center) / width
+        shape = numpy.exp(-(z**2))
+        slope = shape * z * (2 * a / width)
+        value, columns = value + a * shape, [*columns, shape, slope, slope * z]
+    return value, columns
+
+
 def circle_rows(numpy, points, x0, y0, r):
     dx, dy = points[..., 0] - x0, points[..., 1] - y0
     distance = numpy.sqrt(dx * dx + dy * dy)
@@ -56,15 +70,22 @@ def _solve(jnp, matrix, vector):
     return jnp.stack([step[i] for i in range(size)])
 
 
-def jax_fitter(jax, rows, passes, in_axes):
+def jax_fitter(jax, rows, passes, in_axes, bounds=None, poisson=False):
     """`fit(x, y, p0)`: a fixed number of Gauss-Newton steps, with no damping, status or test of convergence."""
     jnp = jax.numpy
 
     def fit(x, y, start):
         def step(p, _):
             value, columns = rows(jnp, x, *p)
-            matrix = [[jnp.sum(a * b) for b in columns[: i + 1]] for i, a in enumerate(columns)]
-            return p + _solve(jnp, matrix, [jnp.sum(column * (y - value)) for column in columns]), None
+            weighted = [column / value for column in columns] if poisson else columns
+            matrix = [[jnp.sum(a * b) for b in columns[: i + 1]] for i, a in enumerate(weighted)]
+            gradient = [jnp.sum(column * (y - value)) for column in weighted]
+            if bounds is None:
+                return p + _solve(jnp, matrix, gradient), None
+            for j, (low, high) in enumerate(bounds.T):  # a huge diagonal holds a parameter on its bound
+                is_held = ((p[j] <= low) & (gradient[j] < 0)) | ((p[j] >= high) & (gradient[j] > 0))
+                matrix[j][j] = jnp.where(is_held, 1e30, matrix[j][j])
+            return jnp.clip(p + _solve(jnp, matrix, gradient), *bounds), None
 
         return jax.lax.scan(step, start, length=passes)[0]
 

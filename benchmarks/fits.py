@@ -53,7 +53,7 @@ def agrees(params, exact):
     return np.quantile(np.abs(np.atleast_2d(params)[: len(exact.params)] - exact.params) / exact.stderr, 0.999) < 0.1
 
 
-def jax_seconds(device, rows, in_axes, data, exact):
+def jax_seconds(device, rows, in_axes, data, exact, **options):
     """With the fewest Gauss-Newton steps that give the right answer; nothing if JAX cannot run here."""
     jax, place = jax_on(device)
     if jax is None:
@@ -61,7 +61,7 @@ def jax_seconds(device, rows, in_axes, data, exact):
     with jax.enable_x64(exact.params.dtype == np.float64):
         placed = jax.device_put(data, place)
         for passes in range(2, 12):
-            fit = peers.jax_fitter(jax, rows, passes, in_axes)
+            fit = peers.jax_fitter(jax, rows, passes, in_axes, **options)
             if agrees(fit(*placed), exact):
                 return {"JAX": timed(lambda fit=fit: fit(*placed), jax.block_until_ready)}
     raise AssertionError("JAX did not converge")

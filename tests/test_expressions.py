@@ -58,6 +58,15 @@ def in_place(x, a, b):
     return alias
 
 
+def masked_assignment(x, a, b):
+    y = np.ones_like(x)
+    late = x > b
+    y[late] = np.exp(-a * (x[late] - b))
+    y[late] += a
+    y[x < 0.2] = b
+    return y
+
+
 UNARY = "negative absolute fabs square sqrt cbrt reciprocal exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh"
 UNARY += " tanh arcsin arccos arctan arcsinh arctanh floor ceil rint trunc sign deg2rad degrees sinc positive"
 BINARY = "add subtract multiply divide power hypot arctan2 maximum minimum fmax fmin remainder fmod floor_divide"
@@ -65,6 +74,39 @@ FAMILIES = {
     "unary": [unary(getattr(np, name)) for name in UNARY.split()],
     "special": [
         unary(f) for f in (special.erf, special.erfc, special.expit, special.ndtr, lambda v: np.arccosh(v + 1))
+    ],
+    "rare": [
+        lambda x, a, b, f=f, k=k: 1 + f(k * a * x - b * k / 2)
+        for f in (special.j0, special.j1, special.i0e, special.i1e)
+        for k in (10, 90)
+    ],
+    "faddeeva": [
+        lambda x, a, b: special.erfcx(5 * a * x - b) + special.gammaln(9 * a * x + b) + special.gammaln(-a * x - b / 2),
+        lambda x, a, b: special.voigt_profile(20 * x - 9, a, b),
+        lambda x, a, b: (special.wofz(9 * a * x + 3j * (x - b)) * (1 + 2j)).real,
+    ],
+    "complex": [
+        lambda x, a, b, f=f: np.real(f(a * x - 0.2 + 1j * (b - x)) * (2 - 1j))
+        for f in (
+            np.exp,
+            np.log,
+            np.sqrt,
+            np.tanh,
+            np.sin,
+            np.cos,
+            np.tan,
+            np.conj,
+            np.angle,
+            abs,
+            lambda z: z**-3,
+            lambda z: z**z,
+        )
+    ],
+    "tables": [
+        lambda x, a, b: np.interp(a * x - 0.2 * b, np.linspace(0, 0.5, 11) ** 1.2, np.arange(11) ** 2) * 0.01,
+        lambda x, a, b: np.interp(x, [0.2, b, 0.8], [a, 1, a * b]),
+        lambda x, a, b: np.piecewise(x, [x < b, x > a], [lambda v: a * v, b, lambda v: v**b]),
+        masked_assignment,
     ],
     "binary": [binary(getattr(np, name)) for name in [*BINARY.split(), "logaddexp", "heaviside"]],
     "forms": [
@@ -127,7 +169,7 @@ def branching(x, a, b):
         (lambda x, a, b: np.convolve(a * x, [1, 1]), "np.convolve", "mixes points"),
         (lambda x, a, b: (a * x).sum(), ".sum()", "mixes points"),
         (lambda x, a, b: special.jv(0, a * x), "special.jv", "does not have"),
-        (lambda x, a, b: a * np.exp(1j * x), "1j", "complex"),
+        (lambda x, a, b: np.arcsin(1j * x), "1j", "complex"),
     ],
 )
 def test_what_cannot_be_traced_shows_the_users_line(function, line, remedy):

@@ -11,7 +11,7 @@ __version__ = "0.1.0"
 
 # A family is imported when it is first used, so that no program waits for the ones it leaves alone.
 _FAMILIES = {
-    "_fit": ("FitResult", "curve_fit", "fit_circle"),
+    "_fit": ("FitResult", "curve_fit", "fit_circle", "fit_circle_3d", "fit_sphere"),
     "_reduce": (
         *("argmax", "argmin", "max", "mean", "min", "std", "sum", "var"),
         *("nanargmax", "nanargmin", "nanmax", "nanmean", "nanmin", "nanstd", "nansum", "nanvar"),
@@ -25,6 +25,8 @@ _HOMES = {name: family for family, names in _FAMILIES.items() for name in names}
 
 
 def __getattr__(name: str) -> _typing.Any:
+    if name == "models":
+        return _importlib.import_module(".models", __name__)
     if name not in _HOMES:
         raise AttributeError(f"module 'manyfit' has no attribute {name!r}")
     globals()[name] = found = getattr(_importlib.import_module(f".{_HOMES[name]}", __name__), name)

@@ -10,7 +10,12 @@ from . import _store
 from ._backends import Device, requested
 
 # For each kind of file: the family whose `restore(stored, device=...)` reads it, and whether that takes `function=`.
-_READERS = {"population": ("_nets", True), "table_ensemble": ("_nets", False), "rbm": ("_rbm", False)}
+_READERS = {
+    "population": ("_nets", True),
+    "table_ensemble": ("_nets", False),
+    "rbm": ("_rbm", False),
+    "fit": ("_fit.saving", True),
+}
 
 
 def load(path: _store.PathLike, *, function: Any = None, device: str | Device | None = None) -> Any:

@@ -14,9 +14,9 @@ def decays(count, points, seed=0, dtype=float):
     return t.astype(dtype), (decay(t, *truth.T[..., None]) + rng.normal(size=(count, points))).astype(dtype)
 
 
-def solve(residuals, p0, absolute_sigma=False):
-    """Parameters, covariance and chi2. The derivatives are complex steps, which are exact."""
-    best = least_squares(residuals, np.asarray(p0, float), "cs", x_scale="jac", xtol=1e-15, ftol=1e-15, gtol=None)
+def solve(residuals, p0, absolute_sigma=False, jac="cs"):
+    """Parameters, covariance and chi2. By default the derivatives are complex steps, which are exact."""
+    best = least_squares(residuals, np.asarray(p0, float), jac, x_scale="jac", xtol=1e-15, ftol=1e-15, gtol=None)
     _, singular, rotation = np.linalg.svd(best.jac, full_matrices=False)
     spread = 1 if absolute_sigma else 2 * best.cost / (len(best.fun) - len(best.x))
     return best.x, (rotation.T / singular**2) @ rotation * spread, 2 * best.cost

@@ -221,7 +221,7 @@ def test_the_algebraic_circle_is_taubins(device):
         ({"y": Y[0], "groups": ["a"] * 19 + [None]}, "no label for point 19"),
         ({"y": Y[0], "groups": T > 2, "model": lambda x, a, k, c: a * x / len(x)}, "length of x"),
         ({"y": Y[0], "groups": T > 2, "model": lambda x, a, k, c: a * x / x.max()}, "mixes points"),
-        ({"x": Y, "model": lambda x, a, k, c: a * x / x.max()}, "mixes points"),
+        ({"x": Y, "model": lambda x, a, k, c: a * x / x.sum()}, "mixes points"),
         ({"model": lambda x, a, k, c: a if k > 0 else c}, r"(?s)np.where.*a if k > 0"),
         ({"model": lambda x, a, k, c: a * np.ones(7)}, r"returns shape \(7,\)"),
         ({"model": lambda x, a, chi2, c: a}, "'chi2' is taken"),

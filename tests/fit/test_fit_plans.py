@@ -221,7 +221,9 @@ def test_nvrtc_compiles_every_plan(name):
     ids=["avx512", "arm", "windows"],
 )
 def test_other_cpus_compile(machine, magic):
-    body, lanes, spec = next(each for each in launched("lane") if hasattr(each[2], "plan") and each[2].start)
+    body, lanes, spec = next(
+        each for each in launched("lane") if hasattr(each[2], "plan") and not each[2].attempt.problem.needs_anchor
+    )
     text = vectorise.module_text(lang.trace(body, target_for(machine), lanes, spec), machine.is_x86)
     assert jit.compile_object(text, machine).startswith(magic)
 

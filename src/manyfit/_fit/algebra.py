@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -73,6 +73,13 @@ class Space(ABC):
     def totals(self, *vectors: Vector) -> Vector:
         """The sum of each vector's entries."""
 
+    def lookup(self, vector: Vector) -> Callable[[Operand], Value]:
+        """Lets any lane read entry j, as `each` and `each_of_inverse` number them."""
+        return lambda j: vector[j]  # type: ignore[index]
+
+    def least(self, vector: Vector) -> Value:
+        return functools.reduce(lang.minimum, vector)
+
     @abstractmethod
     def accumulate(self, points: Points, rows: Rows) -> tuple[Value, Vector]:
         """One pass: the count, and sums for `normal` or `save`. The Jacobian is never stored."""
@@ -90,7 +97,7 @@ class Space(ABC):
 
     @abstractmethod
     def factor(self, normal: Normal, extra: Vector) -> Cholesky:
-        """Of JᵀJ with `extra` added to its diagonal."""
+        """Of JᵀJ with `extra` added to its diagonal. An infinite entry holds its parameter: it gets no step."""
 
 
 def sums_per_pass(size: int) -> int:
@@ -100,6 +107,18 @@ def sums_per_pass(size: int) -> int:
 
 def add_up(values: Vector) -> Value:
     return functools.reduce(operator.add, values)
+
+
+def dot(a: Vector, b: Vector) -> Value:
+    return add_up(
+        [p * q for p, q in zip(a, b, strict=True) if not (p.is_constant(0) or q.is_constant(0))] or [a[0] * b[0]]
+    )
+
+
+def sandwich(outer: Matrix, inner: Matrix) -> Matrix:
+    """outer·inner·outerᵀ, for a symmetric `inner`."""
+    half = [[dot(row, column) for column in inner] for row in outer]
+    return [[dot(outer[max(i, j)], half[min(i, j)]) for j in range(len(outer))] for i in range(len(outer))]
 
 
 def _less_products(value: Value, left: Vector, right: Vector) -> Value:
@@ -129,6 +148,22 @@ class InRegisters(Space):
     def _pairs(self) -> list[tuple[int, int]]:
         return [(i, j) for i in range(self.size + 1) for j in range(i, self.size + 1)]
 
+    def _add(self, sums: list[Var], rows: Rows, some: Sequence[tuple[Point, Value | None]]) -> None:
+        lines = [(row.entries(counts), row.cost is not None) for point, counts in some for row in rows.at(point)]
+        for total, (i, j) in zip(sums, self._pairs(), strict=True):
+            for line, has_cost in lines:
+                if i == self.size and has_cost:
+                    total.value += lang.rounded(line[-1])
+                elif not (line[i].is_constant(0) or line[j].is_constant(0)):
+                    total.value = mad(line[i], line[j], total.value)
+
+    def normal_of(self, rows: Rows, points: Sequence[Point]) -> Normal:
+        """Of a few points that every lane has."""
+        sums = [Var(0, self.type) for _ in self._pairs()]
+        self._add(sums, rows, [(point, None) for point in points])
+        totals = [lang.constant(0, self.type), *(total.value for total in sums)]
+        return self.normal(lang.constant(len(points), I64), totals, rows.factors)
+
     def accumulate(self, points: Points, rows: Rows) -> tuple[Value, Vector]:
         tally = Tally(self.type)
 
@@ -136,15 +171,9 @@ class InRegisters(Space):
             sums = [Var(0, self.type) for _ in self._pairs()]
 
             def visit(some: list[tuple[Point, Value | None]]) -> None:
-                lines = []
-                for point, counts in some:
-                    row = rows.at(point)
-                    lines.append([e if counts is None else select(counts, e, 0) for e in (*row.parts, row.residual)])
-                    if points.tally is None:
-                        tally.add(point, counts)
-                for total, (i, j) in zip(sums, self._pairs(), strict=True):
-                    for line in lines:
-                        total.value = mad(line[i], line[j], total.value)
+                self._add(sums, rows, some)
+                for point, counts in some if points.tally is None else ():
+                    tally.add(point, counts)
 
             points.sweep(visit, first, stop)
             return [total.value for total in sums]
@@ -184,12 +213,12 @@ class InRegisters(Space):
         return Normal(raw[size, size], gradient, [upper[j, j] for j in places], matrix, count, sums[0])
 
     def factor(self, normal: Normal, extra: Vector) -> Cholesky:
-        return _Unrolled(self.team, normal.matrix, extra)
+        return Unrolled(normal.matrix, extra, self.team)
 
 
-class _Unrolled(Cholesky):
-    def __init__(self, team: lang.Team, matrix: Matrix, extra: Vector) -> None:
-        self._team = team
+class Unrolled(Cholesky):
+    def __init__(self, matrix: Matrix, extra: Vector, team: lang.Team | None = None) -> None:
+        self._team = team or lang.Team(1)
         self._columns: Matrix = []  # of U, above the diagonal
         self._inverse_diagonal: Vector = []
         for j, row in enumerate(matrix):

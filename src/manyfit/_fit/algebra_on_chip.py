@@ -17,13 +17,16 @@ from .problem import Matrix, Normal, Rows, Vector
 
 
 class OnChip(Space):
-    def __init__(self, size: int, type: lang.Type, team: lang.Team, plan: Plan) -> None:
+    def __init__(self, size: int, type: lang.Type, team: lang.Team, plan: Plan, rows_per_point: int) -> None:
         super().__init__(size, type, team, plan)
+        self._rows_per_point = rows_per_point
+        self._steps_per_tile = max(1, plan.tile_rows // (team.size * rows_per_point))
+        tile_rows = self._steps_per_tile * rows_per_point * team.size
         self.places = [team.lane + first for first in range(0, size, team.size)]
         self.entries = sums_per_pass(size) - 1
         self.pitch = (size + 1) | 1  # odd, so that the lanes' rows fall into different banks
         self.matrix = lang.on_chip(type, self.entries)
-        self.work = lang.on_chip(type, max(self.entries, plan.tile_rows * self.pitch + lang.tile_padding(team)))
+        self.work = lang.on_chip(type, max(self.entries, tile_rows * self.pitch + lang.tile_padding(team)))
         self.line = lang.on_chip(type, size)
 
     def row_start(self, i: Value) -> Value:
@@ -58,30 +61,43 @@ class OnChip(Space):
     def totals(self, *vectors: Vector) -> Vector:
         return self.team.sum([add_up(vector) for vector in vectors])
 
+    def lookup(self, vector: Vector) -> Callable[[Operand], Value]:
+        self.publish(vector)
+        return self.line.__getitem__
+
+    def least(self, vector: Vector) -> Value:
+        return -self.team.max(-super().least(vector))
+
     def accumulate(self, points: Points, rows: Rows) -> tuple[Value, Vector]:
         team, tile, pitch = self.team, self.work, self.pitch
-        steps_per_tile, tally = self.plan.tile_rows // team.size, Tally(self.type)
+        tally, own_cost, has_own_cost = Tally(self.type), Var(0, self.type), False
         for k in team.share(self.entries):
             self.matrix[k] = 0
 
         def add(i: Value, j: Value, product: Value) -> None:
             self.matrix[self.row_start(i) + j] += product
 
-        for first in lang.count(0, points.steps, steps_per_tile):
-            steps = lang.minimum(points.steps - first, steps_per_tile)
+        for first in lang.count(0, points.steps, self._steps_per_tile):
+            steps = lang.minimum(points.steps - first, self._steps_per_tile)
             for step in lang.count(0, steps):
                 point, counts = points.at(first + step)
                 tally.add(point, counts)
-                row = rows.at(point)
-                entries = [part * factor for part, factor in zip(row.parts, rows.factors, strict=True)]
-                for j, entry in enumerate([*entries, row.residual]):
-                    tile[(step * team.size + team.lane) * pitch + j] = select(counts, entry, 0)
+                for k, row in enumerate(rows.at(point)):
+                    parts = [part * factor for part, factor in zip(row.parts, rows.factors, strict=True)]
+                    entries = row._replace(parts=parts).entries(counts)
+                    if has_own_cost := row.cost is not None:
+                        own_cost.value += entries.pop()
+                    for j, entry in enumerate(entries):
+                        tile[((step * self._rows_per_point + k) * team.size + team.lane) * pitch + j] = entry
             lang.barrier()
-            shape = self.size + 1, self.size + 1, steps * team.size
+            shape = self.size + 1, self.size + 1, steps * (self._rows_per_point * team.size)
             left, right = (lambda i, k: tile[k * pitch + i]), (lambda k, j: tile[k * pitch + j])
             lang.multiply_tiles(team, self.type, shape, left, right, add, upper=True)
             lang.barrier()
-        count, magnitude = team.sum([tally.count.value, tally.magnitude.value])
+        count, magnitude, cost = team.sum([tally.count.value, tally.magnitude.value, own_cost.value])
+        if has_own_cost:
+            with lang.when(team.is_leader):
+                self.matrix[self.entries - 1] = cost
         lang.barrier()
         return count.to(I64), [magnitude]
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import math
 import numbers
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -18,17 +19,26 @@ from .._arrays import Input, View, to_numpy
 from .._arrays.kinds import NUMPY, kind_of
 from .._lang.expression import Expression
 from .._lang.traced import Recorder, Traced, TraceError
-from .model import Model
+from .model import Described, FormulaFunction
+from .problem import SharedNumbers
 from .request import Request
 
 Shape = tuple[int, ...]
 
 
 class Read(NamedTuple):
-    """One predictor: `x[key]`, or x itself for None; and of that, all points or only one."""
+    """One predictor: `x[key]`, or x itself for None. `which` may ask for one point, or for "min", "max" or "mean"."""
 
     key: Any
-    point: int | None = None
+    which: int | str | None = None
+
+
+def summary(values: np.ndarray, which: int | str | None, axes: Shape) -> np.ndarray:
+    """What `Read.which` asks for, with the points' `axes` kept."""
+    if isinstance(which, str):
+        with warnings.catch_warnings(action="ignore"):  # a fit without points gets a status
+            return getattr(np, f"nan{which}")(values, axes, keepdims=True)
+    return values if which is None else values[..., which, None]
 
 
 class Binding(NamedTuple):
@@ -39,23 +49,38 @@ class Binding(NamedTuple):
     arrays: list[np.ndarray]
     reads: tuple[Read, ...]
     flattens: bool  # a grid of x into a row of y
-    function: Callable[..., Any] | None = None  # kept if x was not traced, since the expression then suits only that x
+    form: str = "traced"  # or "stack" for rows of one array, or "real" if the expression suits only that very x
 
 
-class _Predictor(Traced):
-    """One fit's x, of which a model may also take single points."""
+def _summarised(name: str) -> Callable[..., Any]:
+    def method(self: Predictor, *args: Any, **options: Any) -> Any:
+        if self.is_intact and not (args or options):
+            return self.read(Read(self.key, name))
+        return getattr(Traced, name)(self, *args, **options)
 
-    __slots__ = ("_key", "_original", "_tracer")
+    return method
 
-    def __init__(self, tracer: _Tracer, key: Any, traced: Traced) -> None:
+
+class Predictor(Traced):
+    """One fit's x, of which a model may also take single points, the extremes or the mean, if there is a `read`."""
+
+    __slots__ = ("_original", "key", "read")
+
+    def __init__(self, traced: Traced, key: Any, read: Any) -> None:
         super().__init__(traced.recorder, traced.place, traced.shape)
-        self._tracer, self._key, self._original = tracer, key, traced.place
+        self.key, self.read, self._original = key, read, traced.place
+
+    @property
+    def is_intact(self) -> bool:
+        return self.read is not None and self.place == self._original
 
     def __getitem__(self, point: Any) -> Traced:
-        is_plain = len(self.shape) == 1 and self.place == self._original and self._tracer.request.grouping is None
-        if not (is_plain and isinstance(point, numbers.Integral)):
-            return Traced.__getitem__(self, point)
-        return self._tracer.one_point(self._key, range(self.shape[0])[int(point)])
+        if self.is_intact and len(self.shape) == 1 and isinstance(point, numbers.Integral):
+            range(self.shape[0])[int(point)]  # Python's own IndexError
+            return self.read(Read(self.key, int(point)))
+        return super().__getitem__(point)
+
+    min, max, mean = map(_summarised, ("min", "max", "mean"))
 
 
 class _Stack:
@@ -87,9 +112,9 @@ class _Stack:
 class _Tracer:
     """One try at tracing. Nothing reaches the request unless it succeeds."""
 
-    def __init__(self, request: Request, model: Model, extra_points: int = 0) -> None:
-        self.request, self._model, self._extra_points = request, model, extra_points
-        self._recorder = Recorder()
+    def __init__(self, request: Request, model: Described, substitute: bool, extra_points: int = 0) -> None:
+        self.request, self._model, self._substitute, self._extra_points = request, model, substitute, extra_points
+        self._recorder = Recorder(request.geometry.count + extra_points, allows_complex=request.is_complex)
         self._reads: dict[Read, View] = {}
         self.masks: list[tuple[str, View]] = []
 
@@ -104,19 +129,22 @@ class _Tracer:
         is_own_shape = taken.view.size == geometry.count and not geometry.is_per_fit(view)
         shape = taken.view.shape if is_own_shape else geometry.points
         shape = (shape[0] + self._extra_points,) if self._extra_points else shape
-        return _Predictor(self, key, self._input(Read(key), view, shape))
+        return Predictor(self._input(Read(key), view, shape), key, None if self.request.grouping else self._part_of)
 
-    def one_point(self, key: Any, point: int) -> Traced:
-        view = self._reads[Read(key)]
-        if len(self.request.geometry.points) > 1:
-            raise TraceError("it takes one point of a flattened grid. Flatten y too.")
-        return self._input(
-            Read(key, point), view.restride(view.shape, (*view.strides[:-1], 0), point * view.strides[-1]), ()
-        )
+    def _part_of(self, read: Read) -> Traced:
+        view, geometry = self._reads[Read(read.key)], self.request.geometry
+        if self.masks or not view.size or (isinstance(read.which, int) and len(geometry.points) > 1):
+            raise TraceError("it summarises an x that is masked or empty, or takes one point of a flattened grid.")
+        if isinstance(read.which, int):
+            offset = read.which % geometry.count * view.strides[-1]
+            return self._input(read, view.restride(view.shape, (*view.strides[:-1], 0), offset), ())
+        found = summary(view.unbroadcast().numpy(), read.which, tuple(range(-len(geometry.points), 0)))
+        return self._input(read, View.of(found).broadcast(view.shape), ())
 
     def run(self, x: Any) -> tuple[Binding, list[tuple[str, View]]]:
         recorder, geometry = self._recorder, self.request.geometry
-        result = recorder.call(self._model.function, x, *map(recorder.input, range(len(self._model.names))))
+        parameters = map(recorder.input, range(len(self._model.names)))
+        result = recorder.call(self._model.function, x, *parameters, substitute=self._substitute)
         if (
             not self._extra_points
             and result.shape != geometry.points
@@ -126,8 +154,11 @@ class _Tracer:
                 f"the model returns shape {result.shape}, but one fit's points have shape {geometry.points}."
             )
         columns = [("x", view) for view in self._reads.values()] + self.masks
-        for array in recorder.arrays:
-            if self.request.grouping is not None:
+        expression = recorder.finish(result)
+        for k, array in enumerate(recorder.arrays):
+            if ("array", k) not in expression:
+                array = recorder.arrays[k] = np.zeros(())
+            elif self.request.grouping is not None:
                 raise ValueError("with groups, a model cannot capture an array. Pass it as another predictor in x.")
             if (view := self._share(array)) is None:
                 raise ValueError(
@@ -135,9 +166,7 @@ class _Tracer:
                 )
             columns.append(("array", view))
         flattens = len(result.shape) == 1 and any(len(shape) > 1 for shape in recorder.reshaped)
-        return Binding(
-            recorder.finish(result), recorder.numbers, recorder.arrays, tuple(self._reads), flattens
-        ), columns
+        return Binding(expression, recorder.numbers, recorder.arrays, tuple(self._reads), flattens), columns
 
     def _share(self, array: np.ndarray) -> View | None:
         geometry = self.request.geometry
@@ -163,7 +192,7 @@ def parts_of(x: Any, model_keys: tuple[Any, ...] | None) -> dict[Any, Any] | Non
     return None
 
 
-def _like(x: Any, parts: dict[Any, Any]) -> Any:
+def like(x: Any, parts: dict[Any, Any]) -> Any:
     if hasattr(x, "_fields"):
         return type(x)(*parts.values())
     return tuple(parts.values()) if isinstance(x, tuple | list) else parts
@@ -172,42 +201,63 @@ def _like(x: Any, parts: dict[Any, Any]) -> Any:
 def concrete(x: Any) -> Any:
     """x as float64 arrays of the model's own; what is not an array stays as it is."""
     if (parts := parts_of(x, None)) is not None:
-        return _like(x, {key: concrete(part) for key, part in parts.items()})
+        return like(x, {key: concrete(part) for key, part in parts.items()})
     if hasattr(x, "columns"):
         return {key: concrete(x[key]) if x[key].dtype.kind in "biuf" else None for key in x.columns}
-    return None if x is None else np.array(to_numpy(x, "x"), float)
+    if x is None:
+        return None
+    array = to_numpy(x, "x")
+    return np.array(array, complex if array.dtype.kind == "c" else float)
 
 
-def bind(request: Request, model: Model, x: Any) -> Binding:
+def bind(request: Request, model: Described, x: Any) -> Binding:
     """Trace the model, and add its columns and the types of its x to the request."""
-    if hasattr(x, "columns") and model.predictors is None:
+    predictors = model.function.predictors if isinstance(model.function, FormulaFunction) else None
+    if hasattr(x, "columns") and predictors is None:
         x = {key: x[key] for key in x.columns if x[key].dtype.kind in "biuf"}
-    parts = parts_of(x, model.predictors)
+    parts = parts_of(x, predictors)
     named = {} if x is None else {None: x} if parts is None else parts
-    taken = {key: request.take(part, "x" if key is None else f"x[{key!r}]") for key, part in named.items()}
+    taken = {key: request.call.take(part, "x" if key is None else f"x[{key!r}]") for key, part in named.items()}
     request.data_types += [taken[key].view.dtype for key, part in named.items() if type(part) not in (int, float)]
 
-    def symbolic(extra_points: int = 0) -> tuple[Binding, list[tuple[str, View]]]:
+    def symbolic(substitute: bool, extra_points: int = 0) -> tuple[Binding, list[tuple[str, View]]]:
+        if any([each.view.dtype.kind == "c" for each in taken.values()]):
+            raise TypeError("x is complex and differs between fits. Pass its two parts as a tuple.")
         if parts is None and x is not None and len(taken[None].view.shape) > len(request.geometry.points):
             with contextlib.suppress(Exception):  # any use of x but unpacking it fails, and is tried next
-                tracer = _Tracer(request, model, extra_points)
-                stacked = tracer.run(_Stack(tracer, taken[None]))
-                if stacked[0].reads:
-                    return stacked
-        tracer = _Tracer(request, model, extra_points)
+                tracer = _Tracer(request, model, substitute, extra_points)
+                stacked, columns = tracer.run(_Stack(tracer, taken[None]))
+                if stacked.reads:
+                    return stacked._replace(form="stack"), columns
+        tracer = _Tracer(request, model, substitute, extra_points)
         traced = {key: tracer.predictor(key, each) for key, each in taken.items()}
-        return tracer.run(traced.get(None) if parts is None else _like(x, traced))
+        return tracer.run(traced.get(None) if parts is None else like(x, traced))
 
-    try:
-        binding, columns = symbolic()
-    except Exception as error:
-        if not _is_shared(request, taken):
-            raise
-        binding, columns = _with_concrete_x(request, model, x, taken, error)
-    if request.grouping is not None and symbolic(extra_points=1)[0][:2] != binding[:2]:
+    def with_real_x(substitute: bool) -> tuple[Binding, list[tuple[str, View]]]:
+        with np.errstate(all="ignore"):
+            binding, columns = _Tracer(request, model, substitute).run(concrete(x))
+        return binding._replace(form="real"), columns + _missing_in(request, taken)
+
+    errors = []
+    for attempt, substitute in ((symbolic, False), (symbolic, True), (with_real_x, False), (with_real_x, True)):
+        if attempt is with_real_x and not _is_shared(request, taken):
+            raise errors[-1]
+        try:
+            binding, columns = attempt(substitute)
+            break
+        except Exception as error:
+            errors.append(error)
+    else:
+        is_misshapen = isinstance(errors[-1], ValueError) and any(
+            not request.geometry.arrange(each.view) for each in taken.values()
+        )
+        raise errors[0 if is_misshapen else -1]
+    if request.grouping is not None and symbolic(substitute, extra_points=1)[0][:2] != binding[:2]:
         raise ValueError("with groups, a model cannot use the length of x. Pass it as another predictor.")
     request.columns += columns
     request.numbers += binding.numbers
+    if len(binding.numbers) > 7 and any(step[0] == "segment" for step in binding.expression):
+        request.numbers += [0.0] * len(SharedNumbers.ARGUMENTS)
     return binding
 
 
@@ -217,19 +267,9 @@ def _is_shared(request: Request, taken: Mapping[Any, Input]) -> bool:
     return request.grouping is None and not any(view and geometry.is_per_fit(view) for view in arranged)
 
 
-def _with_concrete_x(
-    request: Request, model: Model, x: Any, taken: Mapping[Any, Input], first_error: Exception
-) -> tuple[Binding, list[tuple[str, View]]]:
-    geometry = request.geometry
-    try:
-        with np.errstate(all="ignore"):
-            binding, columns = _Tracer(request, model).run(concrete(x))
-    except ValueError:
-        if any(geometry.arrange(each.view) is None for each in taken.values()):
-            raise first_error from None
-        raise
-    except Exception as error:
-        raise error from None
+def _missing_in(request: Request, taken: Mapping[Any, Input]) -> list[tuple[str, View]]:
+    """Masks for the points at which a real x is missing."""
+    geometry, columns = request.geometry, []
     for each in taken.values():
         is_missing = np.isnan(concrete(each.view.numpy())) | (False if each.mask is None else each.mask.numpy())
         if is_missing.size > geometry.count and geometry.count in is_missing.shape:  # a matrix of predictors
@@ -237,4 +277,4 @@ def _with_concrete_x(
             is_missing = is_missing.any(tuple(axis for axis in range(is_missing.ndim) if axis != along))
         if is_missing.any() and (view := geometry.share(View.of(np.asarray(is_missing)))) is not None:
             columns.append(("mask", view))
-    return binding._replace(function=model.function), columns
+    return columns

@@ -1,7 +1,7 @@
-"""The geometric circle fit: Taubin's start, and two forms of the distance to a circle.
+"""What all shapes share, Taubin's start for a circle, and the circle's curvature form.
 
-The centre form is cheap and nearly linear, but on a nearly straight arc its three parameters grow together without
-bound. Those fits are passed to the curvature form, which goes smoothly through the straight line.
+On a nearly straight arc a centre and a radius grow together without bound. Such fits are passed on to the curvature
+form, which goes smoothly through the straight line.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ import numpy as np
 
 from .. import _lang as lang
 from .._lang import Value, Var, maths, select
+from .algebra import dot
 from .problem import Answer, Matrix, Normal, Point, Problem, Row, Rows, Vector
 
 
@@ -25,8 +26,12 @@ class _Arc(NamedTuple):
     normal_y: Value
     curvature: Value
 
+    def by_centre(self) -> Vector:
+        radius = 1 / self.curvature
+        return [self.x + self.normal_x * radius, self.y + self.normal_y * radius, abs(radius)]
 
-def _tiny(like: Value) -> float:
+
+def tiny(like: Value) -> float:
     return float(np.finfo(like.type).tiny)
 
 
@@ -36,7 +41,7 @@ def _unit(x: Value, y: Value) -> tuple[Value, Value, Value]:
     return select(length == 0, 1, x / length), select(length == 0, 0, y / length), length
 
 
-def _smallest_eigenvector(m: Matrix) -> Vector:
+def smallest_eigenvector(m: Matrix) -> Vector:
     """Of a positive semi-definite 3×3 matrix. From zero, Newton's method climbs to the smallest root of det(m - η)."""
     (a, d, e), (_, b, f), (_, _, c) = m
     trace, minors = a + b + c, (a * b - d * d) + (a * c - e * e) + (b * c - f * f)
@@ -59,7 +64,7 @@ def _smallest_eigenvector(m: Matrix) -> Vector:
     return [select(length > 0, entry / length, 0) for entry in best]
 
 
-def _taubin(anchor: Vector, sums: Normal) -> _Arc:
+def taubin(anchor: Vector, sums: Normal) -> _Arc:
     """Minimise Σ(A·z + B·x + C·y + D)², z = x² + y², with the mean squared gradient held at one.
 
     About the centroid, and in units of the points' RMS distance from it, that is the smallest eigenvector (2A, B, C) of
@@ -72,12 +77,12 @@ def _taubin(anchor: Vector, sums: Normal) -> _Arc:
     raw_xz, raw_yz = sums.gradient[0] * each - mx * mz, sums.gradient[1] * each - my * mz
     xz, yz = raw_xz - 2 * (mx * xx + my * xy), raw_yz - 2 * (mx * xy + my * yy)
     zz = sums.cost * each - mz * mz - 2 * (mx * (raw_xz + xz) + my * (raw_yz + yz))
-    spread = lang.maximum(xx + yy, _tiny(xx))
+    spread = lang.maximum(xx + yy, tiny(xx))
     per_length = maths.rsqrt(spread)
     per_area = per_length * per_length
     xz, yz, zz = xz * per_area * per_length * 0.5, yz * per_area * per_length * 0.5, zz * per_area * per_area * 0.25
     xx, xy, yy = xx * per_area, xy * per_area, yy * per_area
-    a, b, c = _smallest_eigenvector([[zz, xz, yz], [xz, xx, xy], [yz, xy, yy]])
+    a, b, c = smallest_eigenvector([[zz, xz, yz], [xz, xx, xy], [yz, xy, yy]])
     curvature = a * per_length
     normal_x, normal_y, slope = _unit(curvature * mx - b, curvature * my - c)
     distance = (curvature * (mx * mx + my * my - spread) - 2 * (b * mx + c * my)) / (1 + slope)
@@ -85,72 +90,42 @@ def _taubin(anchor: Vector, sums: Normal) -> _Arc:
 
 
 @dataclass(frozen=True)
-class _Circle(Problem):
-    iterates: bool
+class Shape(Problem):
+    dimensions: int
+    iterates: bool = True
     needs_anchor = True
-    transforms = True
-
-    @property
-    def size(self) -> int:
-        return 3
 
     def moments(self, anchor: Vector) -> Rows:
+        """|p|² against the coordinates and one, all from the anchor."""
         one = lang.constant(1, anchor[0].type)
 
-        def at(point: Point) -> Row:
-            x, y = point.x[0] - anchor[0], point.x[1] - anchor[1]
-            return Row(x * x + y * y, [x, y, one]).times(point.weight)
+        def at(point: Point) -> list[Row]:
+            offsets = [coordinate - origin for coordinate, origin in zip(point.x, anchor, strict=True)]
+            return [Row(dot(offsets, offsets), [*offsets, one])]
 
-        return Rows([one] * 3, at)
+        return Rows([one] * (self.dimensions + 1), at)
 
-    def _nudge(self, like: Value) -> float:
+    def nudge(self, like: Value) -> float:
         """A start exactly on a point, or on a symmetric saddle, would have no gradient to leave it by."""
         return float(np.sqrt(np.finfo(like.type).eps)) / 8 if self.iterates else 0.0
 
 
 @dataclass(frozen=True)
-class CentreForm(_Circle):
-    """The centre's offset from the first one, and the radius."""
-
-    frame_size = 2
-    largest_inflation = 1e7
-
-    def begin(self, given: Vector, anchor: Vector, moments: Normal | None) -> tuple[Vector, Vector]:
-        if moments is None:
-            x, y, radius = given
-        else:
-            arc = _taubin(anchor, moments)
-            radius = 1 / arc.curvature
-            x, y = arc.x + arc.normal_x * radius, arc.y + arc.normal_y * radius
-        nudge = self._nudge(radius)
-        return [x, y], [radius * (0.8 * nudge), radius * (0.6 * nudge), abs(radius)]
-
-    def rows(self, frame: Vector, parameters: Vector) -> Rows:
-        a, b, radius = parameters
-        one = lang.constant(1, radius.type)
-
-        def at(point: Point) -> Row:
-            x, y = (point.x[0] - frame[0]) - a, (point.x[1] - frame[1]) - b
-            square = x * x + (y * y + _tiny(x))
-            inverse = maths.rsqrt(square)
-            return Row(square * inverse - radius, [x * inverse, y * inverse, one]).times(point.weight)
-
-        return Rows([one] * 3, at)
-
-    def answer(self, frame: Vector, parameters: Vector, normal: Normal, inverse: Matrix, data_epsilon: float) -> Answer:
-        a, b, radius = parameters
-        identity = [[lang.constant(i == j, a.type) for j in range(3)] for i in range(3)]
-        return Answer([frame[0] + a, frame[1] + b, radius], identity, radius > 0)
-
-
-@dataclass(frozen=True)
-class CurvatureForm(_Circle):
+class CurvatureForm(Shape):
     """Karimäki's parameters in the frame of the first arc: curvature κ, tan of half the normal's turn, and its shift.
 
     With u along the normal and v across it, the signed distance is 2P/(1 + √(1 + 2κP)), where P = κ(u² + v²)/2 - u.
     """
 
     frame_size = 4
+    transforms = True
+
+    @property
+    def size(self) -> int:
+        return 3
+
+    def guess(self, anchor: Vector, moments: Normal) -> Vector:
+        return taubin(anchor, moments).by_centre()
 
     def begin(self, given: Vector, anchor: Vector, moments: Normal | None) -> tuple[Vector, Vector]:
         if moments is None:
@@ -164,8 +139,8 @@ class CurvatureForm(_Circle):
                 reach - radius,
             )
         else:
-            arc, shift = _taubin(anchor, moments), lang.constant(0, anchor[0].type)
-        return list(arc[:4]), [arc.curvature, lang.constant(self._nudge(shift), shift.type), shift]
+            arc, shift = taubin(anchor, moments), lang.constant(0, anchor[0].type)
+        return list(arc[:4]), [arc.curvature, lang.constant(self.nudge(shift), shift.type), shift]
 
     @staticmethod
     def _normal(frame: Vector, tangent: Value) -> tuple[Value, Value, Value]:
@@ -178,19 +153,19 @@ class CurvatureForm(_Circle):
         curvature, tangent, shift = parameters
         normal_x, normal_y, rate = self._normal(frame, tangent)
 
-        def at(point: Point) -> Row:
+        def at(point: Point) -> list[Row]:
             x, y = point.x[0] - frame[0], point.x[1] - frame[1]
             u, v = x * normal_x + y * normal_y - shift, y * normal_x - x * normal_y
             square, along, across = u * u + v * v, 1 - curvature * u, curvature * v
-            root = maths.sqrt(along * along + (across * across + _tiny(x)))
+            root = maths.sqrt(along * along + (across * across + tiny(x)))
             distance, inverse = (curvature * square - 2 * u) / (1 + root), 1 / root
             parts = [(square - distance * distance) * inverse, v * inverse, along * inverse]
-            return Row(-distance, parts).times(point.weight)
+            return [Row(-distance, parts)]
 
         half, one = lang.constant(0.5, shift.type), lang.constant(1, shift.type)
         return Rows([half, -rate * (1 + curvature * shift), one], at)
 
-    def magnitude(self, normal: Normal) -> Value:
+    def magnitude(self, normal: Normal, parameters: Vector) -> Value:
         return normal.diagonal[1]
 
     def answer(self, frame: Vector, parameters: Vector, normal: Normal, inverse: Matrix, data_epsilon: float) -> Answer:

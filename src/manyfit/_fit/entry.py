@@ -1,30 +1,25 @@
-"""`curve_fit` and `fit_circle`."""
+"""`curve_fit`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from .._arrays import Call, Input, View
+from .._arrays import Call
+from .._arrays.kinds import is_from
 from .._backends import Device
-from .binding import bind
-from .circle import CentreForm, CurvatureForm
+from .._lang.expression import Expression
+from .binding import Binding, bind
 from .geometry import geometry_of
-from .model import describe
-from .prediction import CurveShape
+from .guess import GuessRecorder
+from .model import FormulaFunction, describe
+from .options import checked_loss, draws_for, gather_options, plain_row
+from .prediction import CurveShape, pixel_grid
 from .problem import Curve
-from .request import Request, plain_start
+from .ready_made import Model
+from .request import Request, real_parts
 from .result import FitResult
-
-CIRCLE_NAMES = ("x0", "y0", "r")
-
-
-def _iteration_limit(max_iter: int | None, maxfev: int | None) -> int | None:
-    if max_iter is not None and maxfev is not None:
-        raise TypeError("max_iter and maxfev mean the same. Pass one of them.")
-    return max_iter if max_iter is not None else maxfev or None  # SciPy reads maxfev=0 as its default
+from .spec import PREPARED
 
 
 def curve_fit(
@@ -35,9 +30,15 @@ def curve_fit(
     *,
     sigma: Any = None,
     absolute_sigma: bool = False,
+    bounds: Any = None,
+    fixed: Any = None,
+    loss: str = "linear",
+    f_scale: float = 1.0,
     axis: int | tuple[int, ...] = -1,
     groups: Any = None,
     where: Any = None,
+    starts: int = 1,
+    seed: int = 0,
     covariance: bool = True,
     tol: float | None = None,
     max_iter: int | None = None,
@@ -52,19 +53,25 @@ def curve_fit(
     >>> fit["k"], fit.stderr, fit.success
 
     Args:
-        model: `f(x, *params)` as written for SciPy, or a formula such as `"a*exp(-k*x) + c"`.
+        model: `f(x, *params)` as written for SciPy, a formula such as `"a*exp(-k*x) + c"`, or one of
+            `manyfit.models`.
         x: An array that broadcasts to `y` (a 1-D one lies along `axis`), or a tuple or mapping of several.
-        y: The data. A point whose `x`, `y` or `sigma` is NaN or masked is left out of its fit.
+        y: The data, real or complex. A point whose `x`, `y` or `sigma` is NaN or masked is left out of its fit.
         p0: The start: shape `(P,)` or `(*batch, P)`, or a mapping from name to a number or a batch-shaped array.
-            What is not given comes from the model's defaults, or is one.
+            What is not given comes from the model's own guess or its defaults, or is one.
         sigma: Standard deviations, broadcast like `x`.
         absolute_sigma: Take `sigma` as it is, instead of scaling the errors by the scatter of the residuals.
+        bounds: `(lower, upper)`, each a number or shaped like `p0`; or a mapping from name to such a pair.
+        fixed: A mapping from name to a number or a batch-shaped array, for parameters that are not fitted.
+        loss, f_scale: SciPy's `"huber"`, `"soft_l1"`, `"cauchy"` and `"arctan"`, with outliers from `f_scale` on; or
+            `"poisson"`, maximum likelihood for counts, where `sigma` is the read noise.
         axis: The axis or axes of `y` that hold one fit's points. The others are the batch.
         groups: One label per point of a 1-D `y`, or a tuple or DataFrame of several keys: one fit per label.
         where: Batch-shaped; fits where it is false are skipped.
+        starts, seed: Try this many starts per fit, the given one first, and keep the best.
         covariance: Whether to return `stderr` and `covariance`.
         tol: A fit has converged when its cost can fall by less than this fraction. The default is 1e-15 in float64
-            and 1e-7 in float32.
+            and 1e-7 in float32, and a thousandth of that under a robust loss.
         max_iter: Steps per fit, 2,000 by default. `maxfev` is SciPy's name for it.
         dtype: The precision. The default is float32 if the data's common type is float32 or float16, else float64.
         device: A name from `manyfit.devices()`. The default is where the data lie or, for host data, the fastest.
@@ -72,104 +79,63 @@ def curve_fit(
 
     A fit that fails gets a `status` and leaves the others alone; the call then warns once with `FitWarning`.
     """
-    call = Call(y, device)
+    arguments = locals()
+    if is_from(y, "dask.array", "Array"):
+        from .lazy import fit_lazily
+
+        return fit_lazily(curve_fit, dict(arguments))
+    call, f_scale = Call(y, device), checked_loss(loss, f_scale)
     data = call.take(y, "y")
-    if data.view.dtype.kind == "c":
-        raise TypeError("y is complex, and must be real. Fit its real and imaginary parts, or its magnitude.")
+    dimensions = model._dimensions if isinstance(model, Model) else 0
+    if dimensions == 2 and x is None and axis == -1:
+        axis = (-2, -1)
     request = Request(call, geometry_of("y", data.view.shape, axis), groups)
-    request.columns += request.arrange(data, "y", "y")
+    request.is_complex = data.view.dtype.kind == "c"
+    if request.is_complex and loss == "poisson":
+        raise ValueError('y is complex, but loss="poisson" is for counts.')
+    for part in real_parts(data) if request.is_complex else [data]:
+        request.columns += request.arrange(part, "y", "y")
     request.data_types.append(data.view.dtype)
-    p0 = plain_start(p0, request.index)
-    described = describe(model, x, p0)
-    binding = bind(request, described, x)
-    request.add_sigma(sigma)
-    problem = Curve(binding.expression, len(described.names))
-    arrays = request.solve(
-        (problem, problem), request.starts(p0, described.names, described.defaults), absolute_sigma=absolute_sigma,
-        where=where, covariance=covariance, tol=tol, max_iter=_iteration_limit(max_iter, maxfev), dtype=dtype,
-        progress=progress,
-    )  # fmt: skip
-    return FitResult(
-        described.names, arrays, call.device.name, request.index, CurveShape(binding, request.geometry.axes)
-    )
-
-
-def _coordinates(points: Input) -> list[Input]:
-    """The x and the y of real (..., n, 2) or (..., n, 3) points, or of complex (..., n) ones."""
-    view, mask = points
-    if view.dtype.kind == "c":
-        real = View(view.memory, view.dtype.type(0).real.dtype.newbyteorder(view.dtype.byteorder), (), (), view.queue)
-        return [Input(real.restride(view.shape, tuple(2 * s for s in view.strides), k), mask) for k in (0, 1)]
-    if len(view.shape) < 2 or view.shape[-1] not in (2, 3):
-        hint = " Did you mean points.T?" if len(view.shape) == 2 and view.shape[0] in (2, 3) else ""
-        raise ValueError(f"points has shape {view.shape}; it must be (n, 2), or (..., n, 2) for many circles.{hint}")
-    leading = (slice(None),) * (len(view.shape) - 1)
-    return [Input(view[(*leading, k)], mask and mask[(*leading, k)]) for k in range(view.shape[-1])]
-
-
-def _check_flat(request: Request, height: Input) -> None:
-    """Each circle's third coordinate must be constant."""
-    (_, view), *mask = request.arrange(height, "points", "x")
-    if not view.size:
-        return
-    z = np.where(mask[0][1].numpy(), np.nan, view.numpy()) if mask else view.numpy()
-    if (grouping := request.grouping) is not None:
-        z = z if grouping.order is None else z[grouping.order]
-        low, high = (extreme.reduceat(z, grouping.edges[:-1]) for extreme in (np.fmin, np.fmax))
-    else:
-        low, high = (extreme.reduce(z, tuple(range(len(request.batch), z.ndim))) for extreme in (np.fmin, np.fmax))
-    if np.any(low < high):
+    grid = request.geometry.points if dimensions and x is None else None
+    if grid is not None and (len(grid) != dimensions or groups is not None):
         raise ValueError(
-            "points has a third column that is not constant. For the circle seen along it, pass points[..., :2]."
+            f"x is None, which numbers the points along {dimensions} of y's axes. Pass x, or such an axis=."
         )
 
+    p0 = plain_row(p0, request.index)
+    described = describe(model._function if isinstance(model, Model) else model, x, p0)
+    binding = bind(request, described, x if grid is None else pixel_grid(grid))
+    if grid is not None:
+        del request.data_types[1:]  # the grid has no say in the precision
+    request.add_sigma(sigma, loss)
+    names, guess = described.names, model._guess_under(loss) if isinstance(model, Model) else None
+    options = gather_options(request, names, p0, PREPARED if guess else described.defaults, fixed, bounds, loss)
+    if guess is not None and any(table == PREPARED for table, _ in options.start):
+        options = options._replace(guess=_traced_guess(request, guess, binding, len(names)))
+    problem = Curve(binding.expression, len(names))
+    arrays = request.solve((problem, problem), options, draws_for(starts, seed, len(names)), f_scale, arguments)
+    kept = (None, described.function) if binding.form == "real" else (binding, None)
+    source = {"x": binding.form, **_saved_form(model, described.function)}
+    curve = CurveShape(*kept, request.geometry.axes if groups is None else (1,), request.is_complex, grid, source)
+    return FitResult(names, arrays, call.device.name, request.index, curve)
 
-def fit_circle(
-    points: Any,
-    p0: Any = None,
-    *,
-    method: str = "geometric",
-    sigma: Any = None,
-    absolute_sigma: bool = False,
-    groups: Any = None,
-    where: Any = None,
-    covariance: bool = True,
-    tol: float | None = None,
-    max_iter: int | None = None,
-    maxfev: int | None = None,
-    dtype: Any = None,
-    device: str | Device | None = None,
-    progress: bool | None = None,
-) -> FitResult:
-    """Fit the circle `x0, y0, r` that minimises the orthogonal distances to the points, or many such circles.
 
-    Args:
-        points: Shape `(*batch, n, 2)`, or complex `(*batch, n)`. A third column is allowed if it is constant.
-        p0: A start `(x0, y0, r)`, shared or per fit. None is needed.
-        method: `"algebraic"` returns Taubin's one-pass fit, which is otherwise the start.
-        sigma: The standard deviation of each point's distance from the circle; broadcasts to `(*batch, n)`.
+def _saved_form(model: Any, function: Any) -> dict[str, Any]:
+    if isinstance(function, FormulaFunction):
+        return {"formula": function.text, "predictors": function.columns}
+    return {"model": model._recipe} if isinstance(model, Model) and model._recipe else {}
 
-    The other arguments are those of `curve_fit`. Points on a straight line give the status `SINGULAR`.
-    """
-    if method not in ("geometric", "algebraic"):
-        raise ValueError(f'method is {method!r}; use "geometric" or "algebraic".')
-    if method == "algebraic" and p0 is not None:
-        raise ValueError('method="algebraic" takes no start. Leave p0 out.')
-    call = Call(points, device)
-    x, y, *height = _coordinates(call.take(points, "points"))
-    request = Request(call, geometry_of("points[..., 0]", x.view.shape, -1), groups)
-    if height:
-        _check_flat(request, height[0])
-    request.columns += request.arrange(x, "points", "x") + request.arrange(y, "points", "x")
-    request.data_types.append(x.view.dtype)
-    request.add_sigma(sigma)
-    p0 = plain_start(p0, request.index)
-    if p0 is not None and not isinstance(p0, Mapping) and (count := np.shape(p0)[-1]) != 3:
-        raise ValueError(f"p0 gives {count} values for each circle; it needs x0, y0 and r.")
-    iterates = method == "geometric"
-    arrays = request.solve(
-        (CentreForm(iterates), CurvatureForm(iterates)), () if p0 is None else request.starts(p0, CIRCLE_NAMES, None),
-        absolute_sigma=absolute_sigma, where=where, covariance=covariance, tol=tol,
-        max_iter=_iteration_limit(max_iter, maxfev), dtype=dtype, progress=progress,
-    )  # fmt: skip
-    return FitResult(CIRCLE_NAMES, arrays, call.device.name, request.index, None)
+
+def _traced_guess(request: Request, guess: Callable[..., Any], binding: Binding, size: int) -> Expression:
+    if binding.form == "real" or request.is_complex:
+        raise ValueError("a model's own guess needs real y, and an x that the model reads point by point. Pass p0.")
+    points = (max(2, request.geometry.count),)
+    recorder = GuessRecorder(points[0])
+    recorder.numbers = request.numbers
+    parts = {key: recorder.input(1 + k, points) for k, (key, which) in enumerate(binding.reads) if which is None}
+    is_tuple = all(isinstance(key, int) for key in parts)
+    x = parts[None] if None in parts else tuple(parts[key] for key in sorted(parts)) if is_tuple else parts
+    expression = recorder.finish(recorder.call(guess, x, recorder.input(0, points)))
+    if len(expression[-1]) - 1 != size or recorder.arrays:
+        raise ValueError(f"the model's guess must return {size} numbers, computed from x and y alone.")
+    return expression

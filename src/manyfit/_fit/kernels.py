@@ -1,7 +1,4 @@
-"""The fitting kernels: one in which a team takes a fit from start to end, and the phases of the whole-device plan.
-
-Each works through the slots from `first` to `stop`. A slot is a fit's number or, if `is_listed`, a place in a list.
-"""
+"""The fitting kernels: one in which a team takes a fit from start to end, and the phases of the whole-device plan."""
 
 from __future__ import annotations
 
@@ -12,41 +9,48 @@ from .._arrays.access import decode, storage_type
 from .._lang import I32, I64, Value, Var
 from .algebra import InRegisters, Space, sums_per_pass
 from .algebra_on_chip import OnChip
-from .points import Points, batch_offset, fit_number
+from .losses import weighed
+from .points import Points, batch_offset
 from .problem import Normal, Rows, Vector
-from .report import Outputs, append, report
+from .report import Outputs, report
+from .slots import Tasks, append, fit_in, slot_range
 from .solver import Phase, Solver, assign, values
 from .spec import Spec, Wanted
-
-
-def _slots() -> tuple[Value, Value]:
-    stop = lang.scalar("stop", I32)
-    listed = lang.buffer("list_count", I32).get(0, lang.scalar("is_listed", I32) != 0, stop)
-    return lang.scalar("first", I32), lang.minimum(stop, listed)
-
-
-def _fit_in(slot: Value) -> Value:
-    return lang.buffer("list", I32).get(slot, lang.scalar("is_listed", I32) != 0, slot)
+from .starts import bounds_of, first_parameters, needs_moments
 
 
 def _space(spec: Spec) -> Space:
     lang.flush_denormals()
-    kind = OnChip if spec.plan.matrix_on_chip else InRegisters
-    return kind(spec.attempt.problem.size, spec.attempt.type, lang.Team(spec.plan.team), spec.plan)
+    problem, team = spec.attempt.problem, lang.Team(spec.plan.team)
+    if spec.plan.matrix_on_chip:
+        return OnChip(problem.size, spec.attempt.type, team, spec.plan, problem.rows_per_point)
+    return InRegisters(problem.size, spec.attempt.type, team, spec.plan)
 
 
 def _anchor(spec: Spec, points: Points) -> Vector:
-    return points.anchor() if spec.attempt.problem.needs_anchor else []
+    return points.present_from().x if spec.attempt.problem.needs_anchor else []
 
 
-def _begin(spec: Spec, space: Space, fit: Value, anchor: Vector, moments: Normal | None) -> tuple[Vector, Solver]:
-    given = [fit_number(spec, source, fit) for source in spec.start]
+def _moments(spec: Spec, anchor: Vector) -> Rows:
+    return weighed(spec.attempt.problem.moments(anchor))
+
+
+def _solver(spec: Spec, space: Space, fit: Value, start: Vector) -> Solver:
+    lower, upper = (space.share(side) if side else [] for side in bounds_of(spec, fit))
+    return Solver(spec, space, space.share(start), (lower, upper))
+
+
+def _begin(
+    spec: Spec, space: Space, task: Value, points: Points, anchor: Vector, moments: Normal | None
+) -> tuple[Vector, Solver]:
+    given = first_parameters(spec, space, Tasks(spec.is_scouting).scout(task), points, anchor, moments)
     frame, start = spec.attempt.problem.begin(given, anchor, moments)
-    return frame, Solver(spec.attempt, space, space.share(start))
+    return frame, _solver(spec, space, points.fit, start)
 
 
 def _rows(spec: Spec, space: Space, frame: Vector, solver: Solver) -> Rows:
-    return spec.attempt.problem.rows(frame, space.everywhere(values(solver.trial)))
+    plain = spec.attempt.problem.rows(frame, space.everywhere(values(solver.trial)))
+    return weighed(plain, spec.options.loss, spec.options.fixed, solver.softness.value)
 
 
 class _Kept:
@@ -71,15 +75,14 @@ class _Kept:
 
 
 def whole_fits(spec: Spec) -> None:
-    space = _space(spec)
-    for slot, is_real in space.team.problems(*_slots()):
-        fit = _fit_in(slot)
-        points = Points(spec, space.team, fit)
+    space, tasks = _space(spec), Tasks(spec.is_scouting)
+    for task, is_real in space.team.problems(lang.constant(0, I32), tasks.count):
+        points = Points(spec, space.team, tasks.fit(task))
         anchor, moments = _anchor(spec, points), None
-        if not spec.start:
-            rows = spec.attempt.problem.moments(anchor)
+        if needs_moments(spec):
+            rows = _moments(spec, anchor)
             moments = space.normal(*space.accumulate(points, rows), rows.factors)
-        frame, solver = _begin(spec, space, fit, anchor, moments)
+        frame, solver = _begin(spec, space, task, points, anchor, moments)
         # A team that has ended, but must stay with its group, repeats its last pass; so the last holds for all.
         last = _Kept(space, len(solver.trial))
         with lang.loop() as go_on_if:
@@ -88,13 +91,13 @@ def whole_fits(spec: Spec) -> None:
             solver.advance(normal)
             last.normal = normal
             go_on_if(space.team.anyone(solver.is_running))
-        report(spec, space, solver, frame, last.normal, fit, is_real)
+        report(spec, space, solver, frame, last.normal, task, points.fit, is_real)
 
 
 def leave_out(wanted: Wanted, size: int, dtype: np.dtype, batch_axes: int) -> None:
     """List the fits that `where` chooses, and mark the others as skipped."""
-    for slot, is_real in lang.Team(1).problems(*_slots()):
-        fit = _fit_in(slot)
+    for slot, is_real in lang.Team(1).problems(*slot_range()):
+        fit = fit_in(slot)
         flag = decode(lang.buffer("where", storage_type(dtype))[batch_offset("where", batch_axes, fit)], dtype)
         is_chosen = flag.to(lang.BOOL)
         with lang.when(is_real & is_chosen):
@@ -110,12 +113,12 @@ def state_sizes(spec: Spec) -> tuple[int, int]:
 
 
 class _Stored:
-    """The state and the partial sums of the launch's `place`-th fit, in device memory."""
+    """The state and the partial sums of the launch's `place`-th task, in device memory."""
 
     def __init__(self, spec: Spec, space: Space, place: Value) -> None:
         self._spec, self._space = spec, space
-        first, stop = _slots()
-        self.exists, self._slot = first + place < stop, first + place
+        self._tasks, self.task = Tasks(spec.is_scouting), place
+        self.exists = place < self._tasks.count
         floats, integers = state_sizes(spec)
         self._floats, self._floats_at = lang.buffer("state", space.type), place.to(I64) * floats
         self._integers, self._integers_at = lang.buffer("integers", I32), place * integers
@@ -125,7 +128,7 @@ class _Stored:
 
     @property
     def fit(self) -> Value:
-        return _fit_in(self._slot)
+        return self._tasks.fit(self.task)
 
     @property
     def is_running(self) -> Value:
@@ -145,8 +148,7 @@ class _Stored:
 
     def load(self) -> tuple[Vector, Solver]:
         space, at = self._space, self._floats_at
-        zeros = space.gather(lambda j: lang.constant(0, space.type))
-        solver = Solver(self._spec.attempt, space, zeros)
+        solver = _solver(self._spec, space, self.fit, [lang.constant(0, space.type)] * space.size)
         for vector in solver.vectors:
             assign(vector, space.gather(lambda j, at=at: self._floats[at + j]))  # type: ignore[misc]
             at += space.size
@@ -175,7 +177,7 @@ def sum_segments(spec: Spec, of_moments: bool) -> None:
     stored, segment = _Stored(spec, space, lang.group() // segments), lang.group() % segments
     with lang.when(stored.exists if of_moments else stored.is_running):
         points = Points(spec, space.team, stored.fit, (segment, segments))
-        rows = spec.attempt.problem.moments(points.anchor()) if of_moments else _rows(spec, space, *stored.load())
+        rows = _moments(spec, _anchor(spec, points)) if of_moments else _rows(spec, space, *stored.load())
         stored.save_sums(segment, *space.accumulate(points, rows))
 
 
@@ -183,10 +185,10 @@ def begin_fits(spec: Spec) -> None:
     space = _space(spec)
     stored = _Stored(spec, space, lang.group())
     with lang.when(stored.exists):
-        fit = stored.fit
-        anchor = _anchor(spec, Points(spec, space.team, fit))
-        moments = None if spec.start else stored.normal(spec.attempt.problem.moments(anchor))
-        stored.save(*_begin(spec, space, fit, anchor, moments))
+        points = Points(spec, space.team, stored.fit)
+        anchor = _anchor(spec, points)
+        moments = stored.normal(_moments(spec, anchor)) if needs_moments(spec) else None
+        stored.save(*_begin(spec, space, stored.task, points, anchor, moments))
         with lang.when(space.team.is_leader):
             lang.buffer("pending", I32).atomic_add(0, 1)
 
@@ -200,6 +202,6 @@ def take_steps(spec: Spec) -> None:
         solver.advance(normal)
         stored.save(frame, solver)
         with lang.when(~solver.is_running):
-            report(spec, space, solver, frame, normal, stored.fit, lang.constant(True, lang.BOOL))
+            report(spec, space, solver, frame, normal, stored.task, stored.fit, lang.constant(True, lang.BOOL))
             with lang.when(space.team.is_leader):
                 lang.buffer("pending", I32).atomic_add(0, -1)

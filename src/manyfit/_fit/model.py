@@ -12,16 +12,32 @@ from typing import Any, NamedTuple
 
 from .._lang import formula
 from .._lang.traced import Recorder, Traced
+from .options import row_length
 from .plan import MOST_PARAMETERS
 
 RESULT_COLUMNS = ("chi2", "n_points", "dof", "n_iter", "status")
 
 
-class Model(NamedTuple):
+class Described(NamedTuple):
     names: tuple[str, ...]
     defaults: tuple[float, ...]
     function: Callable[..., Any]  # of x and the parameters, all traced or x concrete
-    predictors: tuple[Any, ...] | None = None  # the keys of x that a formula reads
+
+
+class FormulaFunction:
+    """A formula as f(x, *params). `predictors` maps its names to the keys of x, or is None if x is one array."""
+
+    def __init__(self, text: str, names: tuple[str, ...], predictors: dict[str, Any] | None) -> None:
+        self.text, self._names, self.columns = text, names, predictors
+        self.predictors = None if predictors is None else tuple(predictors.values())
+
+    def __call__(self, x: Any, *parameters: Traced) -> Traced:
+        recorder: Recorder = parameters[0].recorder
+        if self.columns is None and isinstance(x, Sequence):
+            raise ValueError("a formula's predictors need names. Pass x as a mapping such as {'u': u, 'v': v}.")
+        given = {"x": x} if self.columns is None else {name: x[key] for name, key in self.columns.items()}
+        values = {name: recorder.lift(value) for name, value in given.items() if value is not None}
+        return formula.parse(self.text).trace(recorder, values | dict(zip(self._names, parameters, strict=True)))
 
 
 class _Signature(NamedTuple):
@@ -57,7 +73,7 @@ def _signature(function: Callable[..., Any]) -> _Signature:
     return signature
 
 
-def _from_function(function: Callable[..., Any], p0: Any) -> Model:
+def _from_function(function: Callable[..., Any], p0: Any) -> Described:
     names, defaults, required, count, has_rest = _signature(function)
     if isinstance(p0, Mapping):
         rest = [
@@ -67,7 +83,7 @@ def _from_function(function: Callable[..., Any], p0: Any) -> Model:
         ]
         count = max([count, *(names.index(name) + 1 for name in p0 if name in names), *(len(names) + k for k in rest)])
     elif p0 is not None:
-        count = len(p0) if type(p0) is list else p0.shape[-1]
+        count = row_length(p0)
         if count < required or (count > len(names) and not has_rest):
             raise ValueError(
                 f"p0 gives {count} values for each fit, but the model's parameters are {', '.join(names)}."
@@ -76,10 +92,10 @@ def _from_function(function: Callable[..., Any], p0: Any) -> Model:
         raise ValueError("the model takes *args, so p0 must say how many parameters there are.")
     _check_count(count)
     extra = range(count - len(names))
-    return Model((*names[:count], *(f"p{k}" for k in extra)), (*defaults[:count], *(1.0 for _ in extra)), function)
+    return Described((*names[:count], *(f"p{k}" for k in extra)), (*defaults[:count], *(1.0 for _ in extra)), function)
 
 
-def _from_formula(text: str, x: Any, p0: Any) -> Model:
+def _from_formula(text: str, x: Any, p0: Any) -> Described:
     parsed = formula.parse(text)
     is_named = hasattr(x, "keys") and len(getattr(x, "shape", (0, 0))) == 2
     keys = {formula.normal_name(str(key)): key for key in x} if is_named else {"x": None}
@@ -91,21 +107,10 @@ def _from_formula(text: str, x: Any, p0: Any) -> Model:
             "To name them otherwise, pass x as a mapping such as {'t': t}."
         )
     _check_count(len(names))
-    if (
-        p0 is not None
-        and not isinstance(p0, Mapping)
-        and (count := len(p0) if type(p0) is list else p0.shape[-1]) != len(names)
-    ):
+    if p0 is not None and not isinstance(p0, Mapping) and (count := row_length(p0)) != len(names):
         raise ValueError(f"p0 gives {count} values for each fit, but the formula's parameters are {', '.join(names)}.")
 
-    def function(x: Any, *parameters: Traced) -> Traced:
-        recorder: Recorder = parameters[0].recorder
-        if not is_named and isinstance(x, Sequence):
-            raise ValueError("a formula's predictors need names. Pass x as a mapping such as {'u': u, 'v': v}.")
-        values = {name: recorder.lift(x[key] if is_named else x) for name, key in used.items()}
-        return parsed.trace(recorder, values | dict(zip(names, parameters, strict=True)))
-
-    return Model(names, (1.0,) * len(names), function, tuple(used.values()) if is_named else None)
+    return Described(names, (1.0,) * len(names), FormulaFunction(text, names, used if is_named else None))
 
 
 def _check_count(count: int) -> None:
@@ -118,8 +123,8 @@ def _check_count(count: int) -> None:
         )
 
 
-def describe(model: Any, x: Any, p0: Any) -> Model:
-    """`p0` is as `plain_start` returns it."""
+def describe(model: Any, x: Any, p0: Any) -> Described:
+    """`p0` is as `plain_row` returns it."""
     if isinstance(model, str):
         described = _from_formula(model, x, p0)
     elif callable(model):

@@ -12,7 +12,7 @@ from .. import _lang as lang
 from .._arrays.access import decode, storage_type, unravel
 from .._lang import I32, I64, Operand, Value, Var, maths, select
 from .problem import Point, Vector, SharedNumbers
-from .spec import Source, Spec
+from .spec import PREPARED, SHARED, Source, Spec
 
 # Takes points, each with whether it counts; None if it surely does.
 Visitor = Callable[[list[tuple[Point, Value | None]]], None]
@@ -27,10 +27,17 @@ def batch_offset(name: str, axes: int, fit: Value) -> Value:
     return functools.reduce(operator.add, terms)
 
 
+def prepared_place(fit: Value, size: int) -> Value:
+    return (fit - lang.scalar("first_prepared", I32)).to(I64) * size
+
+
 def fit_number(spec: Spec, source: Source, fit: Value) -> Value:
     table, column = source
-    if table < 0:
+    if table == SHARED:
         return SharedNumbers(spec.attempt.type)[column]
+    if table == PREPARED:
+        place = prepared_place(fit, len(spec.options.start)) + column
+        return lang.buffer("prepared", spec.wanted.type)[place].to(spec.attempt.type)
     name, dtype = f"table{table}", spec.layout.tables[table]
     place = batch_offset(name, spec.layout.batch_axes, fit) + lang.scalar(f"{name}_step", I64) * column
     return decode(lang.buffer(name, storage_type(dtype))[place], dtype).to(spec.attempt.type)
@@ -44,12 +51,14 @@ class Tally:
 
     def add(self, point: Point, counts: Value | None) -> None:
         assert counts is not None
-        size = point.y if point.y is not None else functools.reduce(operator.add, point.x) * 0
-        if point.weight is not None:
-            size = select(point.weight < 0, math.nan, size * point.weight)
-        size = select(counts, size, 0)
         self.count.value += counts.to(I32)
-        self.magnitude.value = lang.mad(size, size, self.magnitude.value)
+        for size in point.y or [functools.reduce(operator.add, point.x) * 0]:
+            if point.weight is not None:
+                size = select(point.weight < 0, math.nan, size * point.weight)
+            if point.noise is not None:
+                size = select(point.noise < 0, math.nan, size)
+            size = select(counts, size, 0)
+            self.magnitude.value = lang.mad(size, size, self.magnitude.value)
 
 
 class Points:
@@ -57,7 +66,7 @@ class Points:
 
     def __init__(self, spec: Spec, team: lang.Team, fit: Value, segment: tuple[Value, Value] | None = None) -> None:
         self._layout, self._plan, self._type, self._team = spec.layout, spec.plan, spec.attempt.type, team
-        self._columns = spec.layout.columns
+        self.fit, self._columns = fit, spec.layout.columns
         zero = lang.constant(0, I64)
         self._bases = [
             batch_offset(f"column{k}", spec.layout.batch_axes, fit)
@@ -114,17 +123,19 @@ class Points:
             values = [variable.value for variable in held]
         return self._point(values), is_inside & self._is_present(values)
 
-    def anchor(self) -> Vector:
-        """The coordinates of the whole fit's first point that is not missing."""
-        index, is_found = Var(0, I64), Var(False, lang.BOOL)
-        found = [Var(0, self._type) for column in self._columns if column.role == "x"]
+    def present_from(self, fraction: Value | None = None) -> Point:
+        """The whole fit's first point that is not missing, looking from that far along it and round the end."""
+        begin = lang.constant(0, I64) if fraction is None else (fraction * self._all.to(self._type)).to(I64)
+        tried, is_found = Var(0, I64), Var(False, lang.BOOL)
+        found = [Var(0, self._type) for _ in self._columns]
         with lang.loop() as go_on_if:
-            go_on_if(~is_found.value & (index.value < self._all))
-            values = [self._load(k, base, self._first + index.value) for k, base in enumerate(self._bases)]
-            for variable, value in zip(found, self._point(values).x, strict=True):
+            go_on_if(~is_found.value & (tried.value < self._all))
+            index = tried.value if fraction is None else (begin + tried.value) % self._all
+            values = [self._load(k, base, self._first + index) for k, base in enumerate(self._bases)]
+            for variable, value in zip(found, values, strict=True):
                 variable.value = value
-            index.value, is_found.value = index.value + 1, self._is_present(values)
-        return [variable.value for variable in found]
+            tried.value, is_found.value = tried.value + 1, self._is_present(values)
+        return self._point([variable.value for variable in found])
 
     def _load(self, k: int, base: Value, index: Value) -> Value:
         """From device memory, in the type of the computation."""
@@ -148,7 +159,7 @@ class Points:
         def of(role: str) -> Vector:
             return [value for value, column in zip(values, self._columns, strict=True) if column.role == role]
 
-        return Point(of("x"), next(iter(of("y")), None), next(iter(of("sigma")), None), of("array"))
+        return Point(of("x"), of("y"), next(iter(of("sigma")), None), next(iter(of("noise")), None), of("array"))
 
     def _is_present(self, values: Vector) -> Value:
         pairs = zip(values, self._columns, strict=True)

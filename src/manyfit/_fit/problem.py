@@ -17,26 +17,37 @@ Matrix = list[list[Value]]
 
 class Point(NamedTuple):
     x: Vector
-    y: Value | None
+    y: Vector  # one value, two if it is complex, and none for a shape
     weight: Value | None  # 1/sigma; negative where sigma is not positive
+    noise: Value | None  # sigma under Poisson's loss
     arrays: Vector
 
 
 class Row(NamedTuple):
-    """Data minus model, and the model's derivatives without their factors. Both are weighted."""
+    """Data minus model, and the model's derivatives without their factors."""
 
     residual: Value
     parts: Vector
+    model: Value | None = None
+    cost: Value | None = None  # if it is not the residual's square
 
     def times(self, weight: Value | None) -> Row:
-        return self if weight is None else Row(self.residual * weight, [part * weight for part in self.parts])
+        if weight is None:
+            return self
+        parts = [part if part.is_constant(0) else part * weight for part in self.parts]
+        return Row(self.residual * weight, parts, None, self.cost)
+
+    def entries(self, counts: Value | None) -> Vector:
+        """The parts, the residual and any cost of its own; all zero if the point does not count."""
+        entries = [*self.parts, self.residual, *([] if self.cost is None else [self.cost])]
+        return entries if counts is None else [lang.select(counts, entry, 0) for entry in entries]
 
 
 class Rows(NamedTuple):
     """The problem at one set of parameters. Column j of the Jacobian is `factors[j]` times each row's `parts[j]`."""
 
     factors: Vector
-    at: Callable[[Point], Row]
+    at: Callable[[Point], list[Row]]
 
 
 class Normal(NamedTuple):
@@ -62,6 +73,7 @@ class Problem:
     """A fit's `frame` holds the numbers, beside the parameters, that stay the same from its start to its end."""
 
     frame_size = 0
+    rows_per_point = 1
     needs_anchor = False  # a point that is not missing, to centre on
     iterates = True  # else the start is the answer
     transforms = False  # whether it has an `answer`
@@ -73,22 +85,41 @@ class Problem:
         raise NotImplementedError
 
     @property
+    def reported(self) -> int:
+        """How many parameters the user sees."""
+        return self.size
+
+    @property
+    def least_points(self) -> int:
+        return self.size
+
+    @property
     def operations(self) -> int:
-        """Roughly, for one point's row."""
+        """Roughly, for one point's rows."""
         return 20
 
+    @property
+    def needs_moments(self) -> bool:
+        """Even if the user gave a start."""
+        return False
+
     def moments(self, anchor: Vector) -> Rows:
-        """The linear problem whose sums `begin` needs if the user gave no start."""
+        """The linear problem from whose sums a shape finds its own start."""
+        raise NotImplementedError
+
+    def guess(self, anchor: Vector, moments: Normal) -> Vector:
+        """That start, in the user's terms."""
         raise NotImplementedError
 
     def begin(self, given: Vector, anchor: Vector, moments: Normal | None) -> tuple[Vector, Vector]:
-        """The frame and the first parameters."""
+        """The frame and the first parameters, from a start in the user's terms."""
         return [], given
 
     def rows(self, frame: Vector, parameters: Vector) -> Rows:
+        """Unweighted."""
         raise NotImplementedError
 
-    def magnitude(self, normal: Normal) -> Value:
+    def magnitude(self, normal: Normal, parameters: Vector) -> Value:
         """The squared length of the data, whose rounding limits how well the cost is known."""
         return normal.magnitude
 
@@ -108,6 +139,10 @@ class Curve(Problem):
         return self.parameter_count
 
     @property
+    def rows_per_point(self) -> int:  # type: ignore[override]
+        return 2 if self.expression[-1][0] == "complex" else 1
+
+    @property
     def operations(self) -> int:
         return 2 * operation_count(self.expression)
 
@@ -115,10 +150,9 @@ class Curve(Problem):
         type = parameters[0].type
         model = Differentiated(self.expression, type, dict(enumerate(parameters)), SharedNumbers(type))
 
-        def at(point: Point) -> Row:
-            assert point.y is not None
-            value, parts = model.at([*parameters, *point.x], point.arrays)
-            return Row(point.y - value, parts).times(point.weight)
+        def at(point: Point) -> list[Row]:
+            components = model.components([*parameters, *point.x], point.arrays)
+            return [Row(y - value, parts, value) for y, (value, parts) in zip(point.y, components, strict=True)]
 
         return Rows(model.factors, at)
 
@@ -131,7 +165,8 @@ class SharedNumbers:
     def __init__(self, type: lang.Type) -> None:
         self._type = type
 
-    def __getitem__(self, k: int) -> Value:
-        if k < len(self.ARGUMENTS):
+    def __getitem__(self, k: int | Value) -> Value:
+        """A place that is found at run time lies in a table, and tables are padded to reach past the arguments."""
+        if isinstance(k, int) and k < len(self.ARGUMENTS):
             return lang.scalar(self.ARGUMENTS[k], self._type)
         return lang.buffer("numbers", self._type)[k]

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 
 import numpy as np
 
 from .. import _lang as lang
 from .._lang import F32, I8, I32, I64, U8, Operand, Value, maths, select
 from .._status import Status
-from .algebra import Space, add_up, each_entry, faintest
-from .problem import Matrix, Normal, Vector
+from .algebra import Space, each_entry, faintest, sandwich
+from .problem import Normal, Vector
+from .slots import append
 from .solver import Phase, Solver, products, values
 from .spec import Spec, Wanted
 
@@ -31,6 +34,9 @@ class Outputs:
     def parameter(self, j: Operand, value: Value) -> None:
         self._put("params", self._fit * self._size + j, value)
 
+    def at_bound(self, j: Operand, flag: Value) -> None:
+        lang.buffer("at_bound", U8)[self._fit * self._size + j] = flag.to(U8)
+
     def error(self, j: Operand, value: Value) -> None:
         self._put("stderr", self._fit * self._size + j, value)
 
@@ -50,6 +56,8 @@ class Outputs:
         nothing, zero = lang.constant(math.nan, self._wanted.type), lang.constant(0, I32)
         for j in lang.count(0, self._size):
             self.parameter(j, nothing)
+            if self._wanted.at_bound:
+                self.at_bound(j, zero)
             if self._wanted.covariance:
                 self.error(j, nothing)
                 for i in lang.count(0, self._size):
@@ -57,76 +65,110 @@ class Outputs:
         self.summary(lang.constant(Status.SKIPPED, I32), nothing, zero, zero, zero)
 
 
-def append(name: str, fit: Value) -> None:
-    """Add a fit to a list. The order is left to chance, which no fit's result depends on."""
-    lang.buffer(name, I32)[lang.buffer(f"{name}_count", I32).atomic_add(0, 1)] = fit
-
-
-def _sandwich(outer: Matrix, inner: Matrix) -> Matrix:
-    def dot(weights: Vector, vector: Vector) -> Value:
-        return add_up([w * entry for w, entry in zip(weights, vector, strict=True) if not w.is_constant(0)])
-
-    half = [[dot(row, column) for column in inner] for row in outer]
-    return [[dot(outer[max(i, j)], half[min(i, j)]) for j in range(len(outer))] for i in range(len(outer))]
-
-
-def _is_resolved(spec: Spec, normal: Normal, reach: Value) -> Value:
+def _is_resolved(spec: Spec, normal: Normal, parameters: Vector, reach: Value) -> Value:
     """Whether the model's rounding, which grows with its terms (`reach` is ‖D·p‖²), leaves the cost meaningful."""
-    type, magnitude = spec.attempt.type, spec.attempt.problem.magnitude(normal)
+    type, magnitude = spec.attempt.type, spec.attempt.problem.magnitude(normal, parameters)
     blur = reach * float(np.finfo(type).eps) ** 2
-    is_sane = (blur <= 1e-6 * (magnitude + normal.cost)) | (normal.magnitude == 0)
-    if type != F32:
-        return is_sane
-    is_clear = (blur <= 1e-3 * normal.cost) | (reach <= 1e3 * magnitude) if spec.attempt.provisional else is_sane
-    return is_clear & (reach + magnitude >= faintest(type))
+    if spec.attempt.provisional:
+        is_clear = (blur <= (1e-3 if type == F32 else 1e-12) * normal.cost) | (reach <= 1e3 * magnitude)
+    else:
+        is_clear = (blur <= 1e-6 * (magnitude + normal.cost)) | (magnitude == 0)
+    return is_clear & (reach + magnitude >= faintest(type)) if type == F32 else is_clear
 
 
-def report(spec: Spec, space: Space, solver: Solver, frame: Vector, normal: Normal, fit: Value, is_real: Value) -> None:
+def _scouted(
+    spec: Spec, space: Space, solver: Solver, frame: Vector, normal: Normal, task: Value, is_real: Value
+) -> None:
+    problem, type, parameters = spec.attempt.problem, spec.wanted.type, values(solver.best)
+    if problem.transforms:
+        parameters = problem.answer(frame, parameters, normal, normal.matrix, 0).parameters
+    found, place = lang.buffer("scout_params", type), task.to(I64) * problem.reported
+    with lang.when(is_real):
+        space.each(parameters, lambda j, value: found.__setitem__(place + j, value.to(type)))
+        with lang.when(space.team.is_leader):
+            has_numbers = solver.phase.value < Phase.TOO_FEW_POINTS
+            lang.buffer("scout_costs", type)[task] = select(has_numbers, solver.cost.value, math.nan).to(type)
+
+
+class _Errors:
+    """Turns entries of (JᵀJ)⁻¹ into errors: zero for a fixed parameter, NaN for one on a bound or a failed fit."""
+
+    def __init__(self, spec: Spec, spread: Value, has_numbers: Value) -> None:
+        self._spread, self._none = spread, select(has_numbers, lang.constant(0, spread.type), math.nan)
+        self._fixed = spec.options.fixed
+
+    def is_fixed(self, j: Operand) -> Value:
+        place = j if isinstance(j, Value) else lang.constant(j, I32)
+        return functools.reduce(operator.or_, (place == k for k in self._fixed), lang.constant(False, lang.BOOL))
+
+    def stderr(self, j: Operand, variance: Value, is_held: Value) -> Value:
+        value = select(is_held, math.nan, maths.sqrt(variance) * maths.sqrt(self._spread))
+        return select(self.is_fixed(j), self._none, value)
+
+    def covariance(self, i: Operand, j: Operand, entry: Value, is_held: Value) -> Value:
+        return select(self.is_fixed(i) | self.is_fixed(j), self._none, select(is_held, math.nan, entry * self._spread))
+
+
+def report(
+    spec: Spec, space: Space, solver: Solver, frame: Vector, normal: Normal, task: Value, fit: Value, is_real: Value
+) -> None:
     """`normal` is that of the solver's last trial."""
-    (problem, type, provisional), team, size = spec.attempt, space.team, space.size
+    if spec.is_scouting:
+        _scouted(spec, space, solver, frame, normal, task, is_real)
+        return
+    (problem, type, provisional), team, options = spec.attempt, space.team, spec.options
     parameters, phase, cost = values(solver.best), solver.phase.value, solver.cost.value
-    cholesky = space.factor(normal, [lang.constant(0, type) for _ in parameters])
+    zero, false = lang.constant(0, type), lang.constant(False, lang.BOOL)
+    is_fixed = [
+        entry != 0 for entry in space.share([lang.constant(j in options.fixed, type) for j in range(space.size)])
+    ]
+    at_bound = [flag & ~fixed for flag, fixed in zip(solver.at_bound(parameters), is_fixed, strict=False)]
+    is_held = [fixed | flag for fixed, flag in zip(is_fixed, at_bound or [false] * len(is_fixed), strict=True)]
+    cholesky = space.factor(normal, [select(flag, math.inf, zero) for flag in is_held])
     variances, inverse = cholesky.invert()
-    inflation, columns, reach = space.totals(
+    is_entry = space.gather(lambda j: lang.constant(1, type))
+    inflation, missing, reach = space.totals(
         products(variances, normal.diagonal),
-        [(entry >= faintest(type)).to(type) for entry in normal.diagonal],
+        [
+            select(flag | (entry >= faintest(type)), 0, one)
+            for entry, flag, one in zip(normal.diagonal, is_held, is_entry, strict=True)
+        ],
         products(normal.diagonal, parameters, parameters),
     )
     limit = min(_LARGEST_INFLATION[type.itemsize], problem.largest_inflation if provisional else math.inf)
-    could_exist = columns == size
-    is_determined = (inflation < limit) & _is_resolved(spec, normal, reach)
+    could_exist = missing == 0
+    is_determined = (inflation < limit) & _is_resolved(spec, normal, parameters, reach)
     if problem.transforms:
         answer = problem.answer(frame, parameters, normal, inverse, float(np.finfo(spec.wanted.type).eps))
-        parameters, inverse, could_exist = (
-            answer.parameters,
-            _sandwich(answer.jacobian, inverse),
-            could_exist & answer.exists,
-        )
-        variances = [inverse[j][j] for j in range(size)]
+        parameters, inverse = answer.parameters, sandwich(answer.jacobian, inverse)
+        variances, could_exist = [row[j] for j, row in enumerate(inverse)], could_exist & answer.exists
     is_determined &= could_exist
 
-    status = select(phase == Phase.CONVERGED, lang.constant(Status.CONVERGED, I32), Status.MAX_ITER)
+    def code(status: Status) -> Value:
+        return lang.constant(status, I32)
+
+    undetermined = select(could_exist & (type == F32), Status.ILL_CONDITIONED, code(Status.SINGULAR))
     status = select(
-        is_determined,
-        status,
-        select(could_exist & (type == F32), Status.ILL_CONDITIONED, lang.constant(Status.SINGULAR, I32)),
+        is_determined, select(phase == Phase.CONVERGED, Status.CONVERGED, code(Status.MAX_ITER)), undetermined
     )
     for failure in (Phase.TOO_FEW_POINTS, Phase.INVALID_INPUT, Phase.NOT_FINITE):
         status = select(phase == failure, Status[failure.name], status)
     has_numbers = phase < Phase.TOO_FEW_POINTS
-    dof = lang.maximum(normal.count - size, 0)
+    dof = lang.maximum(normal.count * problem.rows_per_point - (space.size - len(options.fixed)), 0)
     spread = select(lang.scalar("absolute_sigma", I32) != 0, 1, select(dof > 0, cost / dof.to(type), math.nan))
-    spread = select(has_numbers & is_determined, spread, math.nan)
+    errors = _Errors(spec, select(has_numbers & is_determined, spread, math.nan), has_numbers)
+    flag_of = space.lookup([flag.to(type) for flag in at_bound]) if at_bound else lambda j: zero
 
-    out = Outputs(spec.wanted, size, fit)
+    def put(i: Operand, j: Operand, entry: Value) -> None:
+        out.covariance(i, j, errors.covariance(i, j, entry, flag_of(i) + flag_of(j) > 0 if at_bound else false))
+
+    out = Outputs(spec.wanted, problem.reported, fit)
     with lang.when(is_real):
         space.each([select(has_numbers, entry, math.nan) for entry in parameters], out.parameter)
+        if at_bound:
+            space.each([flag & has_numbers for flag in at_bound], out.at_bound)
         if spec.wanted.covariance:
-            space.each([maths.sqrt(variance) * maths.sqrt(spread) for variance in variances], out.error)
-
-            def put(i: Operand, j: Operand, entry: Value) -> None:
-                out.covariance(i, j, entry * spread)
-
+            space.each(variances, lambda j, variance: out.error(j, errors.stderr(j, variance, flag_of(j) > 0)))
             if problem.transforms:
                 each_entry(team, inverse, put)
             else:

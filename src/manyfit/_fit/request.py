@@ -2,32 +2,36 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import numbers
-import operator
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from .._arrays import BFLOAT16, Call, Input, View
 from .._arrays.intake import filled
-from .._arrays.kinds import is_from
 from .._backends import Memory, Queue
 from .._lang import BOOL, F32, F64, I8, I32, I64
 from .._progress import Progress
 from .._status import FitWarning, Status
 from .geometry import Geometry
 from .groups import Grouping, aligned, group_points
+from .losses import ROBUST
 from .problem import Problem
 from .runner import TYPICAL_PASSES, Job, Run, work_per_point
-from .spec import Attempt, Source, Wanted
+from .spec import SHARED, Attempt, Options, Source, Wanted
 
 DEFAULT_TOL = {F32: 1e-7, F64: 1e-15}
 DEFAULT_MAX_ITER = 2000
 _LARGEST_MAX_ITER = 2**29
 _SMALL = 2**16  # elements of an array that is cheap to copy or to fetch from a device
+
+# Set by fits of Dask arrays: what runs the job in place of `Run`. Their chunks do not warn.
+runner: ContextVar[Callable[..., Run] | None] = ContextVar("runner", default=None)
 
 
 class Request:
@@ -39,6 +43,7 @@ class Request:
         self.data_types: list[np.dtype] = []
         self.numbers: list[float] = []
         self._tables: list[View] = []
+        self.is_complex = False
         self.grouping: Grouping | None = None
         self.batch = geometry.batch
         if groups is not None:
@@ -70,17 +75,17 @@ class Request:
                 columns.append((each, arranged))
         return columns
 
-    def add_sigma(self, sigma: Any) -> None:
+    def add_sigma(self, sigma: Any, loss: str) -> None:
         if sigma is None:
             return
         taken, geometry = self.take(sigma, "sigma"), self.geometry
         if not geometry.batch and geometry.count > 1 and taken.view.shape == (geometry.count,) * 2:
             raise ValueError("sigma is a covariance matrix, but errors must be independent. Pass standard deviations.")
-        columns = self.arrange(taken, "sigma", "sigma")
+        columns = self.arrange(taken, "sigma", "noise" if loss == "poisson" else "sigma")
         is_per_fit = geometry.is_per_fit(columns[0][1]) or (self.grouping is not None and taken.view.size > 1)
         if not is_per_fit and taken.view.size and (taken.view.queue is None or taken.view.size <= _SMALL):
             smallest = np.fmin.reduce(filled(taken), axis=None)
-            if smallest <= 0:
+            if smallest < 0 or (smallest == 0 and loss != "poisson"):
                 raise ValueError(
                     f"sigma holds {smallest:g}, but standard deviations must be positive. "
                     'For counts with empty bins, leave sigma out and pass loss="poisson"; NaN leaves a point out.'
@@ -91,7 +96,7 @@ class Request:
 
     def number(self, value: float) -> Source:
         self.numbers.append(value)
-        return -1, len(self.numbers) - 1
+        return SHARED, len(self.numbers) - 1
 
     def _per_fit(self, values: Any, name: str, width: tuple[int, ...]) -> View:
         taken = self.take(aligned(values, self.index, name), name)
@@ -110,32 +115,14 @@ class Request:
         self._tables.append(view.restride((*view.shape, 1), (*view.strides, 0)))
         return len(self._tables) - 1, 0
 
-    def starts(self, p0: Any, names: Sequence[str], defaults: Sequence[float] | None) -> tuple[Source, ...]:
-        """`p0` as a row of all the parameters, or as a mapping of some."""
-        first = len(self.numbers)
-        if p0 is None or isinstance(p0, Mapping):
-            given = {} if p0 is None else p0
-            if unknown := [name for name in given if name not in names]:
-                raise ValueError(f"p0 names {unknown[0]!r}, but the parameters are {', '.join(names)}.")
-            if defaults is None and len(given) < len(names):
-                raise ValueError(f"p0 must give all of {', '.join(names)}, or be left out.")
-            values = [given.get(name, defaults[j] if defaults else None) for j, name in enumerate(names)]
-            sources = [self.one_each(value, f"p0[{name!r}]") for name, value in zip(names, values, strict=True)]
-        elif type(p0) is list:
-            sources = [self.number(value) for value in p0]
-        else:
-            self._tables.append(self._per_fit(p0, "p0", (len(names),)))
-            sources = [(len(self._tables) - 1, j) for j in range(len(names))]
-        if not all(map(math.isfinite, self.numbers[first:])):
-            raise ValueError(
-                f"p0 holds {next(v for v in self.numbers[first:] if not math.isfinite(v))}. Starts must be finite."
-            )
-        return tuple(sources)
+    def row_each(self, rows: Any, name: str, size: int) -> list[Source]:
+        """An array with a row of numbers for each fit."""
+        self._tables.append(self._per_fit(rows, name, (size,)))
+        return [(len(self._tables) - 1, j) for j in range(size)]
 
     def _precision(self, dtype: Any) -> np.dtype:
         if dtype is None:
-            common = np.result_type(*[np.float16 if each == BFLOAT16 else each for each in self.data_types])
-            return F32 if common.kind == "f" and common.itemsize <= 4 else F64
+            return _common_precision(*self.data_types)
         name = str(dtype).removeprefix("torch.") if type(dtype).__module__ == "torch" else dtype
         try:
             return {F32: F32, F64: F64}[np.dtype(name)]
@@ -165,25 +152,24 @@ class Request:
     def solve(
         self,
         forms: tuple[Problem, Problem],
-        start: tuple[Source, ...],
-        *,
-        absolute_sigma: bool,
-        where: Any,
-        covariance: bool,
-        tol: float | None,
-        max_iter: int | None,
-        dtype: Any,
-        progress: bool | None,
+        options: Options,
+        draws: np.ndarray | None,
+        f_scale: float,
+        given: Mapping[str, Any],
     ) -> dict[str, Any]:
-        """The result's arrays. `forms` are the problem's fast form and its careful one, which may be the same."""
-        call, batch, size, type = self.call, self.batch, forms[0].size, self._precision(dtype)
+        """The result's arrays. `forms` are the problem's fast form and its careful one, which may be the same, and
+        `given` holds the public call's arguments."""
+        call, batch, size, type = self.call, self.batch, forms[0].reported, self._precision(given["dtype"])
+        where, covariance = given["where"], bool(given["covariance"])
         settings = {
-            "tol": _checked_tol(tol, type),
-            "max_iter": _checked_max_iter(max_iter),
-            "absolute_sigma": bool(absolute_sigma),
+            "tol": _checked_tol(given["tol"], type, options.loss),
+            "max_iter": _checked_max_iter(given["max_iter"], given["maxfev"]),
+            "absolute_sigma": bool(given["absolute_sigma"]) or options.loss == "poisson",
+            "f_scale": min(f_scale, 1e38),
         }
         arrays, fits = self._arrays(where), math.prod(batch)
-        work = TYPICAL_PASSES * math.prod(self.geometry.shape) * work_per_point(Attempt(forms[0], type, False))
+        work = TYPICAL_PASSES * math.prod(self.geometry.shape) * work_per_point(forms[0], type)
+        work *= 1 if draws is None else len(draws)
         nbytes = (
             math.prod(self.geometry.shape) * arrays[0].dtype.itemsize + fits * (size + 2) ** (1 + bool(covariance)) * 4
         )
@@ -192,7 +178,7 @@ class Request:
         careful = Attempt(forms[1], F64 if device._target.has_float64 else F32, False)
         is_same = forms[0] is forms[1] and careful.type == type
         attempts = (careful,) if is_same else (Attempt(forms[0], type, True), careful)
-        wanted = Wanted(type, I32 if self.geometry.count < 2**31 else I64, bool(covariance))
+        wanted = Wanted(type, I32 if self.geometry.count < 2**31 else I64, covariance, bool(options.bounds))
         roles = tuple([role for role, _ in self.columns])
         job = Job(
             attempts,
@@ -200,7 +186,8 @@ class Request:
             len(self._tables),
             where is not None,
             batch,
-            start,
+            options,
+            draws,
             self.numbers,
             wanted,
             settings,
@@ -212,54 +199,51 @@ class Request:
         }  # fmt: skip
         if covariance:
             outputs |= {"stderr": ((*batch, size), type), "covariance": ((*batch, size, size), type)}
-        is_queued = call.is_queued
-        with Progress(progress, fits, "fitting") as bar:
+        if options.bounds:
+            outputs["at_bound"] = (*batch, size), BOOL
+        is_queued, make = call.is_queued, runner.get()
+        with Progress(given["progress"], fits, "fitting") as bar:
 
             def run(queue: Queue, views: Sequence[View], places: Mapping[str, Memory]) -> None:
-                Run(job, queue, views, places, may_wait=not is_queued).all(bar)
+                (make or Run)(job, queue, views, places, may_wait=not is_queued).all(bar)
 
             results = call.compute(arrays, outputs, run, None if self.grouping else batch)
-        if not is_queued and call.kind.queue is None:
-            _warn_of_failures(results["status"])
+        if not is_queued and call.kind.queue is None and make is None:
+            _warn_of_failures(results["status"], depth=4 + forms[0].needs_anchor)
         return call.deliver(results)
 
 
-def plain_start(p0: Any, index: Any) -> Any:
-    """`p0` as None, a mapping, a list of floats or, for a start per fit, an array."""
-    if p0 is None or isinstance(p0, Mapping):
-        return p0
-    if type(p0) in (tuple, list) and all([isinstance(value, float | int) for value in p0]):
-        return list(map(float, p0))
-    if is_from(p0, "pandas", "DataFrame") or is_from(p0, "pandas", "Series"):
-        if all(isinstance(name, str) for name in p0.keys()):  # noqa: SIM118 (iterating a Series gives its values)
-            return dict(p0.items())
-        p0 = aligned(p0, index, "p0")
-    if not hasattr(p0, "__dlpack__"):
-        try:
-            p0 = np.asarray(p0, float)
-        except (TypeError, ValueError):
-            raise ValueError(
-                "p0 must be a row of numbers, an array with a row per fit, or a mapping from names."
-            ) from None
-    if isinstance(p0, np.ndarray) and p0.ndim < 2 and p0.dtype.kind in "biuf":
-        return list(np.ma.filled(p0.astype(float), np.nan).reshape(-1).tolist())
-    return p0 if len(p0.shape) else p0[None]
+def real_parts(taken: Input) -> list[Input]:
+    """The two parts of a complex array, in place."""
+    view, mask = taken
+    real = View(view.memory, view.dtype.type(0).real.dtype.newbyteorder(view.dtype.byteorder), (), (), view.queue)
+    return [Input(real.restride(view.shape, tuple(2 * stride for stride in view.strides), k), mask) for k in (0, 1)]
 
 
-def _checked_tol(tol: Any, type: np.dtype) -> float:
-    if tol is None:
-        return DEFAULT_TOL[type]
+@functools.lru_cache(256)
+def _common_precision(*dtypes: np.dtype) -> np.dtype:
+    common = np.result_type(*[np.float16 if each == BFLOAT16 else each for each in dtypes])
+    return F32 if common in (np.float16, np.float32, np.complex64) else F64
+
+
+def _checked_tol(tol: Any, type: np.dtype, loss: str) -> float:
+    if tol is None:  # under a robust loss most of the cost may be outliers', which no step can lower
+        return DEFAULT_TOL[type] * (1e-3 if loss in ROBUST else 1)
     if not isinstance(tol, numbers.Real) or not 0 <= float(tol) < 1:
         raise ValueError(f"tol is {tol!r}; it is a fraction of the cost, from 0 up to but not including 1.")
     return float(tol)
 
 
-def _checked_max_iter(max_iter: Any) -> int:
+def _checked_max_iter(max_iter: Any, maxfev: Any) -> int:
+    if maxfev is not None:
+        if max_iter is not None:
+            raise TypeError("max_iter and maxfev mean the same. Pass one of them.")
+        max_iter = maxfev or None  # SciPy reads maxfev=0 as its default
     if max_iter is None:
         return DEFAULT_MAX_ITER
     if not isinstance(max_iter, numbers.Real) or not float(max_iter) >= 0 or float(max_iter) % 1 > 0:
         raise ValueError(f"max_iter is {max_iter!r}; use a whole number that is not negative.")
-    return operator.index(int(min(float(max_iter), _LARGEST_MAX_ITER)))
+    return int(min(float(max_iter), _LARGEST_MAX_ITER))
 
 
 def count_statuses(status: np.ndarray) -> dict[Status, int]:
@@ -267,11 +251,11 @@ def count_statuses(status: np.ndarray) -> dict[Status, int]:
     return {each: count for each, count in counts.items() if count}
 
 
-def _warn_of_failures(status: np.ndarray) -> None:
+def _warn_of_failures(status: np.ndarray, depth: int) -> None:
     if np.count_nonzero(status):
         counts = count_statuses(status)
         failed = {each: n for each, n in counts.items() if each not in (Status.CONVERGED, Status.SKIPPED)}
         if failed:
             listed = ", ".join(f"{n:,} {each.name}" for each, n in failed.items())
             message = f"{sum(failed.values()):,} of {status.size:,} fits failed: {listed}. See the result's status."
-            warnings.warn(message, FitWarning, stacklevel=4)
+            warnings.warn(message, FitWarning, stacklevel=depth)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -12,8 +14,12 @@ from .._arrays import to_numpy
 from .._arrays.kinds import kind_of
 from .._status import Status
 from .._text import printable
-from .prediction import CurveShape
+from .prediction import CurveShape, parameters_by_point
 from .request import count_statuses
+from .spheres import signed_distances
+
+
+ARRAYS = ("params", "stderr", "covariance", "chi2", "n_points", "dof", "n_iter", "status", "success", "at_bound")
 
 
 class FitResult:
@@ -26,10 +32,11 @@ class FitResult:
         names: The parameters' names.
         params: Shape `(*batch, P)`.
         stderr, covariance: Shapes `(*batch, P)` and `(*batch, P, P)`, or None with `covariance=False`.
-        chi2: The weighted sum of squared residuals.
-        n_points, dof: The points that were not missing, and that number less the parameters.
+        chi2: The weighted sum of squared residuals; twice SciPy's cost for a robust loss; Poisson's deviance.
+        n_points, dof: The points that were not missing, and the real numbers among them less the free parameters.
         n_iter: The steps that were tried.
         status, success: Each fit's `Status`, and whether that is `CONVERGED`.
+        at_bound: Shape `(*batch, P)`. Such a parameter's error is NaN, and the others' are computed with it held.
         groups: The sorted labels (a pandas MultiIndex for several keys), or None.
         device: The name of the device that did the work.
     """
@@ -46,14 +53,17 @@ class FitResult:
     success: Any
     device: str
 
-    _ARRAYS = ("params", "stderr", "covariance", "chi2", "n_points", "dof", "n_iter", "status", "success")
-
     def __init__(
         self, _names: tuple[str, ...], _arrays: Mapping[str, Any], _device: str, _index: Any, _curve: CurveShape | None
     ) -> None:
         self.names, self.device, self._index, self._curve = _names, _device, _index, _curve
         self.stderr = self.covariance = None
         vars(self).update(_arrays)
+
+    @functools.cached_property
+    def at_bound(self) -> Any:
+        """All false, unless the fit had bounds and brought its own."""
+        return kind_of(self.params).from_host(np.zeros(tuple(self.params.shape), bool))
 
     @property
     def groups(self) -> Any:
@@ -93,9 +103,62 @@ class FitResult:
         With `groups`, one label per point, each point gets its own group's curve. It is computed on the host.
         """
         if self._curve is None:
-            raise TypeError("a circle is not a function of x, so it has no predict. Its centre and radius are params.")
+            raise TypeError("a shape is not a function of x, so it has no predict. See params, and residuals(points).")
         values = self._curve.predict(to_numpy(self.params), x, self._index, groups)
         return kind_of(self.params).from_host(values)
+
+    def _residuals(self, x: Any, y: Any, groups: Any) -> np.ndarray:
+        params = to_numpy(self.params)
+        if (self._curve is None) != (y is None):
+            raise TypeError("pass the points alone for a shape, and x and y for a curve.")
+        if self._index is not None and groups is None:
+            raise ValueError("this result has groups. Pass groups=, with each point's label.")
+        if self._curve is not None:
+            data, fitted = to_numpy(y, "y"), self._curve.predict(params, x, self._index, groups)
+            if fitted.size != data.size:
+                raise ValueError(f"y has shape {data.shape}, but the fits at this x have shape {fitted.shape}.")
+            return data - fitted.reshape(data.shape)
+        points = to_numpy(x, "points")
+        points = np.stack([points.real, points.imag], -1) if points.dtype.kind == "c" else points
+        if points.ndim < 2 or points.shape[-1] not in (min(3, len(self.names) - 1), 3):
+            raise ValueError(f"points has shape {points.shape}; give them as in the fit.")
+        each = params[..., None, :] if groups is None else parameters_by_point(params, self._index, groups, len(points))
+        return signed_distances(each, points)
+
+    def residuals(self, x: Any, y: Any = None, groups: Any = None) -> Any:
+        """`y` minus the fitted model, unweighted. For a shape, `residuals(points)` gives distances, positive outside."""
+        return kind_of(self.params).from_host(self._residuals(x, y, groups))
+
+    def r_squared(self, x: Any, y: Any, groups: Any = None) -> Any:
+        """The share of each fit's variance that its model explains, unweighted and without the missing points."""
+        if self._curve is None:
+            raise TypeError("a shape has no r_squared. See chi2, and residuals(points).")
+        residuals = self._residuals(x, y, groups)
+        data = np.where(np.isnan(residuals), np.nan, to_numpy(y, "y"))
+        if groups is None:
+            axes = self._curve.axes if self._batch else tuple(range(data.ndim))
+            places = np.expand_dims(np.arange(math.prod(self._batch)).reshape(self._batch), axes)
+        else:
+            places = parameters_by_point(np.arange(len(self._index)), self._index, groups, data.size)
+        present = ~np.isnan(data)
+        places, data, residuals = np.broadcast_to(places, data.shape)[present], data[present], residuals[present]
+        total = functools.partial(np.bincount, places, minlength=math.prod(self._batch))
+        with np.errstate(all="ignore"):
+            spread = sum(total((part - (total(part) / total())[places]) ** 2) for part in (data.real, data.imag))
+            share = 1 - total(np.abs(residuals) ** 2) / spread
+        return kind_of(self.params).from_host(share.reshape(self._batch).astype(to_numpy(self.chi2).dtype))
+
+    def plot(self, x: Any = None, y: Any = None, groups: Any = None) -> Any:
+        """A Matplotlib figure. One fit, or groups, show data, curve and residuals; a batch shows its parameter maps."""
+        from .._plots.results import draw
+
+        return draw(self, x, y, groups)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """For `manyfit.load`. A function of your own is not saved: pass it to `load` again, to predict."""
+        from .saving import save
+
+        save(self, path)
 
     def to_frame(self) -> Any:
         """A pandas DataFrame with a row per fit, indexed by label or by place in the batch."""
@@ -147,8 +210,8 @@ class _Picker:
         parts = index if isinstance(index, tuple) else (index,)
         np.broadcast_to(False, result._batch)[parts]  # NumPy's own error, unless the index suits the batch
         arrays = {}
-        for name in FitResult._ARRAYS:
-            if (array := getattr(result, name)) is not None:
+        for name in ARRAYS:
+            if (array := vars(result).get(name)) is not None:
                 arrays[name] = array[parts + (slice(None),) * (len(array.shape) - len(result._batch))]
         ndim = len(arrays["status"].shape)
         labels = (
@@ -156,5 +219,5 @@ class _Picker:
         )
         curve = result._curve
         if curve is not None and ndim != len(result._batch):
-            curve = CurveShape(curve.binding, tuple(range(ndim, ndim + len(curve.axes))))
+            curve = curve._replace(axes=tuple(range(ndim, ndim + len(curve.axes))))
         return FitResult(result.names, arrays, result.device, labels, curve)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,14 +12,14 @@ import numpy as np
 from .._arrays import View, fold_axes
 from .._arrays.access import compiled_stride
 from .._backends import Memory, Queue
-from .._lang import Target
 from .._progress import Progress
-from . import kernels
+from . import kernels, starts
 from .algebra import sums_per_pass
 from .groups import Grouping
-from .plan import FitShape, plan_fit, segment_count
-from .problem import SharedNumbers
-from .spec import Attempt, Column, Layout, Source, Spec, Wanted
+from .plan import FitShape, Plan, plan_fit, segment_count
+from .problem import Problem, SharedNumbers
+from .slots import Slots
+from .spec import PREPARED, Attempt, Column, Layout, Options, Spec, Wanted
 
 Shape = tuple[int, ...]
 
@@ -30,8 +29,7 @@ _SCRATCH_BYTES = 2**26
 _WORK_PER_LAUNCH_AND_UNIT = 1e9  # a fraction of a second, even for fits that take ten times the typical passes
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(NamedTuple):
     """A call's fits, apart from its arrays. Those are, in order: a column for each role, the tables, and `where`."""
 
     attempts: tuple[Attempt, ...]
@@ -39,25 +37,17 @@ class Job:
     tables: int
     has_where: bool
     batch: Shape
-    start: tuple[Source, ...]
-    numbers: Sequence[float]
+    options: Options
+    draws: np.ndarray | None  # a row of numbers in [0, 1) for each start, if there are several
+    numbers: list[float]
     wanted: Wanted
-    settings: Mapping[str, Any]  # tol, max_iter and absolute_sigma
+    settings: Mapping[str, Any]  # tol, max_iter, absolute_sigma and f_scale
     grouping: Grouping | None
 
 
-class _Slots(NamedTuple):
-    """Fits by number or, with a `list`, by place in it; `count` may then end it before `stop`."""
-
-    first: int
-    stop: int
-    list: Memory | None = None
-    count: Memory | None = None
-
-
-def work_per_point(attempt: Attempt) -> int:
+def work_per_point(problem: Problem, type: np.dtype) -> int:
     """Operations in one pass."""
-    return (attempt.problem.operations + sums_per_pass(attempt.problem.size)) * attempt.type.itemsize // 4
+    return (problem.operations + sums_per_pass(problem.size) * problem.rows_per_point) * type.itemsize // 4
 
 
 @functools.lru_cache(256)
@@ -113,108 +103,170 @@ class Run:
     def all(self, progress: Progress) -> None:
         job = self._job
         if job.grouping is None:
-            self._in_pieces(_Slots(0, self._fits), math.prod(job.batch), self._args["points"], progress)
+            self._in_pieces(Slots(0, self._fits), math.prod(job.batch), self._args["points"], progress)
             return
         everything = self._queue.place(np.array([self._fits], np.int32))
         for first, stop, longest in job.grouping.bins:
-            self._in_pieces(_Slots(first, stop, self._args["by_length"], everything), stop - first, longest, progress)
+            self._in_pieces(Slots(first, stop, self._args["by_length"], everything), stop - first, longest, progress)
 
-    def _in_pieces(self, slots: _Slots, fits: int, points: int, progress: Progress) -> None:
+    def _in_pieces(self, slots: Slots, fits: int, points: int, progress: Progress) -> None:
         """Plans follow from the whole call's `fits`, so that chunks and pieces all round alike."""
         job, queue = self._job, self._queue
         own = sum([column.per_fit for column in self._layout.columns])
-        size = job.attempts[0].problem.size
-        shape = FitShape(fits, points, size, 0, own, len(job.roles) - own, self._is_adjacent, self._layout.ragged)
-        work = TYPICAL_PASSES * (max(points, 1) * work_per_point(job.attempts[0]) + size**3 + 200)
-        timely = max(4 * queue.target.units, int(_WORK_PER_LAUNCH_AND_UNIT * queue.target.units / work))
-        at_once = min(_MOST_FITS_AT_ONCE, timely)
+        first_attempt, scouts = job.attempts[0], 1 if job.draws is None else len(job.draws)
+        size, itemsize = first_attempt.problem.size, first_attempt.type.itemsize
+        shape = FitShape(
+            fits, points, size, itemsize, own, len(job.roles) - own, self._is_adjacent, self._layout.ragged
+        )
+        work = TYPICAL_PASSES * (max(points, 1) * work_per_point(*first_attempt[:2]) + size**3 + 200)
+        timely = max(
+            1, max(4 * queue.target.units, int(_WORK_PER_LAUNCH_AND_UNIT * queue.target.units / work)) // scouts
+        )
+        is_prepared = scouts > 1 or job.options.guess is not None
+        at_once = min(
+            timely, max(1, _SCRATCH_BYTES // (scouts * (size + 2) * itemsize)) if is_prepared else _MOST_FITS_AT_ONCE
+        )
         for first in range(slots.first, slots.stop, at_once):
-            piece = _Slots(first, min(slots.stop, first + at_once), slots.list, slots.count)
-            self._attempt_all(self._chosen(piece) if job.has_where else piece, shape, work)
+            piece = Slots(first, min(slots.stop, first + at_once), slots.list, slots.count)
+            chosen, options = self._chosen(piece) if job.has_where else piece, job.options
+            if is_prepared and chosen.stop > chosen.first:
+                options = self._prepare_starts(piece, chosen, shape, work)
+            self._attempt_all(chosen, options, shape, work)
             if slots.stop - slots.first > timely:
                 queue.finish()
             progress.advance(piece.stop - first)
 
-    def _new_list(self, name: str, slots: _Slots) -> _Slots:
+    def _new_list(self, name: str, slots: Slots) -> Slots:
         """An empty list with room for `slots`, to which the kernels append as `name`."""
         room = slots.stop - slots.first
-        made = _Slots(0, room, self._queue.allocate(4 * room), self._queue.counter())
+        made = Slots(0, room, self._queue.allocate(4 * room), self._queue.counter())
         self._args[name], self._args[f"{name}_count"] = made.list, made.count
         return made
 
-    def _shortened(self, slots: _Slots) -> _Slots:
+    def _shortened(self, slots: Slots) -> Slots:
         return slots._replace(stop=self._queue.read_counter(slots.count)) if self._may_wait and slots.count else slots
 
-    def _select(self, slots: _Slots) -> None:
-        unused = self._args["status"] if slots.list is None else None
-        self._args.update(first=slots.first, stop=slots.stop, is_listed=unused is None)
-        self._args.update(list=unused or slots.list, list_count=unused or slots.count)
+    def _select(self, slots: Slots) -> dict[str, Any]:
+        unread = self._args["status"]  # a kernel must be given some buffer
+        chosen = {"first": slots.first, "stop": slots.stop, "is_listed": slots.list is not None}
+        self._args.update(selection := chosen | {"list": slots.list or unread, "list_count": slots.count or unread})
+        return selection
 
-    def _chosen(self, slots: _Slots) -> _Slots:
+    def _chosen(self, slots: Slots) -> Slots:
         job, target = self._job, self._queue.target
         chosen, lanes = self._new_list("chosen", slots), min(16 if target.is_cpu else 256, target.max_lanes)
         self._select(slots)
-        size = job.attempts[0].problem.size
+        size = job.attempts[0].problem.reported
         spec = kernels.leave_out, lanes, job.wanted, size, self._where_type, self._layout.batch_axes
         self._queue.launch(spec, -(-chosen.stop // lanes), self._args, work=200 * chosen.stop)
         return self._shortened(chosen)
 
-    def _attempt_all(self, slots: _Slots, shape: FitShape, work: int) -> None:
+    def _set_numbers(self, type: np.dtype) -> None:
+        numbers = _as_type(self._job.numbers, type)
+        self._args.update(zip(SharedNumbers.ARGUMENTS, numbers, strict=False))
+        if len(numbers) > len(SharedNumbers.ARGUMENTS):
+            self._args["numbers"] = self._queue.place(np.array(numbers, type))
+
+    def _prepare_starts(self, piece: Slots, slots: Slots, shape: FitShape, work: int) -> Options:
+        """Run the guess and the scouts, and return the options of the fits that go on from there."""
+        job, queue, args, attempt = self._job, self._queue, self._args, self._job.attempts[0]
+        size, count, options = attempt.problem.reported, slots.stop - slots.first, job.options._replace(guess=None)
+        args["first_prepared"], room = (
+            (piece.first, piece.stop - piece.first) if piece.list is None else (0, self._fits)
+        )
+        args["prepared"] = queue.allocate(room * size * shape.itemsize)
+        self._set_numbers(attempt.type)
+        if job.options.guess is not None:
+            plan = plan_fit(shape._replace(parameters=1), queue.target)
+            plan = Plan(plan.lanes, plan.lanes) if plan.whole_device else plan
+            self._launch(
+                starts.guess_starts,
+                Spec(attempt, self._layout, job.options, job.wanted, plan),
+                slots,
+                shape,
+                count,
+                work,
+            )
+        if job.draws is None:
+            return options
+        args["scouts"], tasks = len(job.draws), count * len(job.draws)
+        args["draws"] = queue.place(job.draws.astype(attempt.type))
+        found, costs = queue.allocate(tasks * size * shape.itemsize), queue.allocate(tasks * shape.itemsize)
+        args.update(scout_params=found, scout_costs=costs)
+        shape = shape._replace(fits=shape.fits * len(job.draws))
+        self._solve(
+            Spec(attempt, self._layout, options, job.wanted, plan_fit(shape, queue.target), True), slots, shape, work
+        )
+        self._select(slots)
+        lanes = min(16 if queue.target.is_cpu else 64, queue.target.max_lanes)
+        queue.launch((starts.keep_best_scout, lanes, attempt.type, size), -(-count // lanes), args, work=20 * tasks)
+        return options._replace(
+            start=tuple(source if j in options.fixed else (PREPARED, j) for j, source in enumerate(options.start))
+        )
+
+    def _attempt_all(self, slots: Slots, options: Options, shape: FitShape, work: int) -> None:
         job, target = self._job, self._queue.target
         for number, attempt in enumerate(job.attempts):
             if slots.stop == slots.first:
                 return
-            shape = shape._replace(itemsize=attempt.type.itemsize)
-            spec = Spec(attempt, self._layout, job.start, job.wanted, plan_fit(shape, target))
-            numbers = _as_type(job.numbers, attempt.type)
-            self._args.update(zip(SharedNumbers.ARGUMENTS, numbers.tolist(), strict=False))
-            if len(numbers) > len(SharedNumbers.ARGUMENTS):
-                self._args["numbers"] = self._queue.place(numbers)
+            shape = shape._replace(itemsize=attempt.type.itemsize) if number else shape
+            self._set_numbers(attempt.type)
             doubtful = self._new_list("doubtful", slots) if attempt.provisional else slots
-            if spec.plan.whole_device:
-                self._on_whole_device(spec, slots, shape, work)
-            else:
-                self._select(slots)
-                count = slots.stop - slots.first
-                groups = _group_count(
-                    -(-count * spec.plan.team // spec.plan.lanes), number > 0 and not self._may_wait, target
-                )
-                on_chip = spec.plan.staged_bytes(shape)
-                self._queue.launch(
-                    (kernels.whole_fits, spec.plan.lanes, spec), groups, self._args, on_chip=on_chip, work=work * count
-                )
+            spec = Spec(attempt, self._layout, options, job.wanted, plan_fit(shape, target))
+            self._solve(spec, slots, shape, work, is_likely_empty=number > 0 and not self._may_wait)
             if attempt.provisional:
                 slots = self._shortened(doubtful)
 
-    def _on_whole_device(self, spec: Spec, slots: _Slots, shape: FitShape, work: int) -> None:
-        queue, args, lanes, itemsize = self._queue, self._args, spec.plan.lanes, shape.itemsize
+    def _solve(self, spec: Spec, slots: Slots, shape: FitShape, work: int, *, is_likely_empty: bool = False) -> None:
+        each = self._args["scouts"] if spec.is_scouting else 1
+        if spec.plan.whole_device:
+            self._on_whole_device(spec, slots, shape, each, work)
+            return
+        tasks = (slots.stop - slots.first) * each
+        if is_likely_empty:  # a group goes on to further tasks if there are more than the launch covers
+            tasks = min(tasks, 16 * self._queue.target.units * spec.plan.lanes // spec.plan.team)
+        self._launch(kernels.whole_fits, spec, slots, shape, tasks, work)
+
+    def _launch(
+        self, kernel: Callable[[Spec], None], spec: Spec, slots: Slots, shape: FitShape, tasks: int, work: int
+    ) -> None:
+        self._select(slots)
+        plan = spec.plan
+        groups = -(-tasks * plan.team // plan.lanes)
+        self._queue.launch(
+            (kernel, plan.lanes, spec), groups, self._args, on_chip=plan.staged_bytes(shape), work=work * tasks
+        )
+
+    def _on_whole_device(self, spec: Spec, slots: Slots, shape: FitShape, each: int, work: int) -> None:
+        """`each` is the tasks per slot."""
+        queue, args, lanes, itemsize = self._queue, dict(self._args), spec.plan.lanes, shape.itemsize
         segments = segment_count(spec.plan, shape, queue.target)
         floats, integers = kernels.state_sizes(spec)
         sizes = {"state": floats * itemsize, "integers": 4 * integers, "counts": 8 * segments}
         sizes["partials"] = segments * sums_per_pass(shape.parameters) * itemsize
-        at_once = max(1, min(slots.stop - slots.first, _SCRATCH_BYTES // sum(sizes.values())))
-        args.update({name: queue.allocate(at_once * size) for name, size in sizes.items()}, segments=segments)
+        at_once = max(1, min(slots.stop - slots.first, _SCRATCH_BYTES // (each * sum(sizes.values()))))
+        args.update({name: queue.allocate(at_once * each * size) for name, size in sizes.items()}, segments=segments)
         for first in range(slots.first, slots.stop, at_once):
-            fits = min(at_once, slots.stop - first)
-            self._select(slots._replace(first=first, stop=first + fits))
-            args["pending"], per_pass = queue.counter(), work * fits / TYPICAL_PASSES
-            if not spec.start:
-                queue.launch((kernels.sum_segments, lanes, spec, True), fits * segments, args, work=per_pass)
-            queue.launch((kernels.begin_fits, lanes, spec), fits, args)
+            piece = slots._replace(first=first, stop=min(slots.stop, first + at_once))
+            tasks = (piece.stop - first) * each
+            args.update(self._select(piece), pending=queue.counter())
+            if spec.is_scouting:
+                done = (first - slots.first) * each * itemsize
+                args["scout_costs"] = self._args["scout_costs"] + done
+                args["scout_params"] = self._args["scout_params"] + done * spec.attempt.problem.reported
+            per_pass = work * tasks / TYPICAL_PASSES
+            if starts.needs_moments(spec):
+                queue.launch((kernels.sum_segments, lanes, spec, True), tasks * segments, args, work=per_pass)
+            queue.launch((kernels.begin_fits, lanes, spec), tasks, args)
             phases = [
-                ((kernels.sum_segments, lanes, spec, False), fits * segments),
-                ((kernels.take_steps, lanes, spec), fits),
+                ((kernels.sum_segments, lanes, spec, False), tasks * segments),
+                ((kernels.take_steps, lanes, spec), tasks),
             ]
             queue.repeat(phases, args, args["pending"], limit=2 * args["max_iter"] + 1, work=per_pass)
 
 
-def _group_count(needed: int, is_likely_empty: bool, target: Target) -> int:
-    """A group goes on to further slots if there are more than the launch covers."""
-    return min(needed, 16 * target.units) if is_likely_empty else needed
-
-
-def _as_type(numbers: Sequence[float], type: np.dtype) -> np.ndarray:
+def _as_type(numbers: list[float], type: np.dtype) -> list[float]:
     if type.itemsize == 8:
-        return np.array(numbers, type)
+        return numbers
     with np.errstate(over="ignore"):  # the fit then fails in float32, and is redone
-        return np.array(numbers, type)
+        return np.array(numbers, type).tolist()

@@ -4,6 +4,9 @@ The step δ solves (JᵀJ + λD²)δ = Jᵀr, where D holds the largest length t
 depends on units. λ is zero, a Gauss-Newton step, if ‖Dδ‖ is then within the radius; else Newton's method on 1/‖Dδ‖
 finds the λ that puts it there (Moré, 1978).
 
+Bounds are an active set. A parameter on a bound is held there while the gradient or the step points outwards, and a
+step that would cross a bound ends on it.
+
 No normal equations are kept between passes. After a rejected step the best point is evaluated again: that costs a
 pass where steps fail, and saves half of the registers everywhere.
 """
@@ -19,9 +22,11 @@ from .. import _lang as lang
 from .._lang import I32, Value, Var, maths, select
 from .algebra import Space
 from .problem import Normal, Vector
-from .spec import Attempt
+from .losses import ROBUST
+from .spec import Spec
 
 PROVISIONAL_ITERATIONS = 100  # a fit that needs more is left to the next attempt
+_SHARP = 1e-8  # a robust loss's softness once the minimum is near
 
 
 class Phase(IntEnum):
@@ -62,10 +67,13 @@ def _root(square: Value) -> Value:
 class Solver:
     """`vectors`, `numbers` and `integers` are its whole state. When it has ended, `trial` is what was last evaluated."""
 
-    VECTORS, NUMBERS, INTEGERS = 3, 6, 2
+    VECTORS, NUMBERS, INTEGERS = 3, 7, 2
 
-    def __init__(self, attempt: Attempt, space: Space, start: Vector) -> None:
-        self._attempt, self._space, type = attempt, space, attempt.type
+    def __init__(self, spec: Spec, space: Space, start: Vector, bounds: tuple[Vector, Vector]) -> None:
+        self._attempt, self._options, self._space, type = spec.attempt, spec.options, space, spec.attempt.type
+        self._gives_up_early = spec.attempt.provisional or spec.is_scouting
+        self._lower, self._upper = bounds  # empty without any
+        self.softness = Var(1, type)  # see `losses`
         self._epsilon = float(np.finfo(type).eps)
         self.trial, self.best = [Var(entry) for entry in start], [Var(entry) for entry in start]
         self._scale = [Var(0, type) for _ in start]  # D²
@@ -75,7 +83,15 @@ class Solver:
         self.phase = Var(Phase.START, I32)
         self.iterations = Var(0, I32)
         self.vectors = [self.trial, self.best, self._scale]
-        self.numbers = [self.cost, self._radius, self._last_gain, self._expected, self._length, self._noise]
+        self.numbers = [
+            self.cost,
+            self._radius,
+            self._last_gain,
+            self._expected,
+            self._length,
+            self._noise,
+            self.softness,
+        ]
         self.integers = [self.phase, self.iterations]
 
     @property
@@ -93,7 +109,11 @@ class Solver:
         with lang.when(phase == Phase.TRIAL):
             self._judge(select(is_finite, self.cost.value - normal.cost, -math.inf))
         with lang.when((self.phase.value == phase) & self.is_running):
-            self._step_from(normal, _root(reach + self._attempt.problem.magnitude(normal)))
+            # Under another loss the data's length says little: an outlier adds to it, and hardly to the gradient.
+            is_plain = self._options.loss == "linear"
+            self._step_from(
+                normal, _root(reach + self._attempt.problem.magnitude(normal, trial) if is_plain else reach)
+            )
 
     def _check_start(self, normal: Normal, is_finite: Value, is_valid: Value, reach: Value) -> None:
         # The first radius is ‖D·p‖, unless that is too short a step for the cost to show.
@@ -102,7 +122,11 @@ class Solver:
         for is_wrong, ending in (
             (~is_finite, Phase.NOT_FINITE),
             (~is_valid, Phase.INVALID_INPUT),
-            (normal.count < self._space.size, Phase.TOO_FEW_POINTS),
+            (
+                normal.count * self._attempt.problem.rows_per_point
+                < max(1, self._space.size - len(self._options.fixed)),
+                Phase.TOO_FEW_POINTS,
+            ),
         ):
             self.phase.value = select(is_wrong, ending, self.phase.value)
 
@@ -130,24 +154,44 @@ class Solver:
         assign(self._scale, scale)
         radius, damping, tries = self._radius.value, Var(0, type), Var(0, I32)
         step, ending = [Var(0, type) for _ in here], Var(Phase.TRIAL, I32)
+        held = [Var(flag) for flag in self._pushing_out(here, normal.gradient)]
+        damped_gain = Var(0, type)
         with lang.loop() as go_on_if:
-            cholesky = space.factor(normal, [damping.value * entry for entry in scale])
+            extra = [damping.value * entry for entry in scale]
+            cholesky = space.factor(
+                normal, [select(h.value, math.inf, e) for h, e in zip(held, extra, strict=True)] if held else extra
+            )
             half = cholesky.forward(normal.gradient)
             solution = cholesky.backward(half)
-            gain, squared_length = space.totals(products(half, half), products(scale, solution, solution))
+            leaving = [
+                out & ~flag.value
+                for out, flag in zip(self._pushing_out(here, solution, strictly=True), held, strict=True)
+            ]
+            counted = [[flag.to(type) for flag in leaving]] if held else []
+            gain, squared_length, *left = space.totals(
+                products(half, half), products(scale, solution, solution), *counted
+            )
+            is_blocked = left[0] > 0 if held else lang.constant(False, lang.BOOL)
             length = _root(squared_length)
             assign(step, solution)
-            self._expected.value, self._length.value = gain + damping.value * squared_length, length
+            damped_gain.value, self._length.value = gain, length
+            self._expected.value = gain + damping.value * squared_length
             with lang.when(tries.value == 0):
                 ending.value = self._verdict(normal, gain, size)
-            go_on_if((ending.value == Phase.TRIAL) & (length > 1.1 * radius) & (tries.value < 30))
-            slope = cholesky.forward(products(scale, solution))
-            damping.value += (length * maths.reciprocal(radius) - 1) * (
-                squared_length * maths.reciprocal(space.totals(products(slope, slope))[0])
+            go_on_if(
+                (ending.value == Phase.TRIAL)
+                & ((length > 1.1 * radius) | is_blocked)
+                & (tries.value < 30 + len(held) * space.size)
             )
+            slope = cholesky.forward(products(scale, solution))
+            rise = (length * maths.reciprocal(radius) - 1) * squared_length
+            damping.value += select(is_blocked, 0, rise * maths.reciprocal(space.totals(products(slope, slope))[0]))
+            assign(held, [flag.value | out for flag, out in zip(held, leaving, strict=True)])
             tries.value += 1
 
         goes_on, moved = ending.value == Phase.TRIAL, [p + d.value for p, d in zip(here, step, strict=True)]
+        if held:
+            moved = self._within_bounds(here, values(step), damped_gain.value)
         # The last, tiny step is taken without a pass to confirm it.
         polish = (ending.value == Phase.CONVERGED) & (self._length.value <= radius) & self._attempt.problem.iterates
         assign(self.best, [select(polish, new, old) for new, old in zip(moved, here, strict=True)])
@@ -155,6 +199,32 @@ class Solver:
         self.cost.value = lang.maximum(normal.cost - select(polish, self._expected.value, 0), 0)
         self.iterations.value += goes_on.to(I32)
         self.phase.value = ending.value
+
+    def at_bound(self, parameters: Vector) -> Vector:
+        """Empty without bounds."""
+        return [(p <= low) | (p >= high) for p, low, high in zip(parameters, self._lower, self._upper, strict=False)]
+
+    def _pushing_out(self, here: Vector, direction: Vector, *, strictly: bool = False) -> Vector:
+        sides = zip(here, direction, self._lower, self._upper, strict=False)
+        return [
+            ((p <= low) & (d < 0)) | ((p >= high) & (d > 0)) | ((low == high) & (not strictly))
+            for p, d, low, high in sides
+        ]
+
+    def _within_bounds(self, here: Vector, step: Vector, gain: Value) -> Vector:
+        """Shorten the step to end on the first bound in its way, and what is expected of it accordingly."""
+        walls = [select(d < 0, low, high) for d, low, high in zip(step, self._lower, self._upper, strict=True)]
+        room = [select(d == 0, math.inf, (wall - p) / d) for wall, p, d in zip(walls, here, step, strict=True)]
+        share = self._space.least([lang.minimum(lang.constant(1, gain.type), each) for each in room])
+        curvature = 2 * gain - self._expected.value  # δᵀJᵀJδ
+        self._expected.value, self._length.value = share * (2 * gain - share * curvature), share * self._length.value
+        moved = [
+            select(each <= share, wall, p + share * d) for each, wall, p, d in zip(room, walls, here, step, strict=True)
+        ]
+        return [
+            lang.minimum(lang.maximum(p, low), high)
+            for p, low, high in zip(moved, self._lower, self._upper, strict=True)
+        ]
 
     def _verdict(self, normal: Normal, gain: Value, size: Value) -> Value:
         """`gain` is the fall in cost that a Gauss-Newton step predicts."""
@@ -174,10 +244,17 @@ class Solver:
             | (is_stalling & (gain <= allowance))
         )
         self._noise.value, self._last_gain.value = noise, gain
+        is_near = is_converged | (gain <= 1e-3 * cost)
+        if self._options.loss in ROBUST:  # the errors need a pass with the sharp weights
+            is_sharp = self.softness.value < 1
+            is_converged, is_stalling = is_converged & is_sharp, is_stalling & (is_sharp | ~is_near)
+            self._last_gain.value = select(is_sharp, gain, math.inf)
         ending = select(
             self.iterations.value >= lang.scalar("max_iter", I32),
             Phase.OUT_OF_ITERATIONS,
             lang.constant(Phase.TRIAL, I32),
         )
-        gives_up = is_stalling | ((self.iterations.value >= PROVISIONAL_ITERATIONS) & self._attempt.provisional)
-        return select(is_converged & lang.is_finite(gain), Phase.CONVERGED, select(gives_up, Phase.STALLED, ending))
+        gives_up = is_stalling | ((self.iterations.value >= PROVISIONAL_ITERATIONS) & self._gives_up_early)
+        ending = select(is_converged & lang.is_finite(gain), Phase.CONVERGED, select(gives_up, Phase.STALLED, ending))
+        self.softness.value = select(is_near & (ending == Phase.TRIAL), _SHARP, self.softness.value)
+        return ending

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._lang.expression import Expression
 from .plan import Plan
 from .problem import Problem
 
@@ -13,7 +14,7 @@ from .problem import Problem
 class Column(NamedTuple):
     """One array with a value per point.
 
-    Its role is "x", "y" or "sigma", where NaN marks a missing point; "mask", where true does; or "array", which the
+    Its role is "x", "y", "sigma" or "noise", where NaN marks a missing point; "mask", where true does; or "array", which the
     model captured.
     """
 
@@ -33,8 +34,19 @@ class Layout(NamedTuple):
     permuted: bool  # and that axis is read through a list of places
 
 
-# Where a fit finds one of its numbers: (table, column), or with table -1 a place among the numbers that all fits share.
+# Where a fit finds one of its numbers: (table, column). In place of a table there may be:
 Source = tuple[int, int]
+SHARED = -1  # among the numbers that all fits share
+PREPARED = -2  # where an earlier kernel left the fit's start
+OWN = -3  # a shape finds it from its points
+
+
+class Options(NamedTuple):
+    start: tuple[Source, ...]
+    loss: str = "linear"
+    fixed: tuple[int, ...] = ()
+    bounds: tuple[tuple[Source, Source], ...] = ()
+    guess: Expression | None = None
 
 
 class Attempt(NamedTuple):
@@ -49,11 +61,13 @@ class Wanted(NamedTuple):
     type: np.dtype
     count_type: np.dtype
     covariance: bool
+    at_bound: bool
 
 
 class Spec(NamedTuple):
     attempt: Attempt
     layout: Layout
-    start: tuple[Source, ...]  # empty if the problem finds its own
+    options: Options
     wanted: Wanted
     plan: Plan
+    is_scouting: bool = False  # one of several starts, of which only the cost and the parameters are kept

@@ -114,6 +114,18 @@ def _scaled(name: str, inner: float = 1, outer: float = 1) -> Callable[..., Trac
     return lambda r, a: r.apply(name, a * r.const(inner)) * r.const(outer)
 
 
+def _erfcx(r: Recorder, x: Traced) -> Traced:
+    positive = r.apply("wofz_real", r.const(0), abs(x))
+    return r.apply("where", x < r.const(0), r.const(2) * r.apply("exp", x * x) - positive, positive)
+
+
+def _voigt(r: Recorder, x: Any, sigma: Any, gamma: Any) -> Traced:
+    x, sigma, gamma = r.lift(x), abs(r.lift(sigma)), abs(r.lift(gamma))
+    scale = r.const(math.sqrt(0.5)) / sigma
+    profile = r.apply("wofz_real", x * scale, gamma * scale) * (scale * r.const(1 / math.sqrt(math.pi)))
+    return r.apply("where", sigma == r.const(0), gamma / ((x * x + gamma * gamma) * r.const(math.pi)), profile)
+
+
 UFUNCS: dict[str, Callable[..., Traced]] = {
     "add": _unless_both_truths("add", _or),
     "multiply": _unless_both_truths("multiply", _and),
@@ -149,6 +161,13 @@ UFUNCS: dict[str, Callable[..., Traced]] = {
     **dict.fromkeys(("deg2rad", "radians"), lambda r, a: a * r.const(math.pi / 180)),
     **dict.fromkeys(("rad2deg", "degrees"), lambda r, a: a * r.const(180 / math.pi)),
     "expit": lambda r, a: r.const(1) / (r.const(1) + r.apply("exp", -a)),
+    "conjugate": lambda r, a: r.lift(a).copy(),
+    "copysign": lambda r, a, b: r.apply("where", r.lift(b) < r.const(0), -abs(r.lift(a)), abs(r.lift(a))),
+    "erfcx": _erfcx,
+    "voigt_profile": _voigt,
+    "i0": lambda r, a: r.apply("i0e", a) * r.apply("exp", abs(a)),
+    "i1": lambda r, a: r.apply("i1e", a) * r.apply("exp", abs(a)),
+    "logit": lambda r, a: r.apply("log", a / (r.const(1) - a)),
     "ndtr": _scaled("erfc", inner=-math.sqrt(0.5), outer=0.5),
 }
 
@@ -183,11 +202,54 @@ def _polyval(r: Recorder, p: Any, x: Any) -> Traced:
     return result
 
 
+def _piecewise(r: Recorder, x: Any, condlist: Any, funclist: Any, *args: Any, **options: Any) -> Traced:
+    """A later condition overrides an earlier one, and one function more than there are conditions is the default."""
+    conditions = list(condlist) if isinstance(condlist, list | tuple) else [condlist]
+    values = [f(r.lift(x).copy(), *args, **options) if callable(f) else f for f in funclist]
+    result = _full_like(r, r.lift(x), values.pop() if len(values) == len(conditions) + 1 else r.const(0))
+    for condition, value in zip(conditions, values, strict=True):
+        result = r.apply("where", condition, value, result)
+    return result
+
+
+def _select(r: Recorder, condlist: Any, choicelist: Any, default: Any = 0) -> Traced:
+    for condition, value in zip(condlist[::-1], choicelist[::-1], strict=True):
+        default = r.apply("where", condition, value, default)
+    return default
+
+
+def _interp(r: Recorder, x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Traced:
+    x = r.lift(x)
+    if len(xp) != len(fp) or len(xp) < 2:
+        raise ValueError("np.interp needs two knots or more, and a value for each.")
+    if any(hasattr(entry, "recorder") for table in (xp, fp) if isinstance(table, list | tuple) for entry in table):
+        inside = r.lift(fp[0])  # knots or values are parameters
+        for x0, x1, y0, y1 in zip(xp, xp[1:], fp, fp[1:], strict=False):
+            inside = r.apply("where", x >= x0, y0 + (x - x0) * ((y1 - y0) / (x1 - x0)), inside)
+    else:
+        knots, values = np.asarray(xp, float), np.asarray(fp, float)
+        if not (np.diff(knots) > 0).all() or 3 * len(knots) >= 2**23:
+            raise ValueError("np.interp needs increasing knots, two million at most.")
+        start, length = r.lift(len(r.numbers) + 2), r.lift(len(knots))
+        r.numbers += [*knots.tolist(), *values.tolist(), *(np.diff(values) / np.diff(knots)).tolist()]
+        place = r.apply("segment", x, start, length)
+        knot, value, slope = (r.apply("lookup", each) for each in (place, place + length, place + length + length))
+        inside = value + (x - knot) * slope
+    inside = r.apply("where", x < xp[0], fp[0] if left is None else left, inside)
+    return r.apply("where", x > xp[-1], fp[-1] if right is None else right, inside)
+
+
 ARRAY_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "where": lambda r, condition, a, b: r.apply("where", condition, a, b),
     "clip": _clip,
     "sinc": _sinc,
     "polyval": _polyval,
+    "piecewise": _piecewise,
+    "select": _select,
+    "interp": _interp,
+    "nan_to_num": lambda r, a: r.apply("where", a == a, a, r.const(0)),
+    "imag": lambda r, a: _full_like(r, a, r.const(0)),
+    "empty_like": lambda r, a, dtype=None: _full_like(r, a, r.const(0)),
     "full_like": _full_like,
     "zeros_like": lambda r, a, dtype=None: _full_like(r, a, r.const(0)),
     "ones_like": lambda r, a, dtype=None: _full_like(r, a, r.const(1)),

@@ -11,8 +11,8 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from . import maths
-from .expression import LEAVES, OPERATIONS, Expression, leaf_value
+from . import maths, special
+from .expression import LEAVES, Expression, leaf_value, operate
 from .ir import Type
 from .values import Value, constant, is_nan, rounded, select
 
@@ -39,8 +39,13 @@ _SLOPES: dict[str, Callable[[Value, Value], Value]] = {
     "arctanh": lambda x, y: maths.reciprocal(1 - x * x),
     "erf": lambda x, y: maths.exp(-(x * x)) * (2 / math.sqrt(math.pi)),
     "erfc": lambda x, y: maths.exp(-(x * x)) * (-2 / math.sqrt(math.pi)),
+    "gammaln": lambda x, y: special.digamma(x),
+    "j0": lambda x, y: -special.bessel_j(1, x),
+    "j1": lambda x, y: special.bessel_j(0, x) - select(x == 0, 0.5, y / x),
+    "i0e": lambda x, y: special.scaled_bessel_i(1, x) - maths.copysign(y, x),
+    "i1e": lambda x, y: special.scaled_bessel_i(0, x) - abs(y) - select(x == 0, 0.5, y / x),
 }
-_STEPWISE = frozenset({"less", "less_equal", "equal", "floor", "rint"})
+_STEPWISE = frozenset({"less", "less_equal", "equal", "floor", "rint", "segment", "lookup"})
 # These can have a finite value and an infinite slope; the next can make a finite result of an infinite operand.
 _SINGULAR = frozenset({"sqrt", "cbrt", "power", "hypot", "arcsin", "arccos", "arccosh", "arctan2"})
 _UNBOUNDED = _SINGULAR | {"exp", "expm1", "log", "log1p", "sinh", "cosh", "arctanh"}
@@ -67,7 +72,10 @@ class Differentiated:
         numbers: Any = (),
         constants: Mapping[int, Value] | None = None,
     ) -> None:
-        self._expression = expression
+        is_complex = expression[-1][0] == "complex"
+        self._results = expression[-1][1:] if is_complex else (len(expression) - 1,)
+        self._expression = expression = expression[:-1] if is_complex else expression
+        self._numbers = numbers
         self._type = type
         self._order = list(parameters)
         self._one = constant(1, type)
@@ -84,21 +92,29 @@ class Differentiated:
             if not self._varies[place]:
                 self._step(place, input=steady, number=numbers)
         # A dry run leaves the factors, and the reciprocals of steady divisors, here; the rest of it is dead code.
-        self.factors = [t.factor for t in self._run(_StandIns(type, 0.25), _StandIns(type, 0.75))[1]]
+        dry = self._run(_StandIns(type, 0.25), _StandIns(type, 0.75))
+        self.factors = [self._one if is_complex else tangent.factor for tangent in dry[0][1]]
 
     def at(
         self, inputs: Sequence[Value] | Mapping[int, Value], arrays: Sequence[Value] = ()
     ) -> tuple[Value, list[Value]]:
         """The value at one point, and the parts of its derivatives."""
-        value, tangents = self._run(inputs, arrays)
-        return value, [tangent.part for tangent in tangents]
+        return self.components(inputs, arrays)[0]
 
-    def _run(self, inputs: Any, arrays: Any) -> tuple[Value, list[_Tangent]]:
+    def components(self, inputs: Any, arrays: Sequence[Value] = ()) -> list[tuple[Value, list[Value]]]:
+        """The same for the real result, or for each of a complex result's two parts."""
+        results = self._run(inputs, arrays)
+        return [
+            (value, [t.part if len(results) == 1 else t.factor * t.part for t in tangents])
+            for value, tangents in results
+        ]
+
+    def _run(self, inputs: Any, arrays: Any) -> list[tuple[Value, list[_Tangent]]]:
         for place, varies in enumerate(self._varies):
             if varies:
                 self._step(place, input=inputs, array=arrays)
-        last, zero = len(self._varies) - 1, constant(0, self._type)
-        return self._values[last], [self._tangents[last].get(k, _Tangent(zero, zero)) for k in self._order]
+        none = _Tangent(constant(0, self._type), constant(0, self._type))
+        return [(self._values[r], [self._tangents[r].get(k, none) for k in self._order]) for r in self._results]
 
     def _step(self, place: int, **leaves: Any) -> None:
         step = name, *operands = self._expression[place]
@@ -112,7 +128,7 @@ class Differentiated:
         if by_reciprocal and self._varies[place] and place not in self._exact:
             self._values[place] = args[0] * maths.reciprocal(args[1])
         else:
-            self._values[place] = OPERATIONS[name](*args)
+            self._values[place] = operate(name, args, self._numbers)
         if name == "where":
             self._tangents[place] = self._chosen(*operands)
         else:
@@ -166,6 +182,11 @@ class Differentiated:
                 return 1, (a, b)[side] * maths.reciprocal(y), varies
             case "arctan2", _:
                 return (1, -1)[side], (b, a)[side] * maths.reciprocal(a * a + b * b), varies
+            case "wofz_real" | "wofz_imag", _:  # w' = 2i/√π - 2zw, and the Cauchy-Riemann equations
+                u, v = special.faddeeva(a, b)
+                if (name == "wofz_real") == (side == 0):
+                    return -2, a * u - b * v, varies
+                return (-2, 2)[side], a * v + b * u - 1 / math.sqrt(math.pi), varies
             case "fmod", 1:
                 return -1, maths.rint((a - y) / b), varies
         return 1, _SLOPES[name](a, y), varies

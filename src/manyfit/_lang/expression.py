@@ -8,11 +8,16 @@ and the places of its operands, or a leaf:
   neither stale nor a new kernel.
 - `("const", value)`
 
+A complex result is a last step `("complex", real, imag)`. For tables, `("segment", x, start, length)` finds x among
+sorted numbers, and `("lookup", place)` reads one.
+
 Truth is 1.0 and falsehood 0.0. No text of the user's is kept.
 """
 
 from __future__ import annotations
 
+import functools
+import importlib
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -20,8 +25,9 @@ from typing import Any
 
 import numpy as np
 
-from . import maths
-from .ir import Type
+from . import maths, special
+from .control import Var, loop
+from .ir import I32, Type
 from .values import Value, constant, select
 
 Step = tuple[Any, ...]
@@ -54,7 +60,48 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     **{name: getattr(maths, name) for name in ("floor", "rint")},
     **{name: _library(name) for name in ("log1p", "tan", "sinh", "cosh", "cbrt", "hypot", "erf", "erfc", "fmod")},
     **{f"arc{name}": _library(f"a{name}") for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
+    "gammaln": _library("lgamma"),
+    "j0": functools.partial(special.bessel_j, 0),
+    "j1": functools.partial(special.bessel_j, 1),
+    "i0e": functools.partial(special.scaled_bessel_i, 0),
+    "i1e": functools.partial(special.scaled_bessel_i, 1),
+    "wofz_real": lambda x, y: special.faddeeva(x, y)[0],
+    "wofz_imag": lambda x, y: special.faddeeva(x, y)[1],
 }
+
+
+def _segment(numbers: Any, x: Value, start: Value, length: Value) -> Value:
+    """The place of the last number that is not above x, by bisection; never the table's last."""
+    low, high = Var(start.to(I32)), Var((start + length).to(I32) - 1)
+    with loop() as go_on_if:
+        go_on_if(high.value - low.value > 1)
+        middle = (low.value + high.value) >> 1
+        is_above = numbers[middle].to(x.type) > x
+        low.value, high.value = select(is_above, low.value, middle), select(is_above, middle, high.value)
+    return low.value.to(x.type)
+
+
+def operate(name: str, operands: Sequence[Value], numbers: Any) -> Value:
+    if name == "lookup":
+        return numbers[operands[0].to(I32)].to(operands[0].type)
+    return _segment(numbers, *operands) if name == "segment" else OPERATIONS[name](*operands)
+
+
+def _numpy_function(name: str, numbers: Sequence[float]) -> Callable[..., Any]:
+    if name in ("erf", "erfc"):
+        return np.vectorize(getattr(math, name), [float])
+    if name in ("gammaln", "j0", "j1", "i0e", "i1e"):
+        return getattr(importlib.import_module("scipy.special"), name)  # the function that was traced came from there
+
+    def segment(x: Any, start: float, length: float) -> Any:
+        return start + np.searchsorted(numbers[int(start) + 1 : int(start + length) - 1], x, side="right")
+
+    own = {
+        "segment": segment,
+        "lookup": lambda place: np.take(numbers, np.asarray(place, int)),
+        "complex": lambda a, b: a + 1j * b,
+    }
+    return OPERATIONS[name] if name.startswith("wofz") else own.get(name) or getattr(np, name)
 
 
 def leaf_value(step: Step, type: Type, **leaves: Any) -> Value:
@@ -71,7 +118,7 @@ def evaluate(
         if step[0] in LEAVES:
             values.append(leaf_value(step, type, input=inputs, number=numbers, array=arrays))
         else:
-            values.append(OPERATIONS[step[0]](*(values[k] for k in step[1:])))
+            values.append(operate(step[0], [values[k] for k in step[1:]], numbers))
     return values[-1]
 
 
@@ -87,14 +134,17 @@ def evaluate_in_numpy(
             if name in LEAVES:
                 values[place] = operands[0] if name == "const" else leaves[name][operands[0]]
                 continue
-            function = np.vectorize(getattr(math, name), [float]) if name.startswith("erf") else getattr(np, name)
-            value = function(*(values[k] for k in operands))
+            value = np.asarray(_numpy_function(name, numbers)(*(values[k] for k in operands)))
             values[place] = value.astype(float) if value.dtype == bool else value
             values = {k: kept for k, kept in values.items() if last_use.get(k) != place}
     return values[len(expression) - 1]
 
 
+@functools.lru_cache(256)
 def operation_count(expression: Expression) -> int:
     """Roughly how many instructions one evaluation takes."""
     cheap = {"add", "subtract", "multiply", "negative", "absolute", "square", "where", "less", "less_equal", "equal"}
-    return sum(0 if step[0] in LEAVES else 1 if step[0] in cheap else 15 for step in expression)
+    return sum(
+        0 if step[0] in LEAVES else 1 if step[0] in cheap else 15 + 85 * step[0].startswith("wofz")
+        for step in expression
+    )

@@ -29,9 +29,9 @@ _ARITIES = {
     **dict.fromkeys(("exp", "expm1", "exp2", "log", "log1p", "log2", "log10", "sqrt", "cbrt", "square"), 1),
     **dict.fromkeys(("sin", "cos", "tan", "sinh", "cosh", "tanh", "sinc", "deg2rad", "rad2deg"), 1),
     **dict.fromkeys(("arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh"), 1),
-    **dict.fromkeys(("absolute", "sign", "floor", "ceil", "erf", "erfc", "expit"), 1),
+    **dict.fromkeys(("absolute", "sign", "floor", "ceil", "erf", "erfc", "erfcx", "expit"), 1),
     **dict.fromkeys(("arctan2", "hypot", "power", "minimum", "maximum", "heaviside"), 2),
-    **dict.fromkeys(("where", "clip"), 3),
+    **dict.fromkeys(("where", "clip", "voigt_profile"), 3),
 }
 _ALIASES = {"abs": "absolute", "ln": "log", "pow": "power", "min": "minimum", "max": "maximum"} | {
     f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")

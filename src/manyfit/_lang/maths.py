@@ -61,7 +61,7 @@ def copysign(magnitude: Value, sign: Value) -> Value:
     return apply("copysign", magnitude.type, magnitude, sign)
 
 
-def _horner(x: Value, coefficients: Sequence[float]) -> Value:
+def horner(x: Value, coefficients: Sequence[float]) -> Value:
     result = constant(coefficients[-1], x.type)
     for coefficient in reversed(coefficients[:-1]):
         result = mad(result, x, coefficient)
@@ -84,14 +84,14 @@ def exp(x: Value) -> Value:
     if not target().is_cpu:
         return call("exp", x)
     r, half_scale = _split_exponent(x)
-    return rounded(_horner(r, [2 / math.factorial(n) for n in range(_FORMATS[x.type].exp_terms + 1)]) * half_scale)
+    return rounded(horner(r, [2 / math.factorial(n) for n in range(_FORMATS[x.type].exp_terms + 1)]) * half_scale)
 
 
 def expm1(x: Value) -> Value:
     if not target().is_cpu:
         return call("expm1", x)
     r, half_scale = _split_exponent(x)
-    small = r * _horner(r, [1 / math.factorial(n) for n in range(1, _FORMATS[x.type].exp_terms + 2)])
+    small = r * horner(r, [1 / math.factorial(n) for n in range(1, _FORMATS[x.type].exp_terms + 2)])
     return mad(small, half_scale, half_scale - 0.5) * 2
 
 
@@ -114,7 +114,7 @@ def _log_in_two_parts(x: Value) -> tuple[Value, Value]:
     s = rounded(f * inverse)
     s_error = fma(-s, f, mad(s, -2, f)) * inverse
     square = s * s
-    tail = s * square * _horner(square, [2 / (2 * n + 3) for n in range(form.log_terms)])
+    tail = s * square * horner(square, [2 / (2 * n + 3) for n in range(form.log_terms)])
     whole = rounded(k * form.ln2[0])
     head = mad(s, 2, whole)
     rest = mad(s, 2, whole - head) + mad(k, form.ln2[1], mad(s_error, mad(square, 2, 2), tail))
@@ -151,8 +151,8 @@ def _sine(x: Value, name: str, quarter_turns: int) -> Value:
         r = fma(shifted - shifter, -part, r)
     square = r * r
     terms = range(1, form.sine_terms + 2)
-    sine = mad(r * square, _horner(square, [(-1) ** n / math.factorial(2 * n + 1) for n in terms[:-1]]), r)
-    cosine = mad(square, _horner(square, [(-1) ** n / math.factorial(2 * n) for n in terms]), 1)
+    sine = mad(r * square, horner(square, [(-1) ** n / math.factorial(2 * n + 1) for n in terms[:-1]]), r)
+    cosine = mad(square, horner(square, [(-1) ** n / math.factorial(2 * n) for n in terms]), 1)
     quadrant = shifted.bits_as(form.integer) + quarter_turns
     folded = select((quadrant & 1) == 0, sine, cosine)
     result = Var(select((quadrant & 2) == 0, folded, -folded))

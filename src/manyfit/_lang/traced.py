@@ -16,9 +16,11 @@ from typing import Any
 import numpy as np
 
 from .composites import ARRAY_FUNCTIONS, UFUNCS
-from .expression import LEAVES, OPERATIONS, Expression, Step
+from .expression import LEAVES, OPERATIONS, Expression, Step, evaluate_in_numpy
 
 MOST_STEPS = 20_000
+_COPIED = 2**20  # a captured array up to this size is copied, in case the function goes on to change it
+_SELECTION = 2**40  # lengths from here on stand for the unknown length of x[mask]
 
 Shape = tuple[int, ...]
 
@@ -30,15 +32,23 @@ class TraceError(TypeError):
     """A function does something that cannot run in a kernel."""
 
 
+class ComplexOperand(TraceError):
+    """Tells `Recorder.compute` to go on in complex arithmetic; elsewhere, the operand is refused."""
+
+
 class Recorder:
-    def __init__(self) -> None:
+    def __init__(self, points: int = 0, *, allows_complex: bool = False) -> None:
+        self.points = points  # how many the function sees, if that is known
+        self._allows_complex = allows_complex
         self.steps: list[Step] = []
         self.numbers: list[float] = []
         self.arrays: list[Any] = []
         self.reshaped: set[Shape] = set()  # every shape that a reshape took or gave
         self._places: dict[Step, int] = {}
+        self._input_shapes: dict[int, Shape] = {}
 
     def input(self, number: int, shape: Shape = ()) -> Traced:
+        self._input_shapes[number] = shape
         return Traced(self, self.place(("input", number)), shape)
 
     def const(self, value: float) -> Traced:
@@ -59,14 +69,17 @@ class Recorder:
                 raise TraceError("it keeps a value from an earlier call. Compute the result from the arguments alone.")
             return operand
         if type(operand) not in (float, int):
-            if isinstance(operand, list | tuple):
-                operand = np.asarray(operand)
             array = operand if isinstance(operand, np.ndarray) else np.asarray(operand)
+            if array.dtype.kind == "c":
+                raise ComplexOperand(
+                    "it gives complex numbers where real ones are needed. Take .real or abs() of them."
+                )
             if array.dtype.kind not in "biuf" or np.ma.is_masked(array):
-                what = "complex numbers" if array.dtype.kind == "c" else f"a {type(operand).__name__}"
-                raise TraceError(f"it computes with {what}, where only real numbers and plain arrays of them work.")
+                raise TraceError(
+                    f"it computes with a {type(operand).__name__}, where only numbers and plain arrays work."
+                )
             if array.size != 1:
-                self.arrays.append(array)
+                self.arrays.append(np.array(array) if array.size <= _COPIED else np.asarray(array))
                 return Traced(self, self.place(("array", len(self.arrays) - 1)), array.shape, array.dtype.kind == "b")
             self.numbers.append(float(array.reshape(())))
             return Traced(self, self.place(("number", len(self.numbers) - 1)), array.shape, array.dtype.kind == "b")
@@ -85,13 +98,77 @@ class Recorder:
                 shape = np.broadcast_shapes(shape, operand.shape) if shape else operand.shape
         return Traced(self, self.place(tuple(step)), shape)
 
-    def call(self, function: Callable[..., Any], *args: Any) -> Traced:
-        """Call a user's function. What cannot be traced is reported with the user's own line."""
+    def compute(self, name: str, *operands: Any) -> Any:
+        """The NumPy or SciPy ufunc of that name, for real or complex operands."""
         try:
-            result = function(*args)
-            if result is None or isinstance(result, tuple):
-                raise TraceError(f"it returns {'nothing' if result is None else 'a tuple'}; return one array.")
-            return self.lift(result)
+            if name in UFUNCS:
+                return UFUNCS[name](self, *operands)
+            if name in OPERATIONS:
+                return self.apply(name, *operands)
+            if name not in ("wofz", "angle"):
+                raise TraceError(f"it uses {name}, which manyfit does not have. {_ELEMENTWISE}")
+        except ComplexOperand:
+            pass
+        from . import complexes
+
+        return complexes.compute(self, name, *operands)
+
+    def reduce(self, name: str, operand: Traced) -> Any:
+        raise TraceError(f"it mixes points ({name}), but each must stand alone. {_ELEMENTWISE}")
+
+    def index(self, array: Traced, index: Any) -> Traced:
+        """`array[mask]` is the array itself, with a length that only others under the same mask broadcast to."""
+        if isinstance(index, Traced) and index.is_truth and index.shape == array.shape != ():
+            return Traced(self, array.place, (_SELECTION + index.place,), array.is_truth)
+        if index is ... or (isinstance(index, slice) and index == slice(None)):
+            return array
+        raise TraceError(f"it indexes or loops over points, but each must stand alone. {_ELEMENTWISE}")
+
+    def assigned(self, array: Traced, index: Any, value: Any) -> Traced:
+        """`array` after `array[index] = value`."""
+        value = self.lift(value)
+        if isinstance(index, Traced) or index is ...:
+            if value.shape not in ((), self.index(array, index).shape):
+                raise TraceError("it assigns under one mask what was selected by another. Use np.where.")
+            return value if index is ... else self.apply("where", index, _reshaped(value, ()), array)
+        chosen = np.zeros(array.shape, bool)
+        chosen[index] = True
+        if (
+            value.shape == array.shape
+            and chosen.all()
+            and np.array_equal(np.arange(array.size)[index], np.arange(array.size))
+        ):
+            return value
+        return self.apply("where", chosen, self._spread(value, array.shape, index), array)
+
+    def _spread(self, value: Traced, shape: Shape, index: Any) -> Traced:
+        """A value that was computed from real arrays cut down by `index`, at its places among all points."""
+        places: dict[int, int] = {}
+        for old in sorted(self._needed(value.place)):
+            step = self.steps[old]
+            if step[0] == "array":
+                whole = np.zeros(shape)
+                whole[index] = self.arrays[step[1]]
+                places[old] = self.lift(whole).place
+            elif step[0] == "input" and value.shape and self._input_shapes[step[1]]:
+                raise TraceError("it assigns to part of an array by position. Use np.where(condition, a, b).")
+            else:
+                places[old] = old if step[0] in LEAVES else self.place((step[0], *(places[k] for k in step[1:])))
+        return Traced(self, places[value.place], ())
+
+    def call(self, function: Callable[..., Any], *args: Any, substitute: bool = False) -> Traced:
+        """Call a user's function. What cannot be traced is reported with the user's own line.
+
+        If it fails, the caller may try a fresh recorder with `substitute`, which is slower; see `substitution`.
+        """
+        try:
+            traceable = function
+            if substitute:
+                from .substitution import Substitution
+
+                substitution = Substitution(self)
+                traceable, args = substitution.of_model(function), tuple(map(substitution, args))
+            return self._result(traceable(*args))
         except (TraceError, ValueError) as error:
             cause = error if isinstance(error, TraceError) else error.__cause__  # NumPy wraps a failed float()
             if not isinstance(cause, TraceError):
@@ -99,17 +176,44 @@ class Recorder:
             name = getattr(function, "__name__", "the function")
             raise TraceError(f"{name} cannot be traced: {cause}{_users_line(error)}") from None
 
-    def finish(self, result: Traced) -> Expression:
-        """The steps that `result` needs. Unused numbers and arrays keep their places in the lists."""
-        needed = {result.place}
-        for place in range(result.place, -1, -1):
+    def _result(self, result: Any) -> Traced:
+        if result is None or isinstance(result, tuple):
+            raise TraceError(f"it returns {'nothing' if result is None else 'a tuple'}; return one array.")
+        if self._allows_complex:
+            from .complexes import as_complex
+
+            pair = as_complex(self, result)
+            result = self.apply("complex", pair.real, pair.imag)
+        lifted = self.lift(result)
+        if lifted.shape and lifted.shape[0] >= _SELECTION:
+            raise TraceError("it returns only some of the points. Use np.where, or make the others NaN in y.")
+        return lifted
+
+    def _needed(self, last: int) -> set[int]:
+        needed = {last}
+        for place in range(last, -1, -1):
             if place in needed and self.steps[place][0] not in LEAVES:
                 needed.update(self.steps[place][1:])
+        return needed
+
+    def finish(self, result: Traced) -> Expression:
+        """The steps that `result` needs. Unused numbers and arrays keep their places in the lists."""
+        needed = self._needed(result.place)
         if len(needed) == result.place + 1:
             return tuple(self.steps[: result.place + 1])
         moved = {old: new for new, old in enumerate(sorted(needed))}
         kept = (self.steps[old] for old in moved)
         return tuple(step if step[0] in LEAVES else (step[0], *(moved[k] for k in step[1:])) for step in kept)
+
+
+def special_function(name: str, *operands: Any) -> Any:
+    """The function of scipy.special, for traced values and for arrays, without SciPy."""
+    for operand in operands:
+        if isinstance(operand, Traced):
+            return operand.recorder.compute(name, *operands)
+    recorder = Recorder()
+    expression = recorder.finish(recorder.compute(name, *map(recorder.input, range(len(operands)))))
+    return evaluate_in_numpy(expression, [np.asarray(operand, float) for operand in operands], recorder.numbers, ())
 
 
 def _users_line(error: BaseException) -> str:
@@ -120,25 +224,31 @@ def _users_line(error: BaseException) -> str:
     return ""
 
 
-def _function(name: str) -> Callable[..., Traced] | None:
-    if name in UFUNCS:
-        return UFUNCS[name]
-    return (lambda recorder, *operands: recorder.apply(name, *operands)) if name in OPERATIONS else None
+def _reshaped(value: Traced, shape: Shape) -> Traced:
+    return Traced(value.recorder, value.place, shape, value.is_truth)
 
 
 def _operators(name: str) -> tuple[Callable[[Traced, Any], Traced], ...]:
     """The operator, its reflection and its in-place form."""
-    function = _function(name)
-    assert function is not None
 
     def in_place(self: Traced, other: Any) -> Traced:
-        result = function(self.recorder, self, other)
-        if not self.shape:  # a parameter is a number, which is never changed in place
+        result = self.recorder.compute(name, self, other)
+        if not self.shape or not isinstance(result, Traced):  # a parameter is a number, which is never changed in place
             return result
         self.place, self.shape, self.is_truth = result.place, result.shape, result.is_truth
         return self
 
-    return (lambda a, b: function(a.recorder, a, b)), (lambda a, b: function(a.recorder, b, a)), in_place
+    def forward(self: Traced, other: Any) -> Traced:
+        return NotImplemented if type(other).__name__ == "Vector" else self.recorder.compute(name, self, other)
+
+    return forward, (lambda a, b: a.recorder.compute(name, b, a)), in_place
+
+
+def _reduction(name: str) -> Callable[[Traced], Any]:
+    def reduce(self: Traced, *args: Any, **options: Any) -> Any:
+        return Recorder.reduce(self.recorder, name, self) if args or options else self.recorder.reduce(name, self)
+
+    return reduce
 
 
 def _refuse(message: str) -> Callable[..., Any]:
@@ -179,10 +289,21 @@ class Traced:
         "it turns a parameter or x into a Python number. Drop the float(), and use NumPy's functions for math's."
     )
     __array__ = _refuse(f"it passes a parameter or x to a function that needs a real array. {_ELEMENTWISE}")
-    __getitem__ = __iter__ = _refuse(f"it indexes or loops over points, but each must stand alone. {_ELEMENTWISE}")
-    __setitem__ = _refuse("it assigns to part of an array. Use np.where(condition, a, b).")
-    __matmul__ = __rmatmul__ = _refuse("it multiplies matrices. Write the sum out, as in a*x[0] + b*x[1].")
-    sum = mean = max = min = std = cumsum = dot = _refuse(f"it mixes points, but each must stand alone. {_ELEMENTWISE}")
+    __iter__ = _refuse(f"it loops over points, but each must stand alone. {_ELEMENTWISE}")
+    __matmul__ = __rmatmul__ = dot = _refuse(
+        "it multiplies with a matrix that differs between fits. Write the sum out."
+    )
+    sum, mean, min, max, argmin, argmax = map(_reduction, ("sum", "mean", "min", "max", "argmin", "argmax"))
+
+    def __getitem__(self, index: Any) -> Traced:
+        return self.recorder.index(self, index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self.place = self.recorder.assigned(self, index, value).place
+
+    @property
+    def real(self) -> Traced:
+        return self
 
     def __neg__(self) -> Traced:
         return self.recorder.apply("negative", self)
@@ -201,6 +322,8 @@ class Traced:
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("a parameter is one number, and has no len()")
+        if self.shape[0] >= _SELECTION:
+            raise TraceError("it counts the points that a mask selects, but each must stand alone.")
         return self.shape[0]
 
     @property
@@ -242,17 +365,23 @@ class Traced:
         raise TraceError(f"it uses .{name} of a parameter or of x. {_ELEMENTWISE}")
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Traced:
-        function = _function(ufunc.__name__)
-        if function is None or method != "__call__":
-            used = ufunc.__name__ + f".{method}" * (method != "__call__")
-            raise TraceError(f"it uses {used}, which manyfit does not have. {_ELEMENTWISE}")
+        if any(type(operand).__name__ == "Vector" for operand in operands):
+            return NotImplemented
+        if method != "__call__":
+            raise TraceError(f"it uses {ufunc.__name__}.{method}, which mixes points. {_ELEMENTWISE}")
         if options:
             raise TraceError(f"it uses {ufunc.__name__} with {', '.join(options)}=. Write y = y + …, not y += ….")
-        return function(self.recorder, *operands)
+        return self.recorder.compute(ufunc.__name__, *operands)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        if function.__name__ not in ARRAY_FUNCTIONS or function.__module__ != "numpy":
-            raise TraceError(
-                f"it uses {function.__name__}, which mixes points or is unknown to manyfit. {_ELEMENTWISE}"
-            )
-        return ARRAY_FUNCTIONS[function.__name__](self.recorder, *args, **options)
+        name = {"amin": "min", "amax": "max"}.get(function.__name__, function.__name__)
+        if name in ("sum", "mean", "min", "max", "argmin", "argmax") and args[0] is self:
+            return getattr(self, name)(*args[1:], **options)
+        if name not in ARRAY_FUNCTIONS or function.__module__ != "numpy":
+            raise TraceError(f"it uses {name}, which mixes points or is unknown to manyfit. {_ELEMENTWISE}")
+        try:
+            return ARRAY_FUNCTIONS[name](self.recorder, *args, **options)
+        except ComplexOperand:
+            from . import complexes
+
+            return complexes.compute(self.recorder, name, *args)

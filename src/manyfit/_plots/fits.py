@@ -70,21 +70,28 @@ def draw_circles(fit: FitResult, points: np.ndarray, groups: Any, names: Sequenc
     return figure
 
 
-def draw_curves(fit: FitResult, x: Mapping[str, np.ndarray], y: np.ndarray, groups: Any, names: Sequence[str]) -> Any:
+def draw_curves(
+    fit: FitResult, x: Mapping[str, np.ndarray] | np.ndarray, y: np.ndarray, groups: Any, names: Sequence[str]
+) -> Any:
     """Data, curve and residuals of the first fits. With several predictors, the data stand against the fitted values."""
     figure = new_figure(figsize=(8, 6))
     top, bottom = figure.subplots(2, sharex=True, height_ratios=[3, 1])
-    numbers, (first, *others) = _fit_of_each_point(groups, len(y)), x
+    columns = x if isinstance(x, Mapping) else {"": x}
+
+    def passed(chosen: dict[str, np.ndarray]) -> Any:
+        return chosen if isinstance(x, Mapping) else chosen[""]
+
+    numbers, (first, *others) = _fit_of_each_point(groups, len(y)), columns
     handles, texts = [], []
     for k, one, name in _each(fit, _MOST_CURVES):
         rows, style = _thinned(np.flatnonzero(numbers == k), _MOST_POINTS // _MOST_CURVES), {"color": f"C{k}"}
-        fitted = one.predict({key: column[rows] for key, column in x.items()})
-        along = fitted if others else x[first][rows]
+        fitted = one.predict(passed({key: column[rows] for key, column in columns.items()}))
+        along = fitted if others else columns[first][rows]
         handles += top.plot(along, y[rows], "o", markersize=3, alpha=0.6, **style)
         texts.append(name if one.success else f"{name} (failed)".strip())
         if one.success:
             grid = np.linspace(np.nanmin(along), np.nanmax(along), 400)
-            top.plot(grid, grid if others else one.predict({first: grid}), linewidth=1.2, **style)
+            top.plot(grid, grid if others else one.predict(passed({first: grid})), linewidth=1.2, **style)
             bottom.plot(along, y[rows] - fitted, "o", markersize=2.5, **style)
     if any(texts):
         top.legend(handles, [f" {text}" for text in texts], fontsize=8)  # a leading _ would hide an entry

@@ -1,0 +1,121 @@
+"""A model function together with its own guess of a start."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import operator
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+Function = Callable[..., Any]
+
+
+class Model:
+    """A function `f(x, *params)` that can guess its own start, and be added to other models.
+
+    `guess(x, y)` sees one fit's points and returns a number for each parameter. It is traced like the function, and
+    runs on the device. Beside elementwise NumPy it may use `sum`, `mean`, `min`, `max`, and `x[y.argmax()]` or `argmin`,
+    which all leave out missing points.
+
+    >>> line = Model(lambda x, slope: slope * x, guess=lambda x, y: ((x * y).sum() / (x * x).sum(),))
+
+    In a sum, names that clash are numbered, and only one parameter named `offset` is kept.
+    """
+
+    names: tuple[str, ...]
+
+    def __init__(self, function: Function, guess: Function | None = None) -> None:
+        if not callable(function) or not (guess is None or callable(guess)):
+            raise TypeError("a Model needs a function f(x, *params) and, optionally, a function guess(x, y).")
+        self._function, self._guess = function, guess
+        self._parts: tuple[Model, ...] = (self,)
+        self._recipe: Any = None  # how `manyfit.models` makes it, if it does
+        self._dimensions = 0  # of the grid that x=None stands for
+        self.__signature__ = inspect.signature(function)
+        self.__name__ = getattr(function, "__name__", "model")
+        self.__doc__ = function.__doc__
+        self.names = tuple(
+            name for name, each in self.__signature__.parameters.items() if each.kind <= each.POSITIONAL_OR_KEYWORD
+        )[1:]
+        self._offset = "offset" if "offset" in self.names else None
+
+    def __call__(self, x: Any, *parameters: Any, **named: Any) -> Any:
+        return self._function(x, *parameters, **named)
+
+    def _guess_under(self, loss: str) -> Function | None:
+        """Poisson's likelihood needs a model that is positive everywhere, so there the guessed offset is raised."""
+        guess = self._guess
+        if guess is None or loss != "poisson" or self._offset is None:
+            return guess
+
+        def lifted(x: Any, y: Any) -> list[Any]:
+            found = list(guess(x, y))
+            shortfall = 0.05 * abs(y).mean() + 1e-3 - (self(x, *found) + 0 * y).min()
+            found[self.names.index(str(self._offset))] += shortfall * (shortfall > 0)
+            return found
+
+        return lifted
+
+    def __repr__(self) -> str:
+        return f"<manyfit model {self.__name__}({', '.join(self.names)})>"
+
+    def __add__(self, other: Model) -> Model:
+        return _sum((*self._parts, *other._parts)) if isinstance(other, Model) else NotImplemented
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._recipe is not None:
+            return from_recipe, (self._recipe,)
+        return (_sum, (self._parts,)) if len(self._parts) > 1 else (Model, (self._function, self._guess))
+
+
+def with_names(function: Function, names: Sequence[str], title: str) -> Function:
+    """Give a function of (x, *params) a signature."""
+    kind = inspect.Parameter.POSITIONAL_ONLY
+    function.__signature__ = inspect.Signature([inspect.Parameter(name, kind) for name in ("_x", *names)])  # type: ignore[attr-defined]
+    function.__name__ = title
+    return function
+
+
+def _sum(parts: tuple[Model, ...]) -> Model:
+    own = [[name for name in part.names if name != part._offset] for part in parts]
+    counts, seen, names = Counter(name for each in own for name in each), Counter[str](), []
+    for name in (name for each in own for name in each):
+        seen[name] += 1
+        names.append(name if counts[name] == 1 else f"{name}{'_' * name[-1].isdigit()}{seen[name]}")
+    has_offset = any(part._offset for part in parts)
+
+    def function(x: Any, *parameters: Any) -> Any:
+        rest = iter(parameters)
+        terms = [part(x, *(0.0 if name == part._offset else next(rest) for name in part.names)) for part in parts]
+        return functools.reduce(operator.add, [*terms, *rest])
+
+    def guess(x: Any, y: Any) -> list[Any]:
+        """Each part in turn, on what the earlier ones leave."""
+        found, offset = [], 0.0
+        for part in parts:
+            values = dict(zip(part.names, part._guess(x, y) if part._guess else [1.0] * len(part.names), strict=True))
+            y = y - part(x, *values.values()) if part._guess else y
+            offset = offset + values.pop(part._offset or "", 0.0)
+            found += values.values()
+        return [*found, *[offset] * has_offset]
+
+    names += ["offset"] * has_offset
+    if len(set(names)) < len(names):
+        raise ValueError(f"the sum's parameters would be {', '.join(names)}, with a name twice. Rename one of them.")
+    total = Model(with_names(function, names, " + ".join(part.__name__ for part in parts)), guess)
+    total._parts, total._dimensions = parts, max(part._dimensions for part in parts)
+    total._recipe = (
+        None if any(part._recipe is None for part in parts) else [step for part in parts for step in part._recipe]
+    )
+    return total
+
+
+MAKERS: dict[str, Callable[..., Model]] = {}  # filled by `manyfit.models`
+
+
+def from_recipe(recipe: Sequence[Sequence[Any]]) -> Model:
+    """A recipe lists the sum's terms, each a ready-made model's name and its arguments."""
+    __import__("manyfit.models")
+    return functools.reduce(operator.add, [MAKERS[name](*arguments) for name, *arguments in recipe])

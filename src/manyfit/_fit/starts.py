@@ -1,0 +1,105 @@
+"""Where a fit begins: what the user gave, a guess, or one of several starts that scout ahead."""
+
+from __future__ import annotations
+
+import math
+
+from .. import _lang as lang
+from .._lang import I32, I64, Value, Var, maths, select
+from .algebra import InRegisters, Space
+from .guess import Guess
+from .losses import weighed
+from .points import Points, fit_number, prepared_place
+from .problem import Normal, Vector
+from .slots import fit_in, slot_range
+from .spec import OWN, Spec
+
+_WIDEST_FACTOR = 6.0  # by which a scout's start differs from the given one
+_WIDEST_SHIFT = 3.0  # or by how much, if that is zero
+
+
+def needs_moments(spec: Spec) -> bool:
+    return spec.attempt.problem.needs_moments or any(table == OWN for table, _ in spec.options.start)
+
+
+def bounds_of(spec: Spec, fit: Value) -> tuple[Vector, Vector]:
+    lower, upper = ([fit_number(spec, pair[side], fit) for pair in spec.options.bounds] for side in (0, 1))
+    return lower, upper
+
+
+def first_parameters(
+    spec: Spec, space: Space, scout: Value, points: Points, anchor: Vector, moments: Normal | None
+) -> Vector:
+    """In the user's terms, and within the bounds. Bounds that leave no room make the start NaN, which is invalid."""
+    fit = points.fit
+    options, own = spec.options, [] if moments is None else spec.attempt.problem.guess(anchor, moments)
+    start = [own[j] if source[0] == OWN else fit_number(spec, source, fit) for j, source in enumerate(options.start)]
+    lower, upper = bounds_of(spec, fit)
+    if spec.is_scouting:
+        draws = [lang.buffer("draws", spec.attempt.type)[scout * len(start) + j] for j in range(len(start))]
+        others = _through_some_points(spec, space, points, draws) if anchor else _scattered(start, lower, upper, draws)
+        start = [
+            old if j in options.fixed else select(scout == 0, old, new)
+            for j, (old, new) in enumerate(zip(start, others, strict=True))
+        ]
+    for j, (low, high) in enumerate(zip(lower, upper, strict=True)):
+        inside = lang.minimum(lang.maximum(start[j], low), high)
+        start[j] = select(inside == start[j] if j in options.fixed else low <= high, inside, math.nan)
+    return start
+
+
+def _scattered(start: Vector, lower: Vector, upper: Vector, draws: Vector) -> Vector:
+    others = []
+    for j, (given, draw) in enumerate(zip(start, draws, strict=True)):
+        signed = 2 * draw - 1
+        other = select(given == 0, signed * _WIDEST_SHIFT, given * maths.exp(signed * math.log(_WIDEST_FACTOR)))
+        others.append(
+            select(lang.is_finite(upper[j] - lower[j]), lower[j] + draw * (upper[j] - lower[j]), other)
+            if lower
+            else other
+        )
+    return others
+
+
+def _through_some_points(spec: Spec, space: Space, points: Points, draws: Vector) -> Vector:
+    problem = spec.attempt.problem
+    assert isinstance(space, InRegisters)
+    chosen = [points.present_from(draw) for draw in draws[: problem.least_points]]
+    return problem.guess(chosen[0].x, space.normal_of(weighed(problem.moments(chosen[0].x)), chosen))
+
+
+def guess_starts(spec: Spec) -> None:
+    """A kernel: each fit's guess goes into `prepared`. What is not finite becomes one, the plain default."""
+    lang.flush_denormals()
+    team, type, size = lang.Team(spec.plan.team), spec.attempt.type, len(spec.options.start)
+    for slot, is_real in team.problems(*slot_range()):
+        fit = fit_in(slot)
+        assert spec.options.guess is not None
+        guessed = Guess(spec.options.guess, type, team, Points(spec, team, fit)).parameters()
+        with lang.when(is_real & team.is_leader):
+            for j, value in enumerate(guessed):
+                lang.buffer("prepared", spec.wanted.type)[prepared_place(fit, size) + j] = select(
+                    lang.is_finite(value), value, 1
+                ).to(spec.wanted.type)
+
+
+def keep_best_scout(type: lang.Type, size: int) -> None:
+    """A kernel: where each fit's best scout ended goes into `prepared`. The earlier of two wins unless clearly worse."""
+    first, stop = slot_range()
+    scouts, costs = lang.scalar("scouts", I32), lang.buffer("scout_costs", type)
+    for slot, is_real in lang.Team(1).problems(first, stop):
+        leader = (slot - first) * scouts
+        best, lowest = Var(leader), Var(math.inf, type)
+        for scout in lang.count(0, scouts):
+            cost = costs[leader + scout]
+            is_lower = cost < lowest.value * (1 - 1e-5)
+            best.value, lowest.value = (
+                select(is_lower, leader + scout, best.value),
+                select(is_lower, cost, lowest.value),
+            )
+        place = prepared_place(fit_in(slot), size)
+        with lang.when(is_real):
+            for j in lang.count(0, size):
+                lang.buffer("prepared", type)[place + j] = lang.buffer("scout_params", type)[
+                    best.value.to(I64) * size + j
+                ]

@@ -1,0 +1,99 @@
+"""`FitResult.plot`."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._arrays import to_numpy
+from .figure import label, new_figure
+from .fits import draw_circles, draw_curves
+
+if TYPE_CHECKING:
+    from .._fit import FitResult
+
+
+def draw(fit: FitResult, x: Any, y: Any, groups: Any) -> Any:
+    from .._fit import FitResult
+    from .._fit.result import ARRAYS
+
+    arrays = {name: to_numpy(array)[()] for name in ARRAYS if (array := vars(fit).get(name)) is not None}
+    fit = FitResult(fit.names, arrays, fit.device, fit._index, fit._curve)
+    if (fit._batch and groups is None) or (x is None and y is None):
+        return _maps(fit)
+    residuals = fit.residuals(x, y, groups)
+    if fit._curve is None:
+        points = to_numpy(x, "points")
+        points = np.stack([points.real, points.imag], -1) if points.dtype.kind == "c" else points
+        return draw_circles(fit, points[:, :2], groups, "xy") if len(fit.names) == 3 else _distances(residuals)
+    data = to_numpy(y, "y")
+    if data.ndim == 2 and data.dtype.kind != "c":
+        return _images(data, residuals)
+    is_line = (
+        not isinstance(x, tuple | dict) and np.shape(x) == data.shape and data.ndim == 1 and data.dtype.kind != "c"
+    )
+    if (
+        is_line
+        and not (fit._curve.binding and (fit._curve.binding.arrays or len(fit._curve.binding.reads) > 1))
+        and fit._curve.source["x"] != "real"
+    ):
+        return draw_curves(fit, to_numpy(x, "x"), data, groups, "xy")
+    return _point_by_point(to_numpy(x, "x") if is_line else None, data.ravel(), residuals.ravel())
+
+
+def _maps(fit: FitResult) -> Any:
+    """Failed fits are left blank. A batch with more than two axes shows its middle plane."""
+    params = np.where(np.asarray(fit.success)[..., None], fit.params, np.nan)
+    while params.ndim > 3:
+        params = params[len(params) // 2]
+    columns = min(len(fit.names), 4)
+    rows = math.ceil(len(fit.names) / columns)
+    figure = new_figure(figsize=(3.6 * columns, 3 * rows))
+    for place, name in enumerate(fit.names):
+        axes, values = figure.add_subplot(rows, columns, place + 1, title=label(name)), params[..., place]
+        if values.ndim == 2:
+            low, high = np.nanpercentile(values, [1, 99]) if np.isfinite(values).any() else (0, 1)
+            figure.colorbar(axes.imshow(values, vmin=low, vmax=high, interpolation="nearest"), ax=axes, shrink=0.8)
+        else:
+            axes.plot(np.atleast_1d(values), ".", markersize=4)
+            axes.set_xlabel("fit")
+    return figure
+
+
+def _images(data: np.ndarray, residuals: np.ndarray) -> Any:
+    figure = new_figure(figsize=(11, 3.3))
+    scale, reach = {"vmin": np.nanmin(data), "vmax": np.nanmax(data)}, np.nanmax(np.abs(residuals), initial=0)
+    panels = (
+        ("data", data, scale),
+        ("fit", data - residuals, scale),
+        ("residual", residuals, {"vmin": -reach, "vmax": reach, "cmap": "RdBu_r"}),
+    )
+    for axes, (title, image, style) in zip(figure.subplots(1, 3), panels, strict=True):
+        figure.colorbar(axes.imshow(image, **style), ax=axes)
+        axes.set_title(title)
+    return figure
+
+
+def _point_by_point(x: np.ndarray | None, data: np.ndarray, residuals: np.ndarray) -> Any:
+    """For a model that is known only at the data's points. Complex data stand in their plane."""
+    figure, fitted = new_figure(figsize=(8, 6)), data - residuals
+    top, bottom = figure.subplots(2, height_ratios=[3, 1])
+    along = np.arange(len(data)) if x is None else x
+    order = np.argsort(along)
+    if data.dtype.kind == "c":
+        top.plot(data.real, data.imag, "o", fitted.real, fitted.imag, "-", markersize=2)
+        top.set(aspect="equal", adjustable="datalim", xlabel="real part", ylabel="imaginary part")
+        bottom.plot(along, residuals.imag, "o", markersize=2, color="C2")
+    else:
+        top.plot(along, data, "o", along[order], fitted[order], "-", markersize=3)
+    bottom.plot(along, residuals.real, "o", markersize=2)
+    bottom.set(xlabel="point" if x is None else "x", ylabel="residual")
+    return figure
+
+
+def _distances(residuals: np.ndarray) -> Any:
+    figure = new_figure(figsize=(8, 3.5))
+    figure.add_subplot(xlabel="point", ylabel="distance from the shape").plot(residuals, ".")
+    return figure
