@@ -64,6 +64,31 @@ def test_a_formula_finds_its_columns(manyfit, text, model, options):
     assert_allclose(table(out)[["a", "k"]], [BASE], rtol=1e-9)
 
 
+def test_bounds_fixed_values_and_losses(manyfit):
+    low = "t,counts\n0,190\n1,111\n2,64\n3,35\n4,17\n5,6\n"
+    for model, (a, k, c) in (("a*exp(-k*t) + c", "akc"), ("exponential", ("amplitude", "rate", "offset"))):
+        for option in (["--bound", f"{c}=0:"], ["--fix", f"{c}=0", "--starts", "3"]):
+            out = manyfit("fit", "data.csv", "--model", model, "--start", f"{a}=150", *option, text=low)[1]
+            assert_allclose(table(out)[[a, k, c]], [(191.4289513, 0.5660195964, 0)], rtol=1e-8)
+    counts = "x,y\n0,40\n1,22\n2,13\n3,6\n4,0\n5,2\n"
+    out = manyfit("fit", "data.csv", "--model", "a*exp(-k*x)", "--loss", "poisson", "--start", "a=30", text=counts)[1]
+    assert_allclose(table(out)[["a", "k"]], [(41.86696781, 0.6855174051)], rtol=1e-8)
+    stray = RING + "-5,0\n-4,-3\n3,-4\n9,9\n"
+    out = manyfit("circle", "data.csv", "--loss", "cauchy", "--f-scale", "0.01", "--starts", "20", text=stray)[1]
+    assert table(out).r.tolist() == [pytest.approx(5, abs=1e-3)]
+
+
+def test_ready_made_models_by_name(manyfit):
+    x = np.linspace(0, 10, 41)
+    rows = "".join(f"{a},{b}\n" for a, b in zip(x, mf.models.gaussian(x, 50, 4, 0.7, 2) + 0.3 * x, strict=True))
+    out = manyfit("fit", "data.csv", "--model", "gaussian + polynomial(1)", "--plot", "peak.png", text=rows)[1]
+    assert_allclose(table(out)[["center", "c1"]], [(4, 0.3)], rtol=1e-8)
+    rows, columns = np.indices((7, 9))
+    np.save("spots.npy", [mf.models.gaussian_2d((columns, rows), 90, x0, 2.5, 1.2, 5) for x0 in (3, 5)])
+    out = manyfit("fit", "spots.npy", "--model", "gaussian_2d", "--plot", "spots.png")[1]
+    assert_allclose(table(out)[["x0", "y0"]], [(3, 2.5), (5, 2.5)], rtol=1e-8)
+
+
 def test_labels_stay_text_everywhere(manyfit):
     labels = ["007", "NA", "=1+1", "$\\frac$", "[red]\x1b[2J", "-5"]
     text = "id,x,y\n" + "".join(f"{label},{x},{2 * x + (x == 1)}\n" for label in labels for x in range(3))
@@ -115,6 +140,9 @@ def test_several_predictors_are_plotted(manyfit):
         ("fit data.csv --model __import__(t)", DECAY, "calls __import__"),
         ("fit data.csv --model a*t --start b=1", DECAY, "--start names 'b'"),
         ("fit data.csv --model a*t --start a=one", DECAY, "not a number"),
+        ("fit data.csv --model a*t --bound a=5", DECAY, "write a range as 0:5"),
+        ("fit data.csv --model a*t --x counts", DECAY, "is for no predictor"),
+        ("fit data.csv --model gauss", DECAY, "or one of biexponential"),
         ("fit data.csv --model a*a1", "a1,b,c\n1,2,3\n", "--y"),
     ],
 )

@@ -29,6 +29,7 @@ def files(tmp_path, monkeypatch):
     np.save("s.npy", last)
     np.savez("s.npz", counts=last, times=X)
     tifffile.imwrite("s.tif", STACK)
+    tifffile.imwrite("lzw.tif", STACK, compression="lzw")
     for frame in STACK:
         tifffile.imwrite("frames.tif", frame, append=True)
     nibabel.save(nibabel.Nifti1Image(last, np.eye(4)), "s.nii.gz")
@@ -38,7 +39,16 @@ def files(tmp_path, monkeypatch):
     Path("times.txt").write_text(" ".join(map(str, X)))
 
 
-SOURCES = ["s.npy", "s.npz:counts", "s.tif", "frames.tif", "s.nii.gz", "s.h5:/entry/plain", "s.h5:entry/packed"]
+SOURCES = [
+    "s.npy",
+    "s.npz:counts",
+    "s.tif",
+    "lzw.tif",
+    "frames.tif",
+    "s.nii.gz",
+    "s.h5:/entry/plain",
+    "s.h5:entry/packed",
+]
 
 
 @pytest.mark.parametrize("source", SOURCES)
@@ -171,6 +181,16 @@ def test_a_damaged_file_is_named(name):
     whole = Path(name).read_bytes() if Path(name).exists() else b"not what it says"
     Path(name).write_bytes(whole[: len(whole) // 2])
     assert f"{name} cannot be read as" in refusal("reduce", name)
+
+
+def test_a_stack_cut_between_frames_is_refused():
+    with tifffile.TiffWriter("cut.tif") as file:
+        for frame in STACK:
+            file.write(frame, metadata=None)
+    with tifffile.TiffFile("cut.tif") as file:
+        end = file.pages[4].offset
+    Path("cut.tif").write_bytes(Path("cut.tif").read_bytes()[:end])
+    assert "cut.tif cannot be read as TIFF: it is damaged" in refusal("reduce", "cut.tif")
 
 
 def test_a_missing_library_is_named_with_its_install_line(monkeypatch):

@@ -23,8 +23,9 @@ from .common import (
     say,
     write_result,
 )
+from .model import Model
 from .points import Each, Picker
-from .settings import by_parameter, kept_rows
+from .settings import kept_rows
 
 if TYPE_CHECKING:
     from .._files.arrays import ArrayFile
@@ -35,7 +36,8 @@ def _option(flag: str, metavar: str, help: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=help)
 
 
-Text, Texts = str | None, list[str] | None
+Text = str | None
+Texts = list[str] | None
 ByOption = Annotated[Texts, _option("--by", "COL", "One fit for each label in this column. May be repeated.")]
 EachOption = Annotated[Each | None, typer.Option("--each", help="For a wide table, with a fit in each of these.")]
 KeepOption = Annotated[Texts, _option("--keep", "COL=LOW:HIGH", "Use only the rows in this range. May be repeated.")]
@@ -152,36 +154,6 @@ def circle(
     outputs.write_table(result, figure, [] if points.keys is None else list(points.keys))
 
 
-class _Model:
-    """A formula. `names` are those that may be predictors."""
-
-    def __init__(self, text: str) -> None:
-        from .._lang.formula import parse
-
-        self._model, self.names = text, parse(text).names
-
-    def sources(self, texts: Texts) -> dict[str, str]:
-        """--x as a mapping from a predictor to where its values are."""
-        from .._lang.formula import normal_name
-
-        found = {}
-        for text in texts or []:
-            name, is_named, rest = text.partition("=")
-            name, text = (normal_name(name), rest) if is_named and normal_name(name) in self.names else ("x", text)
-            if name not in self.names or name in found:
-                raise ValueError(
-                    f"--x {text} is for no predictor. Write --x NAME={text}, with one of {', '.join(self.names)}."
-                )
-            found[name] = text
-        return found
-
-    def fit(self, x: dict[str, np.ndarray], y: Any, settings: tuple[Texts, Texts, Texts], **options: Any) -> FitResult:
-        from .._fit import curve_fit
-
-        parameters = [name for name in self.names if name not in x]
-        return curve_fit(self._model, x, y, **by_parameter(parameters, *settings), **options)
-
-
 def fit(
     file: TableOrArray,
     model: Annotated[
@@ -223,21 +195,23 @@ def fit(
     \b
     Examples:
       manyfit fit decays.csv --model "a*exp(-k*t) + c" --y counts --by sample --start a=100
-      manyfit fit plate.xlsx --model "a*exp(-k*x)" --x time --each column --bound k=0:5
+      manyfit fit plate.xlsx --model logistic4 --x dose --each column --fix bottom=0
       manyfit fit stack.tif --model "a*exp(-k*x)" --x 0:0.1 -o maps.tif --plot maps.png
     """
     from .._files.arrays import is_array
     from .._files.maps import check_maps
 
     outputs, options = _Outputs(output, format, plot), _given(loss=loss, f_scale=f_scale, starts=starts, device=device)
-    curve, settings = _Model(model), (start, bound, fix)
+    curve, settings = Model(model), (start, bound, fix)
     sources = curve.sources(x)
     if is_array(file):
         _refuse(file, "an array", y=y, by=by, each=each, keep=keep, sigma=sigma)
         outputs.check([file, where, *stacks.files_among(list(sources.values()))], True)
         origin = load_array(file)
         shape = origin.values.shape
-        axes = stacks.point_axes((origin.series_axis,) if axis is None else parse_axes(axis), shape)
+        axes = stacks.point_axes(
+            parse_axes(axis) if axis else (-2, -1) if curve.is_image else (origin.series_axis,), shape
+        )
         batch = tuple(n for place, n in enumerate(shape) if place not in axes)
         if output is not None:
             check_maps(output, batch)
@@ -247,12 +221,14 @@ def fit(
         return
     _refuse(file, "a table", axis=axis, where=where)
     outputs.check([file], False)
+    if plot is not None and curve.is_image:
+        raise ValueError(f"--plot cannot draw {model} for a table. Leave it out.")
     points = Picker(kept_rows(load_table(file), keep), by, sigma, each).curves(curve.names, sources, y)
     result, figure = curve.fit(points.x, points.y, settings, sigma=points.sigma, groups=points.keys, **options), None
     if plot is not None and points.y is not None:
         from .._plots.fits import draw_curves
 
-        figure = draw_curves(result, points.x, points.y, points.keys, points.titles)
+        figure = draw_curves(result, curve.as_x(points.x), points.y, points.keys, points.titles)
     outputs.write_table(result, figure, [] if points.keys is None else list(points.keys))
 
 

@@ -169,7 +169,7 @@ class Picker:
         sigma = table.matrix([self._sigma]) if self._sigma else None
         given = [each for each in (*x.values(), y, sigma) if each is not None]
         rows, width = shape = np.broadcast_shapes(*(each.shape for each in given))
-        is_missing = np.isnan(np.broadcast_arrays(*given)).any(axis=0)
+        is_missing = np.logical_or.reduce(np.isnan(np.broadcast_arrays(*given)))
         if count := int(is_missing.sum()):
             gaps = np.flatnonzero(is_missing.any(axis=1))
             lines = ", ".join(str(table.line(row)) for row in gaps[:5]) + ", …" * (gaps.size > 5)

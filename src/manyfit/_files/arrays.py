@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import logging
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -53,9 +56,28 @@ def _npz(source: Source) -> ArrayFile:
         return ArrayFile(np.asarray(arrays[source.choose(arrays.files, "array")]), source.kind)
 
 
+@contextlib.contextmanager
+def _logged_errors_raised(name: str) -> Iterator[None]:
+    """Of a stack that was cut short, tifffile returns the frames that are left, and only logs the damage."""
+    errors = []
+
+    def intercept(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.ERROR:
+            errors.append(record.getMessage())
+        return record.levelno < logging.ERROR
+
+    logging.getLogger(name).addFilter(intercept)
+    try:
+        yield
+    finally:
+        logging.getLogger(name).removeFilter(intercept)
+    if errors:
+        raise ValueError(f"it is damaged ({errors[0]})")
+
+
 def _tiff(source: Source) -> ArrayFile:
     tifffile = library("tifffile", source.kind)
-    with tifffile.TiffFile(source.path) as file:
+    with _logged_errors_raised("tifffile"), tifffile.TiffFile(source.path) as file:
         found = file.series
         is_frames = source.part is None and len(found) > 1 and {(s.shape, s.dtype, s.axes) for s in found} == {
             (found[0].shape, found[0].dtype, "YX")
@@ -100,7 +122,7 @@ def _hdf5(source: Source) -> ArrayFile:
         data = file[source.part if is_linked else source.choose(names, "array")]
         offset = data.id.get_offset()
         if offset is not None and data.dtype.kind in "iuf" and not data.file.userblock_size:
-            values = np.memmap(data.file.filename, data.dtype, "r", offset, data.shape)
+            values: np.ndarray = np.memmap(data.file.filename, data.dtype, "r", offset, data.shape)
         else:
             values = np.asarray(data[()])
         return ArrayFile(_unpacked(values, data.attrs), source.kind)

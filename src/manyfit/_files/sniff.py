@@ -154,7 +154,8 @@ def _units_line(rows: dict[int, list[str]], header: int) -> int | None:
 
 def _header_line(rows: dict[int, list[str]], width: int) -> int | None:
     """The last line of names above the data, or else a first line with text over a column of numbers."""
-    names, numeric_lines = [], 0
+    names: list[int] = []
+    numeric_lines = 0
     for number, cells in rows.items():
         if any(map(is_number, cells)):
             numeric_lines += 1

@@ -263,7 +263,7 @@ def _parse(lines: list[str], layout: sniff.Layout) -> tuple[pd.DataFrame, list[i
     cells = cells.iloc[1:].fillna("")
     cells.index += layout.first_row
     if len(cells) < len(body) - 1:  # quoted cells span lines
-        breaks = sum(cells[place].str.count("\n") for place in cells.columns)
+        breaks = cells.apply(lambda column: column.str.count("\n")).sum(axis=1)
         cells.index += breaks.cumsum().shift(fill_value=0).to_numpy()
     cells = cells.apply(lambda column: column.str.strip())
     if (extra := cells[layout.width] != "").any():
