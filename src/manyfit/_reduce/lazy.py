@@ -82,7 +82,8 @@ class _Reduction:
             )["sum"]
 
     def merge(self, states: np.ndarray, axis: tuple[int, ...], keepdims: bool) -> np.ndarray:
-        fields, merged, along = states.dtype.names or (), {}, {"axis": axis, "keepdims": True}
+        fields, merged = states.dtype.names or (), {}
+        along: dict[str, Any] = {"axis": axis, "keepdims": True}
         skips_nan = bool(self.prefix) or self.name == "summarize"
         with np.errstate(all="ignore"):
             for name, plain, skipping in (("min", np.minimum, np.fmin), ("max", np.maximum, np.fmax)):
