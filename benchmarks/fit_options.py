@@ -35,7 +35,7 @@ def bounded(device):
 def poisson(device):
     xy, y, start = make_spots(_count(device), 7)
     counts = np.resize(np.random.default_rng(0).poisson(peers.spot(xy, *start[:100_000].T[..., None])), y.shape)
-    data = xy, counts.astype(np.float32), np.roll(start, 1, axis=0)
+    data = xy, counts.astype(np.float32), start * np.array([0.9, 1.03, 0.97, 1.05, 1.2], np.float32)
     return _row("fits-poisson", "spots of counts", device, peers.spot, peers.spot_rows, data, loss="poisson")
 
 
@@ -53,7 +53,7 @@ def uneven(device):
     """Plain Gauss-Newton diverges from the poor starts, so the peer is SciPy."""
     xy, y, start = make_spots(_count(device), 7)
     exact = mf.curve_fit(peers.spot, xy, y[:20_000], start[:20_000], device=device)
-    start[::50] = (5, 4.5, 2, 2.5, 100)
+    start[::50] = (30, 3.8, 2.3, 2.5, 100)
     there, others = placed(device, y, start), {}
     seconds = ours(lambda: mf.curve_fit(peers.spot, xy, *there, device=device, **LOOSE), exact)
     if optional("scipy"):

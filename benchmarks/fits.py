@@ -60,7 +60,7 @@ def jax_seconds(device, rows, in_axes, data, exact, **options):
         return {}
     with jax.enable_x64(exact.params.dtype == np.float64):
         placed = jax.device_put(data, place)
-        for passes in range(2, 12):
+        for passes in range(2, 20):
             fit = peers.jax_fitter(jax, rows, passes, in_axes, **options)
             if agrees(fit(*placed), exact):
                 return {"JAX": timed(lambda fit=fit: fit(*placed), jax.block_until_ready)}

@@ -149,10 +149,10 @@ def test_the_resonator(device, reference_data):
     assert_allclose(mf.fit_circle(s21, device=device).params, (1.09937, -1.35330, 0.32525), atol=1e-5)
     fit = mf.curve_fit(delayed_notch, f, s21, p0, device=device)
     assert fit["p4"] == pytest.approx(5.9225187, abs=2e-6)
-    # In kHz from the middle of the sweep, where finite differences are accurate.
-    units, shift = np.array([1, 1, 1, 1, 1e-6, 1e-6, 1e6]), np.array([0, 0, 0, 0, 5.9225, 0, 0])
+    # In MHz from the middle of the sweep, where finite differences are accurate.
+    units, shift = np.array([1, 1, 1, 1, 1e-3, 1e-3, 1e3]), np.array([0, 0, 0, 0, 5.9225, 0, 0])
     params, covariance, chi2 = solve(
-        stacked(functools.partial(delayed_notch, middle=0), (f - 5.9225) * 1e6, s21),
+        stacked(functools.partial(delayed_notch, middle=0), (f - 5.9225) * 1e3, s21),
         (p0 - shift) / units,
         jac="3-point",
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import threading
 from abc import ABC, abstractmethod
@@ -35,7 +36,10 @@ class Memory:
     @staticmethod
     def of(array: np.ndarray) -> Memory:
         """The first element of a host array."""
-        return Memory(array, array.ctypes.data)
+        try:  # several times faster than `array.ctypes`, but only for a writable, contiguous array with elements
+            return Memory(array, ctypes.addressof(ctypes.c_char.from_buffer(array)))
+        except (TypeError, ValueError, BufferError):
+            return Memory(array, array.ctypes.data)
 
     def __add__(self, nbytes: int) -> Memory:
         return Memory(self.owner, self.address + nbytes)

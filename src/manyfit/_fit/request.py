@@ -209,7 +209,7 @@ class Request:
 
             results = call.compute(arrays, outputs, run, None if self.grouping else batch)
         if not is_queued and call.kind.queue is None and make is None:
-            _warn_of_failures(results["status"], depth=4 + forms[0].needs_anchor)
+            warn_of_failures(results["status"], depth=4 + forms[0].needs_anchor)
         return call.deliver(results)
 
 
@@ -251,7 +251,7 @@ def count_statuses(status: np.ndarray) -> dict[Status, int]:
     return {each: count for each, count in counts.items() if count}
 
 
-def _warn_of_failures(status: np.ndarray, depth: int) -> None:
+def warn_of_failures(status: np.ndarray, depth: int) -> None:
     if np.count_nonzero(status):
         counts = count_statuses(status)
         failed = {each: n for each, n in counts.items() if each not in (Status.CONVERGED, Status.SKIPPED)}
