@@ -12,7 +12,7 @@ import dask.array as da
 import numpy as np
 
 from .._text import printable
-from .request import _warn_of_failures
+from .request import warn_of_failures
 from .result import ARRAYS, FitResult
 
 
@@ -32,7 +32,7 @@ class LazyFitResult(FitResult):
     def compute(self, **options: Any) -> FitResult:
         """Run the fits once, with Dask's `options`, and bring all their results here."""
         (arrays,) = dask.compute(arrays_of(self), **options)
-        _warn_of_failures(np.asarray(arrays["status"]), depth=3)
+        warn_of_failures(np.asarray(arrays["status"]), depth=3)
         return with_arrays(FitResult, self, {name: np.asarray(array)[()] for name, array in arrays.items()})
 
     @functools.cached_property

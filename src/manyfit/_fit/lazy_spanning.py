@@ -24,7 +24,7 @@ from .geometry import Geometry
 from .lazy import Fit, run_by
 from .lazy_arguments import Splitter, filled
 from .plan import FitShape, plan_fit, segment_count
-from .request import _warn_of_failures
+from .request import warn_of_failures
 from .result import FitResult
 from .runner import TYPICAL_PASSES, Run
 from .slots import Slots
@@ -195,5 +195,5 @@ def fit_across_chunks(function: Fit, arguments: Mapping[str, Any], main: str, ge
         free = (int(result.n_points) - int(result.dof)) % 2**32
         result.n_points, result.dof = np.int64(counts[-1]), np.int64(counts[-1] - free)
     result.device = arguments["device"] or "dask"
-    _warn_of_failures(np.asarray(result.status), depth=5 if main == "y" else 6)
+    warn_of_failures(np.asarray(result.status), depth=5 if main == "y" else 6)
     return result
