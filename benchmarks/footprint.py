@@ -79,5 +79,5 @@ def memory(device):
     call(100_000)
     extra = max(0, _peak_beyond_result(lambda: call(len(y)))) / 1e6
     small, large = (timed(lambda count=count: call(count), least=2) for count in (len(y) // 10, len(y)))
-    work = f"10,000,000 spots from NumPy: {extra:.0f} MB beyond inputs and results, {large / small:.1f}× the time of a tenth"
+    work = f"10,000,000 NumPy spots: {extra:.0f} MB beyond data and results, {large / small:.1f}× the time of a tenth"
     return Row("memory", work, large, floor="256 MB, 12×", met=extra <= 256 and large <= 12 * small)

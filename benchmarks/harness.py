@@ -35,7 +35,7 @@ class Row:
 
 
 def case(name):
-    """Register `function(device)`, which checks the answers and then returns or yields Rows: none if it does not apply."""
+    """Register `function(device)`, which checks the answers, then returns or yields Rows, if it applies."""
 
     def register(function):
         CASES[name] = function

@@ -1,4 +1,4 @@
-"""Fit a Gaussian to every bright spot of the Hubble eXtreme Deep Field (NASA, public domain), and draw hubble_stars.png.
+"""Fit a Gaussian to every bright spot of the Hubble eXtreme Deep Field (NASA, public domain), as hubble_stars.png.
 
 Stars and the farthest galaxies are as narrow as the telescope allows; nearer galaxies are wider.
 """

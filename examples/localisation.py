@@ -1,4 +1,4 @@
-"""Localisation microscopy: find the blinking molecules of a movie, fit each by Poisson's likelihood, draw localisation.png.
+"""Localisation microscopy: fit a movie's blinking molecules by Poisson's likelihood, and draw localisation.png.
 
     python localisation.py [movie.npy]
 

@@ -7,6 +7,39 @@ from ._arrays import DeviceArray, to_device
 from ._backends import DeviceError, devices
 from ._status import FitWarning, Status
 
+if _typing.TYPE_CHECKING:
+    from . import models
+    from ._fit import FitResult, curve_fit, fit_circle, fit_circle_3d, fit_sphere
+    from ._loading import load
+    from ._nets import Population
+    from ._rbm import RBM
+    from ._reduce import (
+        argmax,
+        argmin,
+        map_reduce,
+        max,
+        mean,
+        min,
+        nanargmax,
+        nanargmin,
+        nanmax,
+        nanmean,
+        nanmin,
+        nanstd,
+        nansum,
+        nanvar,
+        std,
+        sum,
+        summarize,
+        var,
+    )
+
+__all__ = [
+    "RBM", "DeviceArray", "DeviceError", "FitResult", "FitWarning", "Population", "Status", "argmax", "argmin",
+    "curve_fit", "devices", "fit_circle", "fit_circle_3d", "fit_sphere", "load", "map_reduce", "max", "mean", "min",
+    "models", "nanargmax", "nanargmin", "nanmax", "nanmean", "nanmin", "nanstd", "nansum", "nanvar", "std", "sum",
+    "summarize", "to_device", "var",
+]  # fmt: skip
 __version__ = "0.1.0"
 
 # A family is imported when it is first used, so that no program waits for the ones it leaves alone.
@@ -34,4 +67,4 @@ def __getattr__(name: str) -> _typing.Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_HOMES})
+    return sorted({*globals(), *__all__})

@@ -39,7 +39,9 @@ class Progress:
             self._done += amount
             if self._bar is not None:
                 self._bar.update(self._bar.task_ids[0], completed=self._done)
-            elif self._wanted is None and self._done < self._total and time.monotonic() - self._started > _QUIET_SECONDS:
+            elif (
+                self._wanted is None and self._done < self._total and time.monotonic() - self._started > _QUIET_SECONDS
+            ):
                 self._wanted = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
                 if self._wanted:
                     self._show()

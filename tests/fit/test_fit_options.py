@@ -100,7 +100,7 @@ def test_fixed_parameters_keep_their_column(device):
     rates = np.linspace(0.9, 1.1, 9)
     fit = mf.curve_fit(decay, t, y, P0, fixed={"k": rates}, device=device)
     assert_array_equal(fit["k"], rates)
-    assert not (fit.covariance[:, 1].any() or fit.stderr[:, 1].any() or fit.at_bound.any())
+    assert not any(each.any() for each in (fit.covariance[:, 1], fit.stderr[:, 1], fit.at_bound))
     params, covariance, _ = scipy_fit(lambda t, a, c: decay(t, a, rates[4], c), t, y[4], (80, 8))
     assert_allclose([fit.params[4, ::2], *fit.covariance[4, ::2, ::2]], [params, *covariance], rtol=1e-8)
     assert (fit.dof == 23).all()

@@ -40,7 +40,7 @@ def forced(name):
         plan = PLANS[name](8 if target.is_cpu else 64)
         return replace(plan, transposed=plan.transposed and not shape.ragged)
 
-    with mock.patch.object(runner, "plan_fit", choose), mock.patch.object(runner, "segment_count", lambda *_: 3):
+    with mock.patch.object(runner, "plan_fit", choose), mock.patch.object(runner, "segment_count", return_value=3):
         yield
 
 

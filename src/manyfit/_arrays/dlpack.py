@@ -59,7 +59,7 @@ def view_of(capsule: Any, queue: Queue | None) -> View:
 
 
 def capsule_of(view: View, ordinal: int) -> Any:
-    """NumPy builds the capsule, over an address that it never reads, and manages its lifetime; we relabel the device."""
+    """NumPy builds the capsule, over an address that it never reads, and owns it; we relabel the device."""
     capsule = View(view.memory, view.dtype, view.shape, view.strides, None).numpy().__dlpack__()
     tensor = _tensor(capsule)
     tensor.device_type, tensor.device_id = CUDA, ordinal

@@ -37,7 +37,7 @@ class Memory:
     def of(array: np.ndarray) -> Memory:
         """The first element of a host array."""
         try:  # several times faster than `array.ctypes`, but only for a writable, contiguous array with elements
-            return Memory(array, ctypes.addressof(ctypes.c_char.from_buffer(array)))
+            return Memory(array, ctypes.addressof(ctypes.c_char.from_buffer(array)))  # type: ignore[arg-type]
         except (TypeError, ValueError, BufferError):
             return Memory(array, array.ctypes.data)
 

@@ -75,7 +75,7 @@ class Space(ABC):
 
     def lookup(self, vector: Vector) -> Callable[[Operand], Value]:
         """Lets any lane read entry j, as `each` and `each_of_inverse` number them."""
-        return lambda j: vector[j]  # type: ignore[index]
+        return lambda j: vector[j]  # type: ignore[call-overload]
 
     def least(self, vector: Vector) -> Value:
         return functools.reduce(lang.minimum, vector)

@@ -82,13 +82,14 @@ class OnChip(Space):
             for step in lang.count(0, steps):
                 point, counts = points.at(first + step)
                 tally.add(point, counts)
-                for k, row in enumerate(rows.at(point)):
+                for part_of_point, row in enumerate(rows.at(point)):
                     parts = [part * factor for part, factor in zip(row.parts, rows.factors, strict=True)]
                     entries = row._replace(parts=parts).entries(counts)
                     if has_own_cost := row.cost is not None:
                         own_cost.value += entries.pop()
-                    for j, entry in enumerate(entries):
-                        tile[((step * self._rows_per_point + k) * team.size + team.lane) * pitch + j] = entry
+                    line = (step * self._rows_per_point + part_of_point) * team.size + team.lane
+                    for column, entry in enumerate(entries):
+                        tile[line * pitch + column] = entry
             lang.barrier()
             shape = self.size + 1, self.size + 1, steps * (self._rows_per_point * team.size)
             left, right = (lambda i, k: tile[k * pitch + i]), (lambda k, j: tile[k * pitch + j])

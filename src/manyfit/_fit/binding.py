@@ -114,7 +114,7 @@ class _Tracer:
 
     def __init__(self, request: Request, model: Described, substitute: bool, extra_points: int = 0) -> None:
         self.request, self._model, self._substitute, self._extra_points = request, model, substitute, extra_points
-        self._recorder = Recorder(request.geometry.count + extra_points, allows_complex=request.is_complex)
+        self._recorder = Recorder(request.geometry.length + extra_points, allows_complex=request.is_complex)
         self._reads: dict[Read, View] = {}
         self.masks: list[tuple[str, View]] = []
 
@@ -126,7 +126,7 @@ class _Tracer:
         geometry = self.request.geometry
         (_, view), *masks = self.request.arrange(taken, "x" if key is None else f"x[{key!r}]", "x")
         self.masks += masks if Read(key) not in self._reads else []
-        is_own_shape = taken.view.size == geometry.count and not geometry.is_per_fit(view)
+        is_own_shape = taken.view.size == geometry.length and not geometry.is_per_fit(view)
         shape = taken.view.shape if is_own_shape else geometry.points
         shape = (shape[0] + self._extra_points,) if self._extra_points else shape
         return Predictor(self._input(Read(key), view, shape), key, None if self.request.grouping else self._part_of)
@@ -136,7 +136,7 @@ class _Tracer:
         if self.masks or not view.size or (isinstance(read.which, int) and len(geometry.points) > 1):
             raise TraceError("it summarises an x that is masked or empty, or takes one point of a flattened grid.")
         if isinstance(read.which, int):
-            offset = read.which % geometry.count * view.strides[-1]
+            offset = read.which % geometry.length * view.strides[-1]
             return self._input(read, view.restride(view.shape, (*view.strides[:-1], 0), offset), ())
         found = summary(view.unbroadcast().numpy(), read.which, tuple(range(-len(geometry.points), 0)))
         return self._input(read, View.of(found).broadcast(view.shape), ())
@@ -162,7 +162,7 @@ class _Tracer:
                 raise ValueError("with groups, a model cannot capture an array. Pass it as another predictor in x.")
             if (view := self._share(array)) is None:
                 raise ValueError(
-                    f"the model uses an array of shape {array.shape}, which does not broadcast to one fit's points, {geometry.points}."
+                    f"the model uses an array of shape {array.shape}, but one fit's points are {geometry.points}."
                 )
             columns.append(("array", view))
         flattens = len(result.shape) == 1 and any(len(shape) > 1 for shape in recorder.reshaped)
@@ -171,11 +171,11 @@ class _Tracer:
     def _share(self, array: np.ndarray) -> View | None:
         geometry = self.request.geometry
         grids = [shape for shape in self._recorder.reshaped if len(shape) > 1]
-        if any(math.prod(shape) != geometry.count for shape in self._recorder.reshaped) or len(grids) > 1:
+        if any(math.prod(shape) != geometry.length for shape in self._recorder.reshaped) or len(grids) > 1:
             raise TraceError(
                 "the model reshapes its values in a way that manyfit cannot follow. Only flatten the result."
             )
-        if grids and array.size != geometry.count:
+        if grids and array.size != geometry.length:
             array = np.broadcast_to(array, grids[0])
         return geometry.share(self.request.take(array, "an array that the model uses").view)
 
@@ -221,7 +221,7 @@ def bind(request: Request, model: Described, x: Any) -> Binding:
     request.data_types += [taken[key].view.dtype for key, part in named.items() if type(part) not in (int, float)]
 
     def symbolic(substitute: bool, extra_points: int = 0) -> tuple[Binding, list[tuple[str, View]]]:
-        if any([each.view.dtype.kind == "c" for each in taken.values()]):
+        if any(each.view.dtype.kind == "c" for each in taken.values()):
             raise TypeError("x is complex and differs between fits. Pass its two parts as a tuple.")
         if parts is None and x is not None and len(taken[None].view.shape) > len(request.geometry.points):
             with contextlib.suppress(Exception):  # any use of x but unpacking it fails, and is tried next
@@ -238,7 +238,7 @@ def bind(request: Request, model: Described, x: Any) -> Binding:
             binding, columns = _Tracer(request, model, substitute).run(concrete(x))
         return binding._replace(form="real"), columns + _missing_in(request, taken)
 
-    errors = []
+    errors: list[Exception] = []
     for attempt, substitute in ((symbolic, False), (symbolic, True), (with_real_x, False), (with_real_x, True)):
         if attempt is with_real_x and not _is_shared(request, taken):
             raise errors[-1]
@@ -272,8 +272,8 @@ def _missing_in(request: Request, taken: Mapping[Any, Input]) -> list[tuple[str,
     geometry, columns = request.geometry, []
     for each in taken.values():
         is_missing = np.isnan(concrete(each.view.numpy())) | (False if each.mask is None else each.mask.numpy())
-        if is_missing.size > geometry.count and geometry.count in is_missing.shape:  # a matrix of predictors
-            along = is_missing.shape.index(geometry.count)
+        if is_missing.size > geometry.length and geometry.length in is_missing.shape:  # a matrix of predictors
+            along = is_missing.shape.index(geometry.length)
             is_missing = is_missing.any(tuple(axis for axis in range(is_missing.ndim) if axis != along))
         if is_missing.any() and (view := geometry.share(View.of(np.asarray(is_missing)))) is not None:
             columns.append(("mask", view))

@@ -114,9 +114,10 @@ def curve_fit(
         options = options._replace(guess=_traced_guess(request, guess, binding, len(names)))
     problem = Curve(binding.expression, len(names))
     arrays = request.solve((problem, problem), options, draws_for(starts, seed, len(names)), f_scale, arguments)
-    kept = (None, described.function) if binding.form == "real" else (binding, None)
     source = {"x": binding.form, **_saved_form(model, described.function)}
-    curve = CurveShape(*kept, request.geometry.axes if groups is None else (1,), request.is_complex, grid, source)
+    traced, function = (None, described.function) if binding.form == "real" else (binding, None)
+    axes = request.geometry.axes if groups is None else (1,)
+    curve = CurveShape(traced, function, axes, request.is_complex, grid, source)
     return FitResult(names, arrays, call.device.name, request.index, curve)
 
 
@@ -129,7 +130,7 @@ def _saved_form(model: Any, function: Any) -> dict[str, Any]:
 def _traced_guess(request: Request, guess: Callable[..., Any], binding: Binding, size: int) -> Expression:
     if binding.form == "real" or request.is_complex:
         raise ValueError("a model's own guess needs real y, and an x that the model reads point by point. Pass p0.")
-    points = (max(2, request.geometry.count),)
+    points = (max(2, request.geometry.length),)
     recorder = GuessRecorder(points[0])
     recorder.numbers = request.numbers
     parts = {key: recorder.input(1 + k, points) for k, (key, which) in enumerate(binding.reads) if which is None}

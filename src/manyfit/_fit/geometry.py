@@ -28,7 +28,7 @@ class Geometry(NamedTuple):
     points: Shape
 
     @property
-    def count(self) -> int:
+    def length(self) -> int:
         return math.prod(self.points)
 
     def arrange(self, view: View) -> View | None:
@@ -43,7 +43,7 @@ class Geometry(NamedTuple):
     def share(self, view: View) -> View | None:
         """An array of one fit's points, in their shape or any other of that size, repeated for every fit."""
         if not _broadcasts(view.shape, self.points):
-            if view.size != self.count:
+            if view.size != self.length:
                 return None
             (_, *rest), ((step, *_),) = fold_axes(view.shape, [view.strides])
             if rest:
@@ -66,7 +66,7 @@ class Geometry(NamedTuple):
         if name == "sigma" and shape == self.batch:
             hint = " For one per fit, pass sigma[..., None]."
         return ValueError(
-            f"{name} has {shape[0]} points but {self.name} has {self.count} along axis {axis} "
+            f"{name} has {shape[0]} points but {self.name} has {self.length} along axis {axis} "
             f"({self.name}.shape is {self.shape}).{hint}"
         )
 
@@ -92,7 +92,7 @@ def _geometry(name: str, shape: Shape, given: Shape) -> Geometry:
     axes = tuple(sorted({axis % len(shape) for axis in given if -len(shape) <= axis < len(shape)}))
     if len(axes) != len(given) or not axes:
         raise ValueError(
-            f"axis is {given[0] if len(given) == 1 else given}, but {name}.shape is {shape}. Name each axis of the points once."
+            f"axis is {given[0] if len(given) == 1 else given}, but {name}.shape is {shape}. Name each axis once."
         )
     others = tuple(axis for axis in range(len(shape)) if axis not in axes)
     batch, points = (tuple(shape[axis] for axis in each) for each in (others, axes))

@@ -7,6 +7,7 @@ and each search's candidate has a negative number.
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -150,11 +151,8 @@ class Guess:
         totals = self._team.sum(sums) if sums else []
         for place, name, state in zip(places, names, states, strict=True):
             record = [variable.value for variable in state]
-            known[place] = (
-                totals.pop(0)
-                if name == "sum"
-                else self._team.reduce(record, lambda a, b, name=name: _merge(name, a, b))[-1]
-            )  # type: ignore[misc]
+            merge = functools.partial(_merge, name)
+            known[place] = totals.pop(0) if name == "sum" else self._team.reduce(record, merge)[-1]
 
     def _best(self, known: dict[int, Value], score: int, count: int, candidate: int) -> Value:
         own = select(known[count] >= 1, lang.minimum(known[count], _MOST_CANDIDATES), 1).to(I32)

@@ -49,7 +49,7 @@ def _robust(rows: list[Row], rho: _Robust, softness: Value) -> list[Row]:
     scale = lang.scalar("f_scale", softness.type)
     squares = [(row.residual * maths.reciprocal(scale)) * (row.residual * maths.reciprocal(scale)) for row in rows]
     cost, slope, bend = rho(add_up(squares))
-    weighed = []
+    weighed: list[Row] = []
     for row, square in zip(rows, squares, strict=True):
         share = lang.maximum(softness, 1 + 2 * bend * square)
         root = maths.sqrt(slope * share)

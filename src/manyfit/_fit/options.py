@@ -20,7 +20,7 @@ MOST_STARTS = 65_536
 
 def plain_row(row: Any, index: Any, name: str = "p0") -> Any:
     """A value for each parameter as None, a mapping, a list of floats or, if it differs between fits, an array."""
-    if type(row) in (tuple, list) and all([isinstance(value, float | int) for value in row]):
+    if type(row) in (tuple, list) and all(isinstance(value, float | int) for value in row):
         return list(map(float, row))
     if row is None or isinstance(row, Mapping):
         return row
@@ -72,6 +72,7 @@ def _bounds(request: Request, bounds: Any, names: Sequence[str]) -> list[tuple[S
     if not all(isinstance(pair, tuple | list | np.ndarray) and len(pair) == 2 for pair in pairs):
         raise ValueError("bounds must be (lower, upper), or a mapping from names to such pairs.")
     sides = []
+    row: Any
     for side, default in enumerate((-math.inf, math.inf)):
         if is_named:
             row = {name: pair[side] for name, pair in bounds.items() if pair[side] is not None}
@@ -139,13 +140,13 @@ def checked_loss(loss: Any, f_scale: Any) -> float:
     """Returns `f_scale`."""
     if not isinstance(loss, str) or loss not in LOSSES:
         raise ValueError(f"loss is {loss!r}; use one of {', '.join(map(repr, LOSSES))}.")
-    if not (type(f_scale) is float or isinstance(f_scale, numbers.Real)) or not 0 < f_scale < math.inf:
+    if not (type(f_scale) is float or isinstance(f_scale, numbers.Real)) or not 0 < float(f_scale) < math.inf:
         raise ValueError(f"f_scale is {f_scale!r}; give the size of residual at which outliers begin, above zero.")
     return float(f_scale)
 
 
 def draws_for(starts: Any, seed: Any, size: int) -> np.ndarray | None:
-    """A row for each start, shared by all fits: a Latin hypercube, so that every parameter's range is covered evenly."""
+    """A row for each start, shared by all fits: a Latin hypercube, which covers every parameter's range evenly."""
     if type(starts) is int and starts == 1:
         return None
     if not isinstance(starts, numbers.Integral) or not 1 <= int(starts) <= MOST_STARTS:

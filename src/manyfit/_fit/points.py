@@ -11,7 +11,7 @@ from collections.abc import Callable
 from .. import _lang as lang
 from .._arrays.access import decode, storage_type, unravel
 from .._lang import I32, I64, Operand, Value, Var, maths, select
-from .problem import Point, Vector, SharedNumbers
+from .problem import Point, SharedNumbers, Vector
 from .spec import PREPARED, SHARED, Source, Spec
 
 # Takes points, each with whether it counts; None if it surely does.

@@ -57,7 +57,7 @@ class Normal(NamedTuple):
     gradient: Vector
     diagonal: Vector
     matrix: Matrix
-    count: Value  # of the points that are not missing
+    count: Value  # type: ignore[assignment]  # of the points that are not missing
     magnitude: Value  # Σ(weight·y)²; not finite if an input is invalid
 
 

@@ -32,7 +32,7 @@ def project(curves: Sequence[Any], y: Any, *, offset: bool = True) -> tuple[Any,
 def search(
     y: Any, count: Any, candidate: Callable[[Any], Sequence[Any]], curves: Curves, *, offset: bool = True
 ) -> list[Any]:
-    """Of `candidate(0)` … `candidate(count - 1)`, the one whose `curves` explain most; then what `project` solved for."""
+    """Of `candidate(0)` … `candidate(count - 1)`, the one whose `curves` explain most, and their weights."""
     best = candidate(y.recorder.best(lambda k: project(curves(*candidate(k)), y, offset=offset)[0], count))
     return [*best, *project(curves(*best), y, offset=offset)[1]]
 

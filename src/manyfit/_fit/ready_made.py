@@ -16,8 +16,8 @@ class Model:
     """A function `f(x, *params)` that can guess its own start, and be added to other models.
 
     `guess(x, y)` sees one fit's points and returns a number for each parameter. It is traced like the function, and
-    runs on the device. Beside elementwise NumPy it may use `sum`, `mean`, `min`, `max`, and `x[y.argmax()]` or `argmin`,
-    which all leave out missing points.
+    runs on the device. Beside elementwise NumPy it may use `sum`, `mean`, `min`, `max`, and `x[y.argmax()]` or
+    `argmin`, which all leave out missing points.
 
     >>> line = Model(lambda x, slope: slope * x, guess=lambda x, y: ((x * y).sum() / (x * x).sum(),))
 
@@ -93,7 +93,8 @@ def _sum(parts: tuple[Model, ...]) -> Model:
 
     def guess(x: Any, y: Any) -> list[Any]:
         """Each part in turn, on what the earlier ones leave."""
-        found, offset = [], 0.0
+        found: list[Any] = []
+        offset = 0.0
         for part in parts:
             values = dict(zip(part.names, part._guess(x, y) if part._guess else [1.0] * len(part.names), strict=True))
             y = y - part(x, *values.values()) if part._guess else y

@@ -51,7 +51,7 @@ class Request:
                 raise ValueError(
                     f"groups labels the points of a single list, but {geometry.name} holds a batch {geometry.batch}."
                 )
-            self.grouping = group_points(groups, geometry.count)
+            self.grouping = group_points(groups, geometry.length)
             self.batch = (len(self.grouping.index),)
 
     @property
@@ -79,7 +79,7 @@ class Request:
         if sigma is None:
             return
         taken, geometry = self.take(sigma, "sigma"), self.geometry
-        if not geometry.batch and geometry.count > 1 and taken.view.shape == (geometry.count,) * 2:
+        if not geometry.batch and geometry.length > 1 and taken.view.shape == (geometry.length,) * 2:
             raise ValueError("sigma is a covariance matrix, but errors must be independent. Pass standard deviations.")
         columns = self.arrange(taken, "sigma", "noise" if loss == "poisson" else "sigma")
         is_per_fit = geometry.is_per_fit(columns[0][1]) or (self.grouping is not None and taken.view.size > 1)
@@ -134,7 +134,7 @@ class Request:
         for _, view in self.columns:
             is_shared = (
                 view.queue is None
-                and geometry.count <= _SMALL
+                and geometry.length <= _SMALL
                 and 0 not in view.shape
                 and not geometry.is_per_fit(view)
             )
@@ -173,12 +173,12 @@ class Request:
         nbytes = (
             math.prod(self.geometry.shape) * arrays[0].dtype.itemsize + fits * (size + 2) ** (1 + bool(covariance)) * 4
         )
-        at_once = len(self.columns) * 8 * self.geometry.count
+        at_once = len(self.columns) * 8 * self.geometry.length
         device = call.choose(work, nbytes, float64=type == F64, at_once=at_once)
         careful = Attempt(forms[1], F64 if device._target.has_float64 else F32, False)
         is_same = forms[0] is forms[1] and careful.type == type
         attempts = (careful,) if is_same else (Attempt(forms[0], type, True), careful)
-        wanted = Wanted(type, I32 if self.geometry.count < 2**31 else I64, covariance, bool(options.bounds))
+        wanted = Wanted(type, I32 if self.geometry.length < 2**31 else I64, covariance, bool(options.bounds))
         roles = tuple([role for role, _ in self.columns])
         job = Job(
             attempts,

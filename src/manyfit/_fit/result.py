@@ -18,7 +18,6 @@ from .prediction import CurveShape, parameters_by_point
 from .request import count_statuses
 from .spheres import signed_distances
 
-
 ARRAYS = ("params", "stderr", "covariance", "chi2", "n_points", "dof", "n_iter", "status", "success", "at_bound")
 
 
@@ -126,7 +125,7 @@ class FitResult:
         return signed_distances(each, points)
 
     def residuals(self, x: Any, y: Any = None, groups: Any = None) -> Any:
-        """`y` minus the fitted model, unweighted. For a shape, `residuals(points)` gives distances, positive outside."""
+        """`y` minus the fitted model, unweighted. For a shape, `residuals(points)` gives signed distances."""
         return kind_of(self.params).from_host(self._residuals(x, y, groups))
 
     def r_squared(self, x: Any, y: Any, groups: Any = None) -> Any:

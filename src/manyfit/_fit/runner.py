@@ -11,7 +11,7 @@ import numpy as np
 
 from .._arrays import View, fold_axes
 from .._arrays.access import compiled_stride
-from .._backends import Memory, Queue
+from .._backends import KernelSpec, Memory, Queue
 from .._progress import Progress
 from . import kernels, starts
 from .algebra import sums_per_pass
@@ -258,7 +258,7 @@ class Run:
             if starts.needs_moments(spec):
                 queue.launch((kernels.sum_segments, lanes, spec, True), tasks * segments, args, work=per_pass)
             queue.launch((kernels.begin_fits, lanes, spec), tasks, args)
-            phases = [
+            phases: list[tuple[KernelSpec, int]] = [
                 ((kernels.sum_segments, lanes, spec, False), tasks * segments),
                 ((kernels.take_steps, lanes, spec), tasks),
             ]

@@ -82,9 +82,7 @@ def _coordinates(points: Input, widths: tuple[int, ...]) -> list[Input]:
         return real_parts(points)
     if view.dtype.kind == "c" or len(view.shape) < 2 or view.shape[-1] not in widths:
         hint = " Did you mean points.T?" if len(view.shape) == 2 and view.shape[0] in widths else ""
-        raise ValueError(
-            f"points has shape {view.shape}; it must be real and (n, {widths[0]}), or (..., n, {widths[0]}) for a batch.{hint}"
-        )
+        raise ValueError(f"points has shape {view.shape}; it must be real, with the shape (..., n, {widths[0]}).{hint}")
     leading = (slice(None),) * (len(view.shape) - 1)
     return [Input(view[(*leading, k)], mask and mask[(*leading, k)]) for k in range(view.shape[-1])]
 

@@ -17,7 +17,7 @@ class Slots(NamedTuple):
     first: int
     stop: int
     list: Memory | None = None
-    count: Memory | None = None
+    count: Memory | None = None  # type: ignore[assignment]
 
 
 def slot_range() -> tuple[Value, Value]:

@@ -21,8 +21,8 @@ import numpy as np
 from .. import _lang as lang
 from .._lang import I32, Value, Var, maths, select
 from .algebra import Space
-from .problem import Normal, Vector
 from .losses import ROBUST
+from .problem import Normal, Vector
 from .spec import Spec
 
 PROVISIONAL_ITERATIONS = 100  # a fit that needs more is left to the next attempt
@@ -65,7 +65,7 @@ def _root(square: Value) -> Value:
 
 
 class Solver:
-    """`vectors`, `numbers` and `integers` are its whole state. When it has ended, `trial` is what was last evaluated."""
+    """`vectors`, `numbers` and `integers` are its whole state. At the end, `trial` is what was last evaluated."""
 
     VECTORS, NUMBERS, INTEGERS = 3, 7, 2
 

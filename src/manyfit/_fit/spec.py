@@ -14,8 +14,8 @@ from .problem import Problem
 class Column(NamedTuple):
     """One array with a value per point.
 
-    Its role is "x", "y", "sigma" or "noise", where NaN marks a missing point; "mask", where true does; or "array", which the
-    model captured.
+    Its role is "x", "y", "sigma" or "noise", where NaN marks a missing point; "mask", where true does; or
+    "array", which the model captured.
     """
 
     role: str

@@ -24,7 +24,7 @@ def _linear_sphere(matrix: Matrix, moments: Vector) -> tuple[Vector, Value]:
 
 @dataclass(frozen=True)
 class Sphere(Shape):
-    """The centre and the radius, in two dimensions or three. Cheap and nearly linear, but not for a nearly flat piece."""
+    """The centre and the radius, in two dimensions or three. Nearly linear, except for a nearly flat piece."""
 
     largest_inflation = 1e7
 

@@ -84,7 +84,7 @@ def guess_starts(spec: Spec) -> None:
 
 
 def keep_best_scout(type: lang.Type, size: int) -> None:
-    """A kernel: where each fit's best scout ended goes into `prepared`. The earlier of two wins unless clearly worse."""
+    """A kernel: where each fit's best scout ended goes into `prepared`. The earlier wins a near tie."""
     first, stop = slot_range()
     scouts, costs = lang.scalar("scouts", I32), lang.buffer("scout_costs", type)
     for slot, is_real in lang.Team(1).problems(first, stop):

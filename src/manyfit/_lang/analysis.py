@@ -62,7 +62,8 @@ def lane_strides(body: Block, leaves: list[Node]) -> Strides:
 def diverges(block: Block, outer: Block, strides: Strides) -> bool:
     """Whether only some of the lanes that run `outer` may run `block`, which lies inside it."""
     while block is not outer:
-        assert block.owner is not None and block.parent is not None
+        assert block.owner is not None
+        assert block.parent is not None
         if strides[block.owner] != 0:
             return True
         block = block.parent

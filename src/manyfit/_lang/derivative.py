@@ -155,7 +155,7 @@ class Differentiated:
         return result
 
     def _slope(self, place: int, side: int) -> tuple[Value | float, Value, bool]:
-        """The derivative by one operand, as a steady number times a value, and whether that value depends on the point."""
+        """The derivative by one operand, as a steady number times a value, and whether that value varies."""
         name, *operands = self._expression[place]
         y, varies = self._values[place], self._varies[place]
         a, b = self._values[operands[0]], self._values[operands[-1]]

@@ -96,7 +96,7 @@ def _numpy_function(name: str, numbers: Sequence[float]) -> Callable[..., Any]:
     def segment(x: Any, start: float, length: float) -> Any:
         return start + np.searchsorted(numbers[int(start) + 1 : int(start + length) - 1], x, side="right")
 
-    own = {
+    own: dict[str, Callable[..., Any]] = {
         "segment": segment,
         "lookup": lambda place: np.take(numbers, np.asarray(place, int)),
         "complex": lambda a, b: a + 1j * b,

@@ -8,7 +8,7 @@ Types are NumPy dtypes. The operations, by what their `args` hold:
 - `private` and `on_chip` arrays; `load (array, index)`, `wide (array, index)` with its `part (wide)`,
   `store (array, index, value)`, `atomic_add (array, index, value)`, and the CPU's `prefetch (array, index)`
 - `if (condition)` and `loop`, each with a body; `while (condition)` leaves the loop that directly holds it
-- collectives: `shuffle (value)`, `any (value)`, `uniform (value)`, `barrier`, and the whole launch's `barrier (counter)`
+- collectives: `shuffle (value)`, `any (value)`, `uniform (value)`, `barrier`, and a launch's `barrier (counter)`
 """
 
 from __future__ import annotations

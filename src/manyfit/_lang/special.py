@@ -55,7 +55,7 @@ def _chebyshev(name: str, order: int, degree: int) -> list[float]:
     angles = (np.arange(64) + 0.5) * (math.pi / 64)
     weights = np.sin(angles) ** (2 * order) / 64  # of order 1, this gives the function over x
 
-    def function(t: np.ndarray) -> np.ndarray:
+    def function(t: Any) -> Any:
         if name == "j":
             return np.cos(np.outer(_BESSEL_SWITCH * np.sqrt((t + 1) / 2), np.cos(angles))) @ weights
         return np.exp(np.outer(_BESSEL_SWITCH * (t + 1) / 2, np.cos(angles) - 1)) @ weights

@@ -1,7 +1,7 @@
 """A copy of a user's function that can be traced, although it calls what never reaches NumPy's hooks.
 
-`float(p)`, `math.exp`, `np.asarray(x, float)` and `stats.norm.pdf` demand real numbers at once. The copy has globals and
-closures of its own, in which those names stand for versions that let traced values through. No module is changed.
+`float(p)`, `math.exp`, `np.asarray(x, float)` and `stats.norm.pdf` demand real numbers at once. The copy has globals
+and closures of its own, in which those names stand for versions that let traced values through. No module is changed.
 """
 
 from __future__ import annotations

@@ -73,7 +73,7 @@ def draw_circles(fit: FitResult, points: np.ndarray, groups: Any, names: Sequenc
 def draw_curves(
     fit: FitResult, x: Mapping[str, np.ndarray] | np.ndarray, y: np.ndarray, groups: Any, names: Sequence[str]
 ) -> Any:
-    """Data, curve and residuals of the first fits. With several predictors, the data stand against the fitted values."""
+    """Data, curve and residuals of the first fits. With several predictors, x is the fitted value."""
     figure = new_figure(figsize=(8, 6))
     top, bottom = figure.subplots(2, sharex=True, height_ratios=[3, 1])
     columns = x if isinstance(x, Mapping) else {"": x}

@@ -18,7 +18,7 @@ _FLUSH_TO_ZERO = 0x8000  # in x86's MXCSR
 
 
 def module_text(kernel: Kernel, is_x86: bool) -> str:
-    """Defines `void manyfit_kernel(slots, int64 *next_group)`, which takes groups from the counter until none is left."""
+    """Defines `void manyfit_kernel(slots, int64 *next_group)`, which takes groups from that counter."""
     vectoriser = _Vectoriser(kernel)
     vectoriser.block(kernel.body)
     code = vectoriser.code

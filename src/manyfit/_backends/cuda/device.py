@@ -177,7 +177,7 @@ class CudaQueue(Queue):
                 _checked(cu.cuMemFreeHost(address))
             size = -(-nbytes // 2**20) * 2**20
             address = int(_checked(cu.cuMemHostAlloc(size, 0)))
-            self._pinned = np.frombuffer((ctypes.c_ubyte * size).from_address(address), np.uint8)
+            self._pinned = np.ctypeslib.as_array((ctypes.c_ubyte * size).from_address(address))
         return self._pinned[:nbytes]
 
     def write(self, memory: Memory, array: np.ndarray) -> None:
