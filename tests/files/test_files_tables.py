@@ -111,10 +111,10 @@ def test_standard_input(command, monkeypatch):
 
 @COMMANDS
 def test_workbooks_and_parquet(command):
-    rows = [["Rings"], [], ["id", "x", "y"], *ROWS]
+    rows = [["Rings"], [], ["id", "x", "y"], *ROWS[:-1], [unicodedata.normalize("NFD", LABELS[-1]), *ROWS[-1][1:]]]
     check(command, save(workbook(rows), "t.XLSX"))
     check(command, save(workbook([["other"], [1]], rows), "t.xlsx") + ":run 2")
-    pd.DataFrame(ROWS, columns=["id", "x", "y"], index=np.arange(12) ** 2).to_parquet("t.parquet")
+    pd.DataFrame(rows[3:], columns=["id", "x", "y"], index=np.arange(12) ** 2).to_parquet("t.parquet")
     check(command, "t.parquet")
 
 

@@ -6,6 +6,7 @@ import csv
 import datetime
 import io
 import re
+import unicodedata
 import warnings
 from typing import Any
 
@@ -39,7 +40,7 @@ def sheet_as_lines(source: Source) -> tuple[list[str], list[str]]:
     csv.writer(text, delimiter="\t", lineterminator="\n").writerows(row + [""] * (width - len(row)) for row in rows)
     is_guess = source.part is None and len(filled) > 1
     notes = [f"{source.path}: read the sheet {title!r}. For another, write {source.path}:{filled[-1]}."] * is_guess
-    return text.getvalue().split("\n"), notes
+    return unicodedata.normalize("NFC", text.getvalue()).split("\n"), notes
 
 
 def parquet_columns(source: Source) -> pd.DataFrame:

@@ -126,7 +126,8 @@ class Table:
         is_grouped = cells.str.fullmatch(_GROUPED.format(re.escape(thousands), re.escape(decimal)))
         cells = cells.mask(is_grouped, cells.str.replace(thousands, "", regex=False))
         mixed = cells.str.contains(thousands, regex=False) & cells.map(sniff.is_number)
-        self._refuse(typed, mixed, name, f"has a {thousands!r}, but the table's decimal mark is {decimal!r}. Use one")
+        problem = f"has a {thousands!r}, but the table's decimal mark is {decimal!r}. Use one"
+        self._refuse(typed, mixed, name, problem if self._separator else "is stored as text. Store it as a number")
         cells = cells.str.replace(decimal, ".", regex=False)
         is_number = cells.str.fullmatch(
             r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf(?:inity)?|nan)", case=False
@@ -166,7 +167,7 @@ def _is_numeric(column: pd.Series) -> bool:
 
 
 def _as_text(column: pd.Series) -> pd.Series:
-    return column.astype(str).where(column.notna(), "")
+    return column.astype(str).where(column.notna(), "").str.normalize("NFC")
 
 
 def _listed(lines: Sequence[int]) -> str:
@@ -199,7 +200,9 @@ def _from_columns(source: str, frame: pd.DataFrame) -> Table:
         raise ValueError(f"{source} has no rows.")
     columns = [column if _is_numeric(column) else _as_text(column) for _, column in frame.items()]
     cells = pd.DataFrame(dict(enumerate(columns))).set_axis(range(1, len(frame) + 1))
-    return Table(source, [str(name).strip() for name in frame.columns], cells, None, [], True)
+    return Table(
+        source, [unicodedata.normalize("NFC", str(name).strip()) for name in frame.columns], cells, None, [], True
+    )
 
 
 def _from_lines(source: str, lines: list[str], notes: list[str], *, is_sheet: bool) -> Table:

@@ -7,6 +7,7 @@ a chunk, and the caller runs its stepping phase. Starts and guesses come from a 
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -191,7 +192,7 @@ def fit_across_chunks(function: Fit, arguments: Mapping[str, Any], main: str, ge
 
     with run_by(functools.partial(_Caller, one_pass)):
         result = function(**here)
-    if geometry.count >= 2**31:  # the sample's counts are int32, and have wrapped
+    if math.prod(geometry.shape) >= 2**31:  # the sample's counts are int32, and have wrapped
         free = (int(result.n_points) - int(result.dof)) % 2**32
         result.n_points, result.dof = np.int64(counts[-1]), np.int64(counts[-1] - free)
     result.device = arguments["device"] or "dask"
