@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
 
 import manyfit as mf
+from manyfit._fit import entry
 
 P0 = (80, 1.2, 8)
 T, Y = decays(24, 20)
@@ -150,6 +151,25 @@ def test_a_changed_constant_or_length_is_neither_stale_nor_a_new_kernel():
         rates.append(mf.curve_fit(functools.partial(with_defaults, unit=unit), T[:points], Y[0, :points], P0)["k"])
         assert unit == 2 or programs.cache_info().misses == before
     assert rates[0] == pytest.approx(2 * rates[1])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("formula", [False, True])
+def test_a_repeated_call_gives_what_a_first_call_would(monkeypatch, dtype, formula):
+    def model(t, a, k, c):
+        return a * np.exp(-k * t * unit) + c * t**power
+
+    t, y, sigma = T.astype(dtype), Y.astype(dtype), np.ones((24, 20), dtype) + Y.astype(dtype) / 100
+    plans = []
+    monkeypatch.setattr(entry, "bind", lambda *args, bind=entry.bind: plans.append(args) or bind(*args))
+    for row, (unit, power) in enumerate([(1.0, 0), (1.0, 0), (0.9, 0), (0.9, 1)]):  # noqa: B007 (the model reads them)
+        call = "a*exp(-k*x) + c" if formula else model, t, y[row], (80 + row, 1, 8)
+        again, first = (mf.curve_fit(*call, sigma=sigma[row], progress=progress) for progress in (None, False))
+        pd.testing.assert_frame_equal(again.to_frame(), first.to_frame(), check_exact=True)
+        assert_array_equal(again.predict(t), first.predict(t))
+    assert len(plans) == 4 + (1 if formula else 2)
+    with pytest.raises(ValueError, match="sigma holds -"):
+        mf.curve_fit(*call, sigma=-sigma[0])
 
 
 def test_groups_are_sorted_and_series_are_aligned_by_label(base):

@@ -204,7 +204,7 @@ def test_poisson_spots_reach_the_cramer_rao_bound(device):
 def tiny_fits(device, plan):
     t, y = decays(2, 20)
     with forced(plan):
-        options = {"bounds": {"c": (20, None)}, "loss": "huber", "starts": 2, "tol": 1e-2}
+        options = {"bounds": {"offset": (20, None)}, "loss": "huber", "starts": 2, "tol": 1e-2}
         assert mf.curve_fit(mf.models.exponential, t, y, **options, device=device).at_bound[:, 2].all()
 
 

@@ -9,6 +9,7 @@ from .._arrays import Call
 from .._arrays.kinds import is_from
 from .._backends import Device
 from .._lang.expression import Expression
+from . import repeat
 from .binding import Binding, bind
 from .geometry import geometry_of
 from .guess import GuessRecorder
@@ -79,11 +80,14 @@ def curve_fit(
 
     A fit that fails gets a `status` and leaves the others alone; the call then warns once with `FitWarning`.
     """
-    arguments = locals()
+    arguments = dict(locals())
+    key = repeat.key_of(arguments)
+    if key is not None and (result := repeat.replayed(key, arguments)) is not None:
+        return result
     if is_from(y, "dask.array", "Array"):
         from .lazy import fit_lazily
 
-        return fit_lazily(curve_fit, dict(arguments))
+        return fit_lazily(curve_fit, arguments)
     call, f_scale = Call(y, device), checked_loss(loss, f_scale)
     data = call.take(y, "y")
     dimensions = model._dimensions if isinstance(model, Model) else 0
@@ -118,7 +122,10 @@ def curve_fit(
     traced, function = (None, described.function) if binding.form == "real" else (binding, None)
     axes = request.geometry.axes if groups is None else (1,)
     curve = CurveShape(traced, function, axes, request.is_complex, grid, source)
-    return FitResult(names, arrays, call.device.name, request.index, curve)
+    result = FitResult(names, arrays, call.device.name, request.index, curve)
+    if key is not None and request.cpu_run is not None:
+        repeat.remember(key, result, described.function if isinstance(model, str) else None, request.cpu_run)
+    return result
 
 
 def _saved_form(model: Any, function: Any) -> dict[str, Any]:

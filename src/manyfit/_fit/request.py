@@ -44,6 +44,7 @@ class Request:
         self.numbers: list[float] = []
         self._tables: list[View] = []
         self.is_complex = False
+        self.cpu_run: Run | None = None
         self.grouping: Grouping | None = None
         self.batch = geometry.batch
         if groups is not None:
@@ -205,7 +206,9 @@ class Request:
         with Progress(given["progress"], fits, "fitting") as bar:
 
             def run(queue: Queue, views: Sequence[View], places: Mapping[str, Memory]) -> None:
-                (make or Run)(job, queue, views, places, may_wait=not is_queued).all(bar)
+                chunk = (make or Run)(job, queue, views, places, may_wait=not is_queued)
+                chunk.all(bar)
+                self.cpu_run = chunk if queue.target.is_cpu and make is None else None
 
             results = call.compute(arrays, outputs, run, None if self.grouping else batch)
         if not is_queued and call.kind.queue is None and make is None:

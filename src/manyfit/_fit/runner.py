@@ -94,6 +94,7 @@ class Run:
             job.roles, described, arrays[0].shape, axes, job.tables, grouping is not None, permuted
         )
         self._fits = math.prod(arrays[0].shape[:axes])
+        self.launches: list[tuple[KernelSpec, int, int]] = []  # of the plans with a team per fit
         self._where_type = arrays[count - 1].dtype
         self._args: dict[str, Any] = {**numbers, **job.settings, **outputs}
         self._args.update(
@@ -162,7 +163,7 @@ class Run:
         return self._shortened(chosen)
 
     def _set_numbers(self, type: np.dtype) -> None:
-        numbers = _as_type(self._job.numbers, type)
+        numbers = as_type(self._job.numbers, type)
         self._args.update(zip(SharedNumbers.ARGUMENTS, numbers, strict=False))
         if len(numbers) > len(SharedNumbers.ARGUMENTS):
             self._args["numbers"] = self._queue.place(np.array(numbers, type))
@@ -232,10 +233,9 @@ class Run:
     ) -> None:
         self._select(slots)
         plan = spec.plan
-        groups = -(-tasks * plan.team // plan.lanes)
-        self._queue.launch(
-            (kernel, plan.lanes, spec), groups, self._args, on_chip=plan.staged_bytes(shape), work=work * tasks
-        )
+        groups, on_chip = -(-tasks * plan.team // plan.lanes), plan.staged_bytes(shape)
+        self._queue.launch((kernel, plan.lanes, spec), groups, self._args, on_chip=on_chip, work=work * tasks)
+        self.launches.append(((kernel, plan.lanes, spec), groups, on_chip))
 
     def _on_whole_device(self, spec: Spec, slots: Slots, shape: FitShape, each: int, work: int) -> None:
         """`each` is the tasks per slot."""
@@ -265,7 +265,7 @@ class Run:
             queue.repeat(phases, args, args["pending"], limit=2 * args["max_iter"] + 1, work=per_pass)
 
 
-def _as_type(numbers: list[float], type: np.dtype) -> list[float]:
+def as_type(numbers: list[float], type: np.dtype) -> list[float]:
     if type.itemsize == 8:
         return numbers
     with np.errstate(over="ignore"):  # the fit then fails in float32, and is redone
