@@ -37,6 +37,7 @@ def assert_agrees(got, operation, a, axis, **options):
     if got.dtype.kind not in "fc" or name in ("min", "max"):
         np.testing.assert_array_equal(got, plain)
         return
+    a = a.astype(float) if a.dtype.kind in "iu" else a  # as in NumPy, a large integer is rounded first
     wide = a.astype(np.clongdouble if a.dtype.kind == "c" else np.longdouble)
     options.pop("dtype", None)
     exact = numpy_result(operation, wide, axis, **options)

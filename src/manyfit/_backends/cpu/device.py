@@ -76,15 +76,16 @@ class _CpuQueue(Queue):
 
     def launch(self, spec: KernelSpec, groups: int, args: Arguments, *, on_chip: int = 0, work: float = 0) -> None:
         program = self.device._program(spec)
-        next_group = ctypes.c_int64()
+        next_take = ctypes.c_int64()
         if work < 2 * _WORK_PER_THREAD:
-            program.function(program.packer.pack(args, groups, groups, on_chip), next_group)
+            program.function(program.packer.pack(args, groups, groups, 1, 1, on_chip), next_take)
             return
         threads = max(1, min(thread_count(), groups, int(work / _WORK_PER_THREAD)))
-        slots = program.packer.pack(args, groups, max(1, int(groups * _WORK_PER_TAKE / work)), on_chip)
+        grain = max(1, int(groups * _WORK_PER_TAKE / work))
+        slots = program.packer.pack(args, groups, grain, threads, -(-groups // (grain * threads)), on_chip)
 
         def cancel() -> None:
-            next_group.value = _CANCELLED
+            next_take.value = _CANCELLED
 
         join_in = work / threads < _UNINTERRUPTED_WORK
-        run_together(lambda: program.function(slots, next_group), threads, cancel, join_in=join_in)
+        run_together(lambda: program.function(slots, next_take), threads, cancel, join_in=join_in)

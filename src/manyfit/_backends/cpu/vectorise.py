@@ -12,13 +12,17 @@ from ..packing import SLOT
 from .llvm_text import Function, literal, suffix, type_name, vector_literal
 
 ENTRY = "manyfit_kernel"
-HEADER = 3  # groups, groups taken at a time, bytes of the on-chip array that the launch sizes
+HEADER = 5  # groups, groups in a take, regions, takes in a region, bytes of the on-chip array that the launch sizes
 _LARGEST_SHUFFLED_STRIDE = 4
 _FLUSH_TO_ZERO = 0x8000  # in x86's MXCSR
 
 
 def module_text(kernel: Kernel, is_x86: bool) -> str:
-    """Defines `void manyfit_kernel(slots, int64 *next_group)`, which takes groups from that counter."""
+    """Defines `void manyfit_kernel(slots, int64 *next_take)`, which runs groups, a take at a time, until none is left.
+
+    Consecutive takes lie in different regions of the launch. Threads that filled the same stretch of a fresh result
+    would all wait for the same page to be cleared.
+    """
     vectoriser = _Vectoriser(kernel)
     vectoriser.block(kernel.body)
     code = vectoriser.code
@@ -26,7 +30,7 @@ def module_text(kernel: Kernel, is_x86: bool) -> str:
         ("ptr" if node.op == "buffer" else type_name(node.type), f"%a{k}") for k, node in enumerate(kernel.arguments)
     ]
     parameters = "".join(f", {type}{' noalias' * (type == 'ptr')} {name}" for type, name in typed)
-    slots = [("i64", "%groups"), ("i64", "%grain"), ("i64", "%bytes"), *typed]
+    slots = [*(("i64", f"%{name}") for name in ("groups", "grain", "regions", "takes", "bytes")), *typed]
     loads = "\n".join(
         f"  %slot{k} = getelementptr i8, ptr %slots, i64 {k * SLOT}\n  {name} = load {type}, ptr %slot{k}, align 1"
         for k, (type, name) in enumerate(slots)
@@ -48,24 +52,30 @@ entry:
 {loads}
   %sized = alloca i8, i64 %bytes, align 64
   %count = trunc i64 %groups to i32
-  br label %take
+  %all = mul i64 %regions, %takes
+  br label %ask
+ask:
+  %turn = atomicrmw add ptr %next, i64 1 monotonic
+  %more = icmp slt i64 %turn, %all
+  br i1 %more, label %take, label %end
 take:
-  %first = atomicrmw add ptr %next, i64 %grain monotonic
+  %region = urem i64 %turn, %regions
+  %within = udiv i64 %turn, %regions
+  %ahead = mul i64 %region, %takes
+  %place = add i64 %ahead, %within
+  %first = mul i64 %place, %grain
   %last = add i64 %first, %grain
   %stop = call i64 @llvm.smin.i64(i64 %last, i64 %groups)
   br label %test
 test:
   %group = phi i64 [%first, %take], [%following, %run]
   %inside = icmp slt i64 %group, %stop
-  br i1 %inside, label %run, label %taken
+  br i1 %inside, label %run, label %ask
 run:
   %index = trunc i64 %group to i32
   call void @one_group(i32 %index, i32 %count, ptr %sized{"".join(f", {type} {name}" for type, name in typed)})
   %following = add i64 %group, 1
   br label %test
-taken:
-  %more = icmp slt i64 %last, %groups
-  br i1 %more, label %take, label %end
 end:
 {leave}
   ret void
