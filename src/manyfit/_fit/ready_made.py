@@ -66,6 +66,8 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._recipe is not None:
+            from .catalogue import from_recipe
+
             return from_recipe, (self._recipe,)
         return (_sum, (self._parts,)) if len(self._parts) > 1 else (Model, (self._function, self._guess))
 
@@ -111,12 +113,3 @@ def _sum(parts: tuple[Model, ...]) -> Model:
         None if any(part._recipe is None for part in parts) else [step for part in parts for step in part._recipe]
     )
     return total
-
-
-MAKERS: dict[str, Callable[..., Model]] = {}  # filled by `manyfit.models`
-
-
-def from_recipe(recipe: Sequence[Sequence[Any]]) -> Model:
-    """A recipe lists the sum's terms, each a ready-made model's name and its arguments."""
-    __import__("manyfit.models")
-    return functools.reduce(operator.add, [MAKERS[name](*arguments) for name, *arguments in recipe])

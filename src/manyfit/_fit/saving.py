@@ -10,9 +10,9 @@ import numpy as np
 from .. import _store
 from .._arrays import to_numpy
 from .._backends import Device
+from .catalogue import from_recipe
 from .model import FormulaFunction, describe
 from .prediction import CurveShape
-from .ready_made import from_recipe
 from .result import ARRAYS, FitResult
 
 KIND = "fit"
