@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._arrays import to_numpy
-from .figure import label, new_figure
+from .figure import new_figure
 from .fits import draw_circles, draw_curves
+from .maps import draw_maps
 
 if TYPE_CHECKING:
     from .._fit import FitResult
@@ -22,7 +22,8 @@ def draw(fit: FitResult, x: Any, y: Any, groups: Any) -> Any:
     arrays = {name: to_numpy(array)[()] for name in ARRAYS if (array := vars(fit).get(name)) is not None}
     fit = FitResult(fit.names, arrays, fit.device, fit._index, fit._curve)
     if (fit._batch and groups is None) or (x is None and y is None):
-        return _maps(fit)
+        success = np.asarray(fit.success)
+        return draw_maps({name: np.asarray(fit[name]) for name in fit.names}, success, tuple(range(success.ndim))[-2:])
     residuals = fit.residuals(x, y, groups)
     if fit._curve is None:
         points = to_numpy(x, "points")
@@ -41,25 +42,6 @@ def draw(fit: FitResult, x: Any, y: Any, groups: Any) -> Any:
     ):
         return draw_curves(fit, to_numpy(x, "x"), data, groups, "xy")
     return _point_by_point(to_numpy(x, "x") if is_line else None, data.ravel(), residuals.ravel())
-
-
-def _maps(fit: FitResult) -> Any:
-    """Failed fits are left blank. A batch with more than two axes shows its middle plane."""
-    params = np.where(np.asarray(fit.success)[..., None], fit.params, np.nan)
-    while params.ndim > 3:
-        params = params[len(params) // 2]
-    columns = min(len(fit.names), 4)
-    rows = math.ceil(len(fit.names) / columns)
-    figure = new_figure(figsize=(3.6 * columns, 3 * rows))
-    for place, name in enumerate(fit.names):
-        axes, values = figure.add_subplot(rows, columns, place + 1, title=label(name)), params[..., place]
-        if values.ndim == 2:
-            low, high = np.nanpercentile(values, [1, 99]) if np.isfinite(values).any() else (0, 1)
-            figure.colorbar(axes.imshow(values, vmin=low, vmax=high, interpolation="nearest"), ax=axes, shrink=0.8)
-        else:
-            axes.plot(np.atleast_1d(values), ".", markersize=4)
-            axes.set_xlabel("fit")
-    return figure
 
 
 def _images(data: np.ndarray, residuals: np.ndarray) -> Any:
