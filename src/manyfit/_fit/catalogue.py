@@ -38,20 +38,28 @@ def _guess_peak(model: Model, x: Any, y: Any) -> tuple[Any, ...]:
     return amplitude, center, width, offset
 
 
-@_ready(lambda x, y: _guess_peak(gaussian, x, y))
+def _guess_gaussian(x: Any, y: Any) -> tuple[Any, ...]:
+    return _guess_peak(gaussian, x, y)
+
+
+@_ready(_guess_gaussian)
 def gaussian(x: Any, amplitude: Any, center: Any, sigma: Any, offset: Any) -> Any:
     """amplitude·exp(-(x - center)²/(2·sigma²)) + offset"""
     return amplitude * np.exp((x - center) ** 2 * (-0.5 / sigma**2)) + offset
 
 
-@_ready(lambda x, y: _guess_peak(lorentzian, x, y))
+def _guess_lorentzian(x: Any, y: Any) -> tuple[Any, ...]:
+    return _guess_peak(lorentzian, x, y)
+
+
+@_ready(_guess_lorentzian)
 def lorentzian(x: Any, amplitude: Any, center: Any, gamma: Any, offset: Any) -> Any:
     """amplitude/(1 + ((x - center)/gamma)²) + offset; gamma is half the width at half height."""
     return amplitude / (1 + ((x - center) / gamma) ** 2) + offset
 
 
 def _guess_voigt(x: Any, y: Any) -> tuple[Any, ...]:
-    amplitude, center, width, offset = _guess_peak(lorentzian, x, y)
+    amplitude, center, width, offset = _guess_lorentzian(x, y)
     return amplitude, center, 0.55 * width, 0.5 * width, offset
 
 
