@@ -4,6 +4,7 @@ import os
 import resource
 import sys
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -224,3 +225,13 @@ def test_a_model_that_needs_all_of_x_is_refused_across_chunks(model):
 def test_a_line_across_chunks_is_no_circle():
     with pytest.warns(mf.FitWarning, match="SINGULAR"):
         assert not mf.fit_circle(da.from_array(np.array([(1, 2), (3, 5), (5, 8), (9, 14.0)]), 2)).success
+
+
+def test_a_chunk_is_not_mistaken_for_a_small_fit_that_was_made_before():
+    x = np.linspace(0, 4, 300)
+    y = 100 * np.exp(-x) + np.random.default_rng(0).normal(size=300)
+    expected = mf.curve_fit("a*exp(-k*x)", x, y, (80, 2))
+    mf.curve_fit("a*exp(-k*x)", x[:100], y[:100], (80, 2))
+    with dask.config.set(scheduler="synchronous"):
+        fit = mf.curve_fit("a*exp(-k*x)", x, da.from_array(y, chunks=100), (80, 2))
+    np.testing.assert_allclose([*fit.params, fit.chi2], [*expected.params, expected.chi2], rtol=1e-9)

@@ -17,6 +17,7 @@ from .._backends import KernelSpec, Memory, cpu_device
 from .._lang.traced import Recorder
 from .binding import Binding
 from .problem import SharedNumbers
+from .request import runner
 from .result import FitResult
 from .runner import Run, as_type
 
@@ -53,6 +54,8 @@ _replays: dict[Hashable, _Replay] = {}
 
 def key_of(arguments: Mapping[str, Any]) -> Hashable | None:
     """All that decides a call's plan; None unless it is a small, plain one."""
+    if runner.get() is not None:  # a Dask chunk, whose job is run in another way
+        return None
     model, x, y, p0, sigma = arguments["model"], arguments["x"], arguments["y"], arguments["p0"], arguments["sigma"]
     is_plain = type(model) is str or (type(model) is FunctionType and not vars(model))
     if not (is_plain and type(y) is np.ndarray and type(p0) in (tuple, list, np.ndarray)) or y.size > _MOST_POINTS:

@@ -208,7 +208,7 @@ class Request:
             def run(queue: Queue, views: Sequence[View], places: Mapping[str, Memory]) -> None:
                 chunk = (make or Run)(job, queue, views, places, may_wait=not is_queued)
                 chunk.all(bar)
-                self.cpu_run = chunk if queue.target.is_cpu and make is None else None
+                self.cpu_run = chunk if queue.target.is_cpu else None
 
             results = call.compute(arrays, outputs, run, None if self.grouping else batch)
         if not is_queued and call.kind.queue is None and make is None:
