@@ -95,14 +95,14 @@ class Guess:
 
     def _settle(self, known: dict[int, Value], search: int | None) -> None:
         """Compute every step of this search that depends on no single point."""
-        todo = [
+        waiting = [
             p
             for p in range(len(self._steps) - 1)
             if self._search[p] == search and not self._varies[p] and p not in known
         ]
-        while todo:
+        while waiting:
             together = []
-            for place in todo:
+            for place in waiting:
                 name, *operands = self._steps[place]
                 if name in LEAVES:
                     known[place] = leaf_value(self._steps[place], self._type, number=self._numbers)
@@ -113,7 +113,7 @@ class Guess:
                         known[place] = self._best(known, *operands) if name == "best" else self._value(place, known)
             if together:
                 self._pass(known, together)
-            todo = [place for place in todo if place not in known]
+            waiting = [place for place in waiting if place not in known]
 
     def _is_ready(self, place: int, known: dict[int, Value], search: int) -> bool:
         pending, seen = list(self._steps[place][1:]), set()

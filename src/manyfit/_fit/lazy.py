@@ -15,7 +15,7 @@ from .._backends import find
 from .._backends.threads import as_one_task
 from .geometry import Geometry, geometry_of
 from .lazy_arguments import Cut, Splitter, filled, has_known_shape
-from .lazy_result import LazyFitResult, arrays_of, with_arrays
+from .lazy_result import LazyFitResult, with_arrays
 from .ready_made import Model
 from .request import runner
 from .result import FitResult
@@ -73,7 +73,7 @@ def _fit_chunk(function: Fit, template: Mapping[str, Any], record: np.dtype, *bl
         return bare(block[0]) if isinstance(block, list) else block  # Dask nests a list for each axis that is used up
 
     with as_one_task(), run_by(Run):
-        arrays = arrays_of(function(**filled(template, list(map(bare, blocks)))))
+        arrays = function(**filled(template, list(map(bare, blocks))))._arrays()
     packed = np.empty(np.shape(arrays["status"]), record)
     for name, array in arrays.items():
         packed[name] = array
@@ -108,7 +108,7 @@ def fit_lazily(function: Fit, arguments: Mapping[str, Any]) -> FitResult:
     batch_axes = geometry.order[: len(geometry.batch)]
     arguments[main] = data = _whole_fits(data, batch_axes)
     split, trial = _prepared(function, arguments, main, geometry)
-    fields = {name: np.asarray(array) for name, array in arrays_of(trial).items()}
+    fields = {name: np.asarray(array) for name, array in trial._arrays().items()}
     record = np.dtype([(name, a.dtype, a.shape[len(batch_axes) :]) for name, a in fields.items()], align=True)
     pairs = []
     for number, cut in enumerate(split.cuts):

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._text import printable
 from .request import warn_of_failures
-from .result import ARRAYS, FitResult
+from .result import FitResult
 
 
 def with_arrays(kind: type[FitResult], result: FitResult, arrays: Mapping[str, Any]) -> Any:
@@ -22,16 +22,12 @@ def with_arrays(kind: type[FitResult], result: FitResult, arrays: Mapping[str, A
     return made
 
 
-def arrays_of(result: FitResult) -> dict[str, Any]:
-    return {name: array for name in ARRAYS if (array := vars(result).get(name)) is not None}
-
-
 class LazyFitResult(FitResult):
     """A `FitResult` of Dask arrays. A method that needs the numbers computes all the fits, each time it is called."""
 
     def compute(self, **options: Any) -> FitResult:
         """Run the fits once, with Dask's `options`, and bring all their results here."""
-        (arrays,) = dask.compute(arrays_of(self), **options)
+        (arrays,) = dask.compute(self._arrays(), **options)
         warn_of_failures(np.asarray(arrays["status"]), depth=3)
         return with_arrays(FitResult, self, {name: np.asarray(array)[()] for name, array in arrays.items()})
 

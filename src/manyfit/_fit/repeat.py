@@ -83,10 +83,7 @@ def key_of(arguments: Mapping[str, Any]) -> Hashable | None:
 
 def remember(key: Hashable, result: FitResult, formula: Any, run: Run) -> None:
     """Keep a call that took one launch on the CPU, with nothing but its own arrays and a few numbers."""
-    binding, arrays = (
-        result._curve and result._curve.binding,
-        {n: a for n, a in vars(result).items() if hasattr(a, "dtype")},
-    )
+    binding = result._curve and result._curve.binding
     if len(run.launches) != 1 or not binding or binding.arrays or len(binding.reads) != 1:
         return
     if len(binding.numbers) + len(result.names) > len(SharedNumbers.ARGUMENTS) or run._job.tables:
@@ -94,7 +91,7 @@ def remember(key: Hashable, result: FitResult, formula: Any, run: Run) -> None:
     if len(_replays) >= _MOST_KEPT:
         _replays.clear()
     numbers = {name: value for name, value in run._args.items() if not isinstance(value, Memory)}
-    outputs = {name: (array.shape, array.dtype) for name, array in arrays.items()}
+    outputs = {name: (array.shape, array.dtype) for name, array in result._arrays().items()}
     _replays[key] = _Replay(
         formula, binding, run.launches[0], numbers, outputs, FitResult(result.names, {}, "cpu", None, result._curve)
     )

@@ -21,6 +21,12 @@ from .spheres import signed_distances
 ARRAYS = ("params", "stderr", "covariance", "chi2", "n_points", "dof", "n_iter", "status", "success", "at_bound")
 
 
+def real_points(points: Any) -> np.ndarray:
+    """On the host, with coordinates along the last axis even if they came as complex numbers."""
+    array = to_numpy(points, "points")
+    return np.stack([array.real, array.imag], -1) if array.dtype.kind == "c" else array
+
+
 class FitResult:
     """The fits of one call. Arrays are of the data's kind and on its device; one fit has the batch shape `()`.
 
@@ -72,6 +78,10 @@ class FitResult:
     def _batch(self) -> tuple[int, ...]:
         return tuple(self.params.shape[:-1])
 
+    def _arrays(self) -> dict[str, Any]:
+        """Those of `ARRAYS` that it holds."""
+        return {name: array for name in ARRAYS if (array := vars(self).get(name)) is not None}
+
     def __iter__(self) -> Iterator[Any]:
         return iter((self.params, self.covariance))
 
@@ -117,8 +127,7 @@ class FitResult:
             if fitted.size != data.size:
                 raise ValueError(f"y has shape {data.shape}, but the fits at this x have shape {fitted.shape}.")
             return data - fitted.reshape(data.shape)
-        points = to_numpy(x, "points")
-        points = np.stack([points.real, points.imag], -1) if points.dtype.kind == "c" else points
+        points = real_points(x)
         if points.ndim < 2 or points.shape[-1] not in (min(3, len(self.names) - 1), 3):
             raise ValueError(f"points has shape {points.shape}; give them as in the fit.")
         each = params[..., None, :] if groups is None else parameters_by_point(params, self._index, groups, len(points))
@@ -208,10 +217,10 @@ class _Picker:
         result = self._result
         parts = index if isinstance(index, tuple) else (index,)
         np.broadcast_to(False, result._batch)[parts]  # NumPy's own error, unless the index suits the batch
-        arrays = {}
-        for name in ARRAYS:
-            if (array := vars(result).get(name)) is not None:
-                arrays[name] = array[parts + (slice(None),) * (len(array.shape) - len(result._batch))]
+        arrays = {
+            name: array[parts + (slice(None),) * (len(array.shape) - len(result._batch))]
+            for name, array in result._arrays().items()
+        }
         ndim = len(arrays["status"].shape)
         labels = (
             result._index[np.arange(len(result._index))[parts]] if result._index is not None and ndim == 1 else None

@@ -49,7 +49,7 @@ def save(result: FitResult, path: _store.PathLike) -> None:
             "grid": curve.grid,
             "source": curve.source,
         }
-    arrays = {name: to_numpy(array) for name in ARRAYS if (array := vars(result).get(name)) is not None}
+    arrays = {name: to_numpy(array) for name, array in result._arrays().items()}
     _store.save(path, _store.Stored(KIND, settings, arrays))
 
 

@@ -17,17 +17,16 @@ if TYPE_CHECKING:
 
 def draw(fit: FitResult, x: Any, y: Any, groups: Any) -> Any:
     from .._fit import FitResult
-    from .._fit.result import ARRAYS
+    from .._fit.result import real_points
 
-    arrays = {name: to_numpy(array)[()] for name in ARRAYS if (array := vars(fit).get(name)) is not None}
+    arrays = {name: to_numpy(array)[()] for name, array in fit._arrays().items()}
     fit = FitResult(fit.names, arrays, fit.device, fit._index, fit._curve)
     if (fit._batch and groups is None) or (x is None and y is None):
         success = np.asarray(fit.success)
         return draw_maps({name: np.asarray(fit[name]) for name in fit.names}, success, tuple(range(success.ndim))[-2:])
     residuals = fit.residuals(x, y, groups)
     if fit._curve is None:
-        points = to_numpy(x, "points")
-        points = np.stack([points.real, points.imag], -1) if points.dtype.kind == "c" else points
+        points = real_points(x)
         return draw_circles(fit, points[:, :2], groups, "xy") if len(fit.names) == 3 else _distances(residuals)
     data = to_numpy(y, "y")
     if data.ndim == 2 and data.dtype.kind != "c":
