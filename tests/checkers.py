@@ -1,8 +1,10 @@
-"""Checks of GPU plans that need no GPU: races under Oclgrind, and compiling with NVRTC."""
+"""Checks of GPU plans: Oclgrind and compiling with NVRTC, which need no GPU, and compute-sanitizer, which does."""
 
 import functools
 import inspect
 import os
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +14,18 @@ import pytest
 import manyfit as mf
 from manyfit import _lang as lang
 from manyfit._backends import DeviceError
+
+SANITIZERS = ["memcheck", "racecheck"]
+
+
+def python_calling(function, *args):
+    """The command that calls a top-level function of a test module with literal arguments, in a fresh process."""
+    file = Path(inspect.getfile(function))
+    program = (
+        f"import sys; sys.path[:0] = {[str(file.parent), str(Path(__file__).parent)]!r}; "
+        f"import {file.stem}; {file.stem}.{function.__name__}(*{args!r})"
+    )
+    return [sys.executable, "-c", program]
 
 
 def oclgrind_report(function, *args):
@@ -23,16 +37,45 @@ def oclgrind_report(function, *args):
     simulator = next((device.name for device in mf.devices() if "Oclgrind" in device.description), None)
     if simulator is None:
         pytest.skip("Oclgrind is not installed")
-    file = Path(inspect.getfile(function))
-    program = (
-        f"import sys; sys.path[:0] = {[str(file.parent), str(Path(__file__).parent)]!r}; "
-        f"import {file.stem}; {file.stem}.{function.__name__}({simulator!r}, *{args!r})"
-    )
     settings = {"OCLGRIND_DATA_RACES": "1", "OCLGRIND_MAX_ERRORS": "5", "OCLGRIND_NUM_THREADS": "1"}
     settings["OCLGRIND_LOCAL_MEM_SIZE"] = str(48 * 1024)
-    done = subprocess.run([sys.executable, "-c", program], env=os.environ | settings, capture_output=True, text=True)
+    command = python_calling(function, simulator, *args)
+    done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stderr.strip()
+
+
+def sanitizer_report(tool, function, *args):
+    """Call `function("cuda", *args)` under compute-sanitizer, and return all that it complained of.
+
+    `tool` is one of SANITIZERS; the rest is as for `oclgrind_report`. Skips the test without the program or a GPU.
+    """
+    return _sanitized(tool, python_calling(function, "cuda", *args))
+
+
+def sanitizer_report_of_tests(tool, *selection):
+    """The same for the tests that pytest selects by these arguments, which run on CUDA alone and must pass."""
+    return _sanitized(
+        tool, [sys.executable, "-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", *map(str, selection)]
+    )
+
+
+def _sanitized(tool, command):
+    if not shutil.which("compute-sanitizer") or "cuda" not in [device.name for device in mf.devices()]:
+        pytest.skip("needs compute-sanitizer and a CUDA GPU")
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    done = subprocess.run(
+        ["compute-sanitizer", "--tool", tool, "--print-limit", "5", *command],
+        env=environment | {"MANYFIT_TEST_DEVICES": "cuda"},
+        capture_output=True,
+        text=True,
+    )
+    # Its summary is missing if the program never reached the GPU, and that must not pass for clean.
+    log = done.stdout + done.stderr
+    if not re.search(r"ERROR SUMMARY: 0 errors|RACECHECK SUMMARY: 0 hazards", log):
+        return log or "compute-sanitizer said nothing"
+    assert done.returncode == 0, log
+    return ""
 
 
 @functools.cache
