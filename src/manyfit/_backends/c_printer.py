@@ -83,6 +83,8 @@ class _Printer:
                 return f"if (!{args[0]}) break"
             case "barrier":
                 return self.spellings["launch_barrier" if args else "barrier"].format(*args)
+            case "mma":
+                return self.spellings["mma"].format(*args, name=name_of(node))
             case "wide":
                 return self.spellings[f"wide.{node.args[0].op}"].format(
                     *args, type=type, attr=node.attr, name=name_of(node)

@@ -9,6 +9,7 @@ Types are NumPy dtypes. The operations, by what their `args` hold:
   `store (array, index, value)`, `atomic_add (array, index, value)`, and the CPU's `prefetch (array, index)`
 - `if (condition)` and `loop`, each with a body; `while (condition)` leaves the loop that directly holds it
 - collectives: `shuffle (value)`, `any (value)`, `uniform (value)`, `barrier`, and a launch's `barrier (counter)`
+- the tensor cores' collective `mma (4 left, 2 right, 4 sums)`, with its `part (mma)`
 """
 
 from __future__ import annotations
@@ -33,7 +34,7 @@ F32: Type = np.dtype(np.float32)
 F64: Type = np.dtype(np.float64)
 
 LEAVES = frozenset({"const", "scalar", "buffer", "lane", "group", "groups", "private", "on_chip"})
-COLLECTIVES = frozenset({"shuffle", "any", "uniform", "barrier"})
+COLLECTIVES = frozenset({"shuffle", "any", "uniform", "barrier", "mma"})
 ON_CHIP_ALIGNMENT = 16
 
 
@@ -83,6 +84,7 @@ class Target:
     has_float64: bool = True
     vector_bytes: int = 0  # of a CPU's registers
     has_launch_barrier: bool = False  # see `launch_barrier`
+    has_tensor_cores: bool = False  # on which three TF32 products are faster than one in float32; see `fragments`
 
 
 @dataclass(frozen=True, eq=False)

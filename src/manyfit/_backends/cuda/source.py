@@ -23,6 +23,7 @@ _DIALECT = Dialect(
         "infinity": "__int_as_float(0x7f800000)",
         "launch_barrier": "grid_barrier({0})",
         "long": "{0}ULL",
+        "mma": "const Wide<float, 4> {name} = mma_tf32({0}, {1}, {2}, {3}, {4}, {5}, {6}, {7}, {8}, {9})",
         "mulhi.u4": "__umulhi({0}, {1})",
         "mulhi.u8": "__umul64hi({0}, {1})",
         "nan": "__int_as_float(0x7fc00000)",
@@ -67,6 +68,18 @@ INLINE void grid_barrier(unsigned *arrived) {
 }
 """
 
+_MMA = """
+INLINE Wide<float, 4> mma_tf32(float a0, float a1, float a2, float a3, float b0, float b1,
+                               float c0, float c1, float c2, float c3) {
+  asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(c0), "+f"(c1), "+f"(c2), "+f"(c3)
+      : "r"(__float_as_uint(a0)), "r"(__float_as_uint(a1)), "r"(__float_as_uint(a2)), "r"(__float_as_uint(a3)),
+        "r"(__float_as_uint(b0)), "r"(__float_as_uint(b1)));
+  return {{c0, c1, c2, c3}};
+}
+"""
+
 
 def header_slots(kernels: Sequence[Kernel]) -> int:
     """A loop of phases takes its barrier, its counter, its number of rounds and each phase's groups first."""
@@ -92,6 +105,8 @@ def source_text(kernels: Sequence[Kernel]) -> str:
     lines = [f"#define LANES {kernels[0].lanes}", _PRELUDE]
     if len(kernels) > 1 or kernels[0].has_launch_barrier:
         lines.append(_GRID_BARRIER)
+    if any(node.op == "mma" for kernel in kernels for node in kernel.body.walk()):
+        lines.append(_MMA)
     calls = []
     for number, kernel in enumerate(kernels):
         parameters = "".join(f", {declare(node, name_of(node))}" for node in kernel.arguments)
