@@ -121,7 +121,7 @@ class Queue(ABC):
 
     @abstractmethod
     def allocate(self, nbytes: int) -> Memory:
-        """Uninitialised memory, aligned to 16 bytes or more. It may be dropped while queued work still uses it."""
+        """Uninitialised memory, aligned to 64 bytes. It may be dropped while queued work still uses it."""
 
     @abstractmethod
     def write(self, memory: Memory, array: np.ndarray) -> None:

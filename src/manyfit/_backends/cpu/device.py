@@ -20,6 +20,7 @@ _WORK_PER_THREAD = 3e6  # less than this is done before a thread has woken
 _WORK_PER_TAKE = 1e6  # between two visits to the shared counter
 _UNINTERRUPTED_WORK = 3e8  # beyond this the calling thread only waits, so that it can hear Ctrl-C
 _CANCELLED = 2**62
+_CACHE_LINE = 64
 
 
 def target_for(machine: jit.Machine) -> lang.Target:
@@ -60,7 +61,9 @@ class CpuDevice(Device):
 
 class _CpuQueue(Queue):
     def allocate(self, nbytes: int) -> Memory:
-        return Memory.of(np.empty(nbytes, np.uint8))
+        memory = Memory.of(np.empty(nbytes + _CACHE_LINE, np.uint8))
+        memory.address += -memory.address % _CACHE_LINE  # a vector that straddles two lines costs two loads
+        return memory
 
     def place(self, array: np.ndarray) -> Memory:
         return Memory.of(array)

@@ -1,0 +1,58 @@
+"""Checks of the arguments that several families take. Each returns the value in its plain form."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from .._lang import F32, F64, Type
+from .intake import to_numpy
+
+LARGEST_COUNT = 2**31 - 2**24  # kernels count in int32, and may step a little past the end
+
+
+def checked_count(value: Any, name: str, least: int = 1, most: int = LARGEST_COUNT) -> int:
+    try:
+        if isinstance(value, bool | np.bool_):
+            raise TypeError
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be a whole number, not {value!r}.") from None
+    if not least <= number <= most:
+        raise ValueError(f"{name} is {number}; use a whole number from {least} to {most:,}.")
+    return number
+
+
+def checked_flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def checked_choice(value: Any, name: str, choices: Collection[str], also: str = "") -> str:
+    """`also` ends the message, as in ", or a function"."""
+    if not isinstance(value, str) or value not in choices:
+        error = ValueError if isinstance(value, str) else TypeError
+        raise error(f"{name} is {value!r}; use one of {', '.join(map(repr, choices))}{also}.")
+    return value
+
+
+def checked_type(dtype: Any) -> Type:
+    """Float32 or float64, as NumPy or PyTorch names them. A caller that has a default for None applies it first."""
+    name = str(dtype).removeprefix("torch.") if type(dtype).__module__ == "torch" else dtype
+    with contextlib.suppress(TypeError, ValueError, KeyError):
+        if name is not None:
+            return {F32: F32, F64: F64}[np.dtype(name)]
+    raise ValueError(f'dtype is {dtype!r}; use "float32" or "float64".')
+
+
+def real_array(value: Any, name: str) -> np.ndarray:
+    """On the host, and not to be written."""
+    array = to_numpy(value, name)
+    if array.dtype.kind == "c":
+        raise TypeError(f"{name} is complex, and must be real.")
+    return array

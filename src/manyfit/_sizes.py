@@ -1,0 +1,14 @@
+"""Arithmetic on lengths."""
+
+
+def pieces(length: int, size: int) -> int:
+    """How many pieces of `size` cover `length`."""
+    return -(-length // size)
+
+
+def round_up(length: int, size: int) -> int:
+    return pieces(length, size) * size
+
+
+def power_of_two(at_least: int) -> int:
+    return 1 << max(at_least - 1, 0).bit_length()
