@@ -43,7 +43,7 @@ def test_the_environment_names_the_default_device(device, monkeypatch):
 
 @pytest.mark.parametrize("is_gpu", [True, False])
 def test_only_a_real_gpu_is_chosen_and_only_for_enough_work(monkeypatch, is_gpu):
-    other = SimpleNamespace(_is_gpu=is_gpu, _largest_buffer=2**33, _target=SimpleNamespace(has_float64=True, units=132))
+    other = SimpleNamespace(_is_gpu=is_gpu, _room=lambda: 2**33, _target=SimpleNamespace(has_float64=True, units=132))
     monkeypatch.setattr(registry, "_present", lambda kind: [other] * (kind == "opencl"))
     monkeypatch.setattr(registry, "_forgone", 0.0)
     assert registry.fastest_for_host(1e9, 10**5, float64=False) is cpu_device()  # not worth a GPU's start

@@ -6,6 +6,7 @@ queue and a pinned buffer of their own, and one chunk's copies overlap the other
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
 import threading
@@ -14,6 +15,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import numpy as np
 
 from .._backends import Device, Memory, Queue
+from .._backends.base import Abandoned
 from .._backends.threads import run_together, thread_count
 from .view import Shape, View, c_strides
 
@@ -26,6 +28,7 @@ CHUNK_BYTES = 32 * 2**20
 _MOST_WORKERS = 6
 _SMALL_BYTES = 2**20  # goes in one plain copy
 _LEAST_CHUNK_BYTES = 4 * 2**20
+_SHRINKING = 1, 8, 64  # by how much chunks are cut down, at each attempt
 _ALIGNMENT = 256
 
 _idle: dict[Device, list[Queue]] = {}
@@ -48,26 +51,40 @@ def boxes(shape: Shape, most: int) -> Iterator[tuple[int, Box]]:
 def _in_parallel(
     device: Device, pieces: Iterator[tuple[int, Box]], most: int, do: Callable[[Queue, int, Box], None]
 ) -> None:
-    lock, cancelled = threading.Lock(), threading.Event()
+    lock, cancelled, idle = threading.Lock(), threading.Event(), _idle.setdefault(device, [])
+    busy: set[Queue] = set()
+
+    def cancel() -> None:
+        with lock:
+            cancelled.set()
+            for queue in busy:
+                queue.is_abandoned = True
+
+    def next_piece() -> tuple[int, Box] | None:
+        with lock:
+            return None if cancelled.is_set() else next(pieces, None)
 
     def worker() -> None:
-        with lock:
-            idle = _idle.setdefault(device, [])
-            queue = idle.pop() if idle else device._side_queue()
-        with queue:
+        try:
+            queue = idle.pop()
+        except IndexError:
+            queue = device._side_queue()
+        with queue, contextlib.suppress(Abandoned):
             try:
-                while not cancelled.is_set():
-                    with lock:
-                        piece = next(pieces, None)
-                    if piece is None:
-                        break
+                with lock:
+                    busy.add(queue)
+                for piece in iter(next_piece, None):
                     do(queue, *piece)
             finally:
+                with lock:
+                    busy.discard(queue)
+                    queue.is_abandoned = False
                 queue.finish()
-                idle.append(queue)
+                if len(idle) < _MOST_WORKERS:  # calls from many threads have more, each with its pinned memory
+                    idle.append(queue)
 
     # Two workers overlap even on one core, since each mostly waits for the device.
-    run_together(worker, max(1, min(most, _MOST_WORKERS, max(2, thread_count()))), cancelled.set, join_in=most <= 1)
+    run_together(worker, max(1, min(most, _MOST_WORKERS, max(2, thread_count()))), cancel, join_in=most <= 1)
 
 
 class _Dense:
@@ -131,7 +148,10 @@ def run_whole(queue: Queue, inputs: Sequence[View], outputs: Mapping[str, np.nda
 
 
 def stream(queue: Queue, batch: Shape, inputs: Sequence[View], outputs: Mapping[str, np.ndarray], work: Work) -> None:
-    """`run_whole` in overlapped chunks, cut along the axes `batch`, with which all inputs and outputs begin."""
+    """`run_whole` in overlapped chunks, cut along the axes `batch`, with which all inputs and outputs begin.
+
+    If the device runs out of memory, the work starts again in smaller chunks.
+    """
     problems = math.prod(batch)
     inputs = [view if view.queue or any(view.strides[: len(batch)]) else upload(view, queue) for view in inputs]
     one = (slice(0, 1),) * len(batch)
@@ -143,11 +163,6 @@ def stream(queue: Queue, batch: Shape, inputs: Sequence[View], outputs: Mapping[
         views = [view[box] for view in inputs]
         stop = first + math.prod(views[0].shape[: len(batch)])
         return views, {name: array[first:stop] for name, array in rows.items()}
-
-    if each > CHUNK_BYTES // 4:  # large problems: it is each one's upload that is shared out
-        for first, box in boxes(batch, max(1, min(8 * CHUNK_BYTES, queue.device._largest_buffer) // each)):
-            run_whole(queue, *parts(first, box), work)
-        return
 
     def run_chunk(side: Queue, first: int, box: Box) -> None:
         views, results = parts(first, box)
@@ -165,7 +180,19 @@ def stream(queue: Queue, batch: Shape, inputs: Sequence[View], outputs: Mapping[
         for array, start in zip(results.values(), result_starts, strict=True):
             np.copyto(array.reshape(-1).view(np.uint8), staging[start : start + array.nbytes])
 
-    with queue:
-        queue.finish()  # the workers' queues do not wait for this one
-    chunks = _chunk_count(each * problems)
-    _in_parallel(queue.device, boxes(batch, min(math.ceil(problems / chunks), CHUNK_BYTES // each)), chunks, run_chunk)
+    def run_all(shrunk: int) -> None:
+        if each > CHUNK_BYTES // shrunk // 4:  # large problems: it is each one's upload that is shared out
+            room = min(8 * CHUNK_BYTES, queue.device._largest_buffer) // shrunk
+            for first, box in boxes(batch, max(1, room // each)):
+                run_whole(queue, *parts(first, box), work)
+            return
+        with queue:
+            queue.finish()  # the workers' queues do not wait for this one
+        chunks = _chunk_count(each * problems)
+        most = min(math.ceil(problems / chunks), CHUNK_BYTES // shrunk // each)
+        _in_parallel(queue.device, boxes(batch, most), math.ceil(problems / most), run_chunk)
+
+    for shrunk in _SHRINKING[:-1]:
+        with contextlib.suppress(MemoryError):
+            return run_all(shrunk)
+    return run_all(_SHRINKING[-1])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Self
@@ -13,6 +12,7 @@ import numpy as np
 
 from .. import _lang as lang
 from .prepared import Prepared, Step
+from .threads import fork_safe_lock
 
 Arguments = Mapping[str, Any]  # a number or a Memory for each name that the kernel uses; others are ignored
 KernelSpec = tuple[Callable[..., None], int, *tuple[Hashable, ...]]  # the body, lanes per group, the body's arguments
@@ -22,6 +22,17 @@ KERNELS_KEPT = 128  # per device; older ones are unloaded and come back from the
 
 class DeviceError(RuntimeError):
     """A device is missing, cannot do what was asked, or failed."""
+
+
+class Abandoned(Exception):
+    """Ends a worker's launches once its call has failed elsewhere, or was interrupted."""
+
+
+def forked_error(library: str) -> DeviceError:
+    return DeviceError(
+        f"{library} was started before this process was forked, and does not survive that. Start the workers with "
+        'multiprocessing.get_context("spawn"), or use device="cpu" in them.'
+    )
 
 
 class Memory:
@@ -57,7 +68,7 @@ class Device(ABC):
         self._target = target
         self._is_gpu = is_gpu
         self._largest_buffer = largest_buffer
-        self._compiling = threading.RLock()
+        self._compiling = fork_safe_lock()
         self._programs = functools.lru_cache(KERNELS_KEPT)(self._build)
 
     def __repr__(self) -> str:
@@ -92,6 +103,16 @@ class Device(ABC):
             'Convert the data to float32 or pass dtype="float32", or use device="cpu".'
         )
 
+    def _out_of_memory(self, detail: str = "") -> MemoryError:
+        return MemoryError(
+            f"{self.name} is out of memory{detail}. Free some of it, work on less at a time, "
+            'or use device="cpu". Batches of NumPy arrays need little of it, since they pass through in chunks.'
+        )
+
+    def _room(self) -> int:
+        """How many bytes a call could hope for now; none if this process cannot use the device."""
+        return self._largest_buffer
+
     @abstractmethod
     def _load(self, kernels: Sequence[lang.Kernel]) -> Any: ...
 
@@ -108,6 +129,7 @@ class Queue(ABC):
     """Work on one device, done in order. Use it in a `with` block, which binds the device to the thread."""
 
     stream_number = 0  # CUDA's handle
+    is_abandoned = False  # set on a side queue by another thread; a launch then raises Abandoned
 
     def __init__(self, device: Device) -> None:
         self.device = device
@@ -163,12 +185,20 @@ class Queue(ABC):
         return int(value[0])
 
     def repeat(
-        self, phases: Sequence[tuple[KernelSpec, int]], args: Arguments, pending: Memory, *, limit: int, work: float
+        self,
+        phases: Sequence[tuple[KernelSpec, int]],
+        args: Arguments,
+        pending: Memory,
+        *,
+        limit: int,
+        work: float,
+        may_wait: bool = False,
     ) -> None:
         """Run two or more (kernel, groups) phases in turn, `limit` times at most, until the counter `pending` is zero.
 
         Only the last phase may change the counter, and a round must do no harm once it is zero. All phases have the
-        same number of lanes. `work` is that of one round, and is taken to be the first phase's.
+        same number of lanes. `work` is that of one round, and is taken to be the first phase's. A caller that will
+        wait for the result anyway says so by `may_wait`, so that Ctrl-C finds no more than one launch queued.
         """
         rounds_per_check = 1 if self.target.is_cpu or work > 1e9 else 4
         for _ in range(0, limit, rounds_per_check):

@@ -5,11 +5,10 @@ from __future__ import annotations
 import functools
 import os
 import re
-import threading
 from collections.abc import Callable, Sequence
 
 from .base import Device, DeviceError
-from .threads import thread_count
+from .threads import fork_safe_lock, thread_count
 
 # Rough rates for `fastest_for_host`, from an H100 with a 16-core host.
 _OPERATIONS_PER_THREAD = 3e10
@@ -18,10 +17,11 @@ _LINK_BYTES_PER_THREAD = 4e9  # threads fill the pinned buffers
 _LINK_BYTES = 25e9
 _GPU_CALL_SECONDS = 5e-4
 _GPU_START_SECONDS = 1.5  # imports, a context and a compile
+_SPARE_BYTES = 2**29  # for chunks on their way, scratch and code
 
 _DEVICE_VARIABLE = b"MANYFIT_DEVICE" if os.supports_bytes_environ else "MANYFIT_DEVICE"
 
-_lock = threading.RLock()
+_lock = fork_safe_lock()
 _forgone = 0.0  # seconds that a started GPU would have saved this process so far
 
 
@@ -48,11 +48,14 @@ def _cuda_devices() -> Sequence[Device]:
     from .cuda import compiler
 
     compiler.version()
-    from .cuda.device import CudaDevice, device_count
+    from .cuda.device import CudaDevice
+    from .cuda.driver import device_count
 
     try:
         return [CudaDevice(ordinal) for ordinal in range(device_count())]
-    except RuntimeError as error:
+    except DeviceError:
+        raise
+    except RuntimeError as error:  # the driver's library is missing
         raise DeviceError(
             f"no CUDA GPU was found ({error}). Install NVIDIA's driver; nvidia-smi should list it."
         ) from None
@@ -127,7 +130,8 @@ def requested(device: str | Device | None) -> Device | None:
 def fastest_for_host(work: float, nbytes: int, *, float64: bool, at_once: int = 0) -> Device:
     """Where `work` operations on `nbytes` of host data end soonest. `at_once` bytes must lie on the device together.
 
-    A GPU is started once it would have saved the process its own start-up time. An OpenCL CPU driver is never chosen.
+    A GPU is started once it would have saved the process its own start-up time. An OpenCL CPU driver is never chosen,
+    nor is a GPU that is full or that a fork has cut off.
     """
     global _forgone
     if work < _GPU_CALL_SECONDS * _OPERATIONS_PER_THREAD:
@@ -140,8 +144,8 @@ def fastest_for_host(work: float, nbytes: int, *, float64: bool, at_once: int = 
         return cpu_device()
     for kind in ("cuda", "opencl"):
         for device in _present(kind):
-            able = device._is_gpu and device._target.has_float64 and at_once < device._largest_buffer // 2
+            able = device._is_gpu and device._target.has_float64
             computing = work * (8 if float64 else 1) / (device._target.units * _OPERATIONS_PER_UNIT)
-            if able and max(copying, computing) < on_cpu:
+            if able and max(copying, computing) < on_cpu and 2 * at_once + _SPARE_BYTES < device._room():
                 return device
     return cpu_device()

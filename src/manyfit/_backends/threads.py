@@ -6,6 +6,7 @@ import contextlib
 import functools
 import math
 import os
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextvars import ContextVar
@@ -57,19 +58,30 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
+def fork_safe_lock() -> threading.RLock:
+    """A lock for the life of the process. A fork waits for it, since the thread that holds it would be left behind."""
+    lock = threading.RLock()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+    return lock
+
+
 def run_together(task: Callable[[], None], threads: int, cancel: Callable[[], None], *, join_in: bool) -> None:
-    """Run `task` in several threads, and return when all have ended, whatever happens.
+    """Run `task` in several threads, and return when all have ended.
 
     On Ctrl-C or an error, `cancel` must make the tasks end soon. The caller's thread is one of them if `join_in`,
-    which saves a wake-up but defers Ctrl-C for as long as the task stays outside Python.
+    which saves a wake-up but defers Ctrl-C for as long as the task stays outside Python. A second Ctrl-C leaves the
+    tasks to end by themselves, so they must hold on to the memory that they use.
     """
+
+    failures: list[BaseException] = []
 
     def guarded() -> None:
         try:
             task()
-        except BaseException:
+        except BaseException as error:
+            failures.append(error)
             cancel()
-            raise
 
     futures: list[Future[None]] = []
     try:
@@ -79,9 +91,10 @@ def run_together(task: Callable[[], None], threads: int, cancel: Callable[[], No
             task()
         while wait(futures, timeout=0.2).not_done:  # an endless wait cannot be interrupted on Windows
             pass
+        if failures:
+            raise failures[0]
     except BaseException:
         cancel()
         wait(futures)
+        failures.clear()  # their tracebacks lead back here, and the cycle would keep the tasks' memory
         raise
-    for future in futures:
-        future.result()

@@ -90,5 +90,7 @@ class _CpuQueue(Queue):
         def cancel() -> None:
             next_take.value = _CANCELLED
 
-        join_in = work / threads < _UNINTERRUPTED_WORK
-        run_together(lambda: program.function(slots, next_take), threads, cancel, join_in=join_in)
+        def task(_memory: Arguments = args) -> None:
+            program.function(slots, next_take)
+
+        run_together(task, threads, cancel, join_in=work / threads < _UNINTERRUPTED_WORK)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Sequence
 from typing import TextIO
@@ -14,7 +15,7 @@ from .source import source_text
 INSTALL = 'Install manyfit with its "cuda13" extra, or "cuda12" if nvidia-smi shows CUDA 12: pip install ".[cuda13]".'
 
 
-def target_for(units: int, on_chip_bytes: int) -> lang.Target:
+def target_for(units: int, on_chip_bytes: int, arch: str = "sm_90") -> lang.Target:
     return lang.Target(
         is_cpu=False,
         max_lanes=1024,
@@ -22,6 +23,7 @@ def target_for(units: int, on_chip_bytes: int) -> lang.Target:
         on_chip_bytes=on_chip_bytes,
         units=units,
         has_launch_barrier=True,
+        has_tensor_cores=arch in ("sm_80", "sm_90", "sm_100", "sm_103"),  # on the others TF32 has float32's rate
     )
 
 
@@ -36,6 +38,15 @@ def version() -> tuple[int, int]:
     return major, minor
 
 
+def arch_for(major: int, minor: int) -> str | None:
+    """The newest architecture that NVRTC knows and a GPU of this compute capability runs."""
+    from cuda.bindings import nvrtc
+
+    _, known = nvrtc.nvrtcGetSupportedArchs()
+    usable = [number for number in known if number // 10 == major and number % 10 <= minor]
+    return f"sm_{max(usable)}" if usable else None
+
+
 def compile_cubin(kernels: Sequence[lang.Kernel], arch: str, report: TextIO | None = None) -> bytes:
     """Machine code for `arch`, such as "sm_90". A `report` gets the registers and spills, and bypasses the cache."""
     text = source_text(kernels)
@@ -46,6 +57,10 @@ def compile_cubin(kernels: Sequence[lang.Kernel], arch: str, report: TextIO | No
 
         verbose = ["-v"] if report else None
         options = ProgramOptions(arch=arch, std="c++17", fma=False, ftz=flush, ptxas_options=verbose)
-        return bytes(Program(text, "c++", options).compile("cubin", logs=report).code)
+        with contextlib.closing(Program(text, "c++", options)) as program:
+            try:
+                return bytes(program.compile("cubin", logs=report).code)
+            except Exception as error:  # cuda.core does not export its classes
+                raise DeviceError(f"NVRTC could not compile a kernel for {arch}: {str(error)[:2000]}") from None
 
     return build() if report else cached(text, f"NVRTC {version()} {arch} ftz={flush}", build)

@@ -6,14 +6,17 @@ import ctypes
 import struct
 import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cuda.bindings import driver as cu
 
 from ..base import Memory
 from ..packing import SLOT
 from ..prepared import Given, Prepared, Step
-from .device import CudaDevice, _checked
+from .driver import checked
+
+if TYPE_CHECKING:
+    from .device import CudaDevice
 
 
 class CudaPrepared(Prepared):
@@ -52,4 +55,4 @@ class CudaPrepared(Prepared):
             for function, groups, lanes, on_chip, table in self._launches:
                 status = cu.cuLaunchKernel(function, groups, 1, 1, lanes, 1, 1, on_chip, queue.stream, table, 0)
                 if status[0]:
-                    _checked(status)
+                    checked(status)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
@@ -13,12 +14,13 @@ import numpy as np
 import pyopencl as cl
 
 from ... import _lang as lang
-from ..base import Arguments, Device, DeviceError, KernelSpec, Memory, Queue
+from ..base import Abandoned, Arguments, Device, DeviceError, KernelSpec, Memory, Queue, forked_error
 from ..cache import cached
 from . import source
 
 _NVIDIA = 0x10DE
 _LANES = 256  # more is refused by some drivers for kernels that need many registers, whatever the device claims
+_LANES_ON_A_STACK = 64  # a CPU driver keeps each lane's values on one thread's stack, and crashes if they overflow it
 _RESERVED_ON_CHIP = 256  # for the vote, and for what drivers keep there
 _BUFFERS_KEPT = 2**28  # bytes of freed buffers held for reuse: some drivers take a millisecond over each new one
 
@@ -33,29 +35,24 @@ def find_devices() -> list[Any]:
     for platform in platforms:
         with contextlib.suppress(cl.Error):  # a platform without devices raises
             found += [device for device in platform.get_devices() if device.available and device.compiler_available]
-    return sorted(
-        found, key=lambda device: (not _is_gpu(device), device.type.bit_count() > 2, device.host_unified_memory)
-    )
+    return sorted(found, key=lambda device: (not _is_gpu(device), _is_simulator(device), device.host_unified_memory))
+
+
+def _is_simulator(device: Any) -> bool:
+    return bool(device.type.bit_count() > 2)  # it claims to be of every type
 
 
 def _is_gpu(device: Any) -> bool:
     return bool(device.type & cl.device_type.GPU) and not device.type & cl.device_type.CPU
 
 
-@contextlib.contextmanager
-def _translated_errors() -> Iterator[None]:
-    try:
-        yield
-    except cl.MemoryError:
-        raise MemoryError('the OpenCL device is out of memory. Pass host arrays, or use device="cpu".') from None
-    except cl.Error as error:
-        raise DeviceError(f"the OpenCL driver reported: {error}") from None
-
-
 class OpenClDevice(Device):
     def __init__(self, ordinal: int, handle: Any) -> None:
-        self._handle = handle
-        lanes = min(_LANES, handle.max_work_group_size, handle.max_work_item_sizes[0])
+        self._handle, self._process = handle, os.getpid()
+        is_on_stacks = not _is_gpu(handle) and not _is_simulator(handle)
+        lanes = min(
+            _LANES_ON_A_STACK if is_on_stacks else _LANES, handle.max_work_group_size, handle.max_work_item_sizes[0]
+        )
         target = lang.Target(
             is_cpu=False,
             max_lanes=1 << (lanes.bit_length() - 1),
@@ -68,6 +65,21 @@ class OpenClDevice(Device):
         description = f"{handle.name.strip()} ({handle.platform.name.strip()}){notes}"
         name = f"opencl:{ordinal}" if ordinal else "opencl"
         super().__init__(name, description, target, is_gpu=_is_gpu(handle), largest_buffer=handle.max_mem_alloc_size)
+
+    @contextlib.contextmanager
+    def _driver(self) -> Iterator[None]:
+        """Round every call into the driver, whose threads a forked process lacks and would wait for."""
+        if os.getpid() != self._process:
+            raise forked_error("OpenCL")
+        try:
+            yield
+        except cl.MemoryError:
+            raise self._out_of_memory() from None
+        except cl.Error as error:
+            raise DeviceError(f"the OpenCL driver reported: {error}") from None
+
+    def _room(self) -> int:
+        return self._largest_buffer if os.getpid() == self._process else 0  # OpenCL does not tell how much is free
 
     @functools.cached_property
     def _context(self) -> Any:
@@ -85,7 +97,7 @@ class OpenClDevice(Device):
             return self._main_queue
 
     def _side_queue(self) -> Queue:
-        with self._compiling, _translated_errors():
+        with self._compiling, self._driver():
             return _OpenClQueue(self)
 
 
@@ -93,6 +105,12 @@ class _Program:
     def __init__(self, device: OpenClDevice, kernel: lang.Kernel) -> None:
         handle, context = device._handle, device._context
         text = source.source_text(kernel, is_nvidia=handle.vendor_id == _NVIDIA)
+        argument_bytes = sum(16 if node.op == "buffer" else node.type.itemsize for node in kernel.arguments)
+        if device._is_gpu and argument_bytes > handle.max_parameter_size:  # CPU drivers state a limit that they lack
+            raise DeviceError(
+                f"this problem's arrays take {argument_bytes:,} bytes of kernel arguments, and {device.name} allows "
+                f'{handle.max_parameter_size:,}. Use device="cpu".'
+            )
         options = ["-cl-std=CL1.2", *(["-cl-denorms-are-zero"] if kernel.flush_denormals else [])]
         if handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")
@@ -105,11 +123,21 @@ class _Program:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)
             if device._is_gpu:
-                binary = cached(text, f"{handle.name} {handle.version} {handle.driver_version} {options}", build)
-                program = built[0] if built else cl.Program(context, [handle], [binary]).build(options)
+                versions = f"{handle.platform.version} {handle.version} {handle.driver_version}"
+                binary = cached(text, f"{handle.name} {versions} {options}", build)
+                try:
+                    program = built[0] if built else cl.Program(context, [handle], [binary]).build(options)
+                except cl.Error:  # a driver need not take back the binary that it gave
+                    program = cl.Program(context, text).build(options, cache_dir=False)
             else:  # PoCL has a cache of its own, and would compile a second, generic version to hand out a binary
                 program = cl.Program(context, text).build(options, cache_dir=False)
         self.kernel = cl.Kernel(program, source.ENTRY)
+        allowed = self.kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, handle)
+        if allowed < kernel.lanes:
+            raise DeviceError(
+                f"this problem needs groups of {kernel.lanes} work-items, and {device.name} has registers for "
+                f'{allowed}. Use device="cpu".'
+            )
         self.lock = threading.Lock()
         self.lanes = kernel.lanes
         self.arguments = [(node.attr, None if node.op == "buffer" else node.type) for node in kernel.arguments]
@@ -141,6 +169,17 @@ class _OpenClQueue(Queue):
         self._allocating = threading.Lock()
         self._copies: list[Any] = []
 
+    @contextlib.contextmanager
+    def _driver(self) -> Iterator[None]:
+        try:
+            with self.device._driver():
+                yield
+        except MemoryError:  # a driver may find that out at a buffer's first use, and only then
+            with self._allocating:
+                self._spares.clear()
+                self._spares = []  # those that are out now are not taken back either
+            raise
+
     def allocate(self, nbytes: int) -> Memory:
         if nbytes > self.device._largest_buffer:
             raise MemoryError(
@@ -148,19 +187,20 @@ class _OpenClQueue(Queue):
                 f'{self.device._largest_buffer:,}. Use device="cpu".'
             )
         size = max(nbytes, 256)
-        with self._allocating, _translated_errors():
-            for place in reversed(range(len(self._spares))):
-                if self._spares[place].size == size:
-                    return Memory(_Lease(self._spares, self._spares.pop(place)), 0)
-            while len(self._spares) > 64 or sum(buffer.size for buffer in self._spares) > _BUFFERS_KEPT:
-                del self._spares[0]
-            return Memory(_Lease(self._spares, cl.Buffer(self.device._context, cl.mem_flags.READ_WRITE, size)), 0)
+        with self._driver(), self._allocating:
+            spares = self._spares
+            for place in reversed(range(len(spares))):
+                if spares[place].size == size:
+                    return Memory(_Lease(spares, spares.pop(place)), 0)
+            while len(spares) > 64 or sum(buffer.size for buffer in spares) > _BUFFERS_KEPT:
+                del spares[0]
+            return Memory(_Lease(spares, cl.Buffer(self.device._context, cl.mem_flags.READ_WRITE, size)), 0)
 
     def write(self, memory: Memory, array: np.ndarray) -> None:
         # A blocking write would wait for the kernels ahead of it, so small arrays are copied and held instead.
         is_small = array.nbytes <= 2**16
         data = array.tobytes() if is_small else array
-        with self._allocating, _translated_errors():
+        with self._driver(), self._allocating:
             self._copies = [copy for copy in self._copies if copy.command_execution_status > 0]
             self._copies.append(
                 cl.enqueue_copy(
@@ -169,15 +209,19 @@ class _OpenClQueue(Queue):
             )
 
     def read(self, array: np.ndarray, memory: Memory) -> None:
-        with _translated_errors():
+        with self._driver():
             cl.enqueue_copy(self._queue, array, memory.owner.buffer, src_offset=memory.address)
 
     def finish(self) -> None:
-        with _translated_errors():
+        with self._driver():
             self._queue.finish()
 
     def launch(self, spec: KernelSpec, groups: int, args: Arguments, *, on_chip: int = 0, work: float = 0) -> None:
-        with _translated_errors():
+        if self.is_abandoned:
+            raise Abandoned
+        if not groups:
+            return
+        with self._driver():
             program: _Program = self.device._program(spec)
             self.device._check_on_chip(program.on_chip + on_chip)
             values: list[Any] = []
