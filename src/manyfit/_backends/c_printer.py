@@ -22,6 +22,7 @@ _COMMON = {
     "reciprocal": "1 / {0}",
     "select": "{0} ? {1} : {2}",
     "uniform": "{0}",
+    "volatile": "{0}[{1}]",  # without a launch barrier, no group may wait for another
 }
 
 
@@ -77,6 +78,9 @@ class _Printer:
                 return f"{type} {name_of(node)} = {args[0]}"
             case "set":
                 return f"{args[0]} = {args[1]}"
+            case "load" | "store" if node.attr == "volatile":
+                place = self.spellings["volatile"].format(*args, type=self.dialect.type_name(node.args[0].type))
+                return f"{place} = {args[2]}" if node.op == "store" else f"const {type} {name_of(node)} = {place}"
             case "store":
                 return f"{args[0]}[{args[1]}] = {args[2]}"
             case "while":
@@ -84,7 +88,7 @@ class _Printer:
             case "barrier":
                 return self.spellings["launch_barrier" if args else "barrier"].format(*args)
             case "mma":
-                return self.spellings["mma"].format(*args, name=name_of(node))
+                return self.spellings[f"mma.{node.attr}" if node.attr else "mma"].format(*args, name=name_of(node))
             case "wide":
                 return self.spellings[f"wide.{node.args[0].op}"].format(
                     *args, type=type, attr=node.attr, name=name_of(node)

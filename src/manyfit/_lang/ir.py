@@ -9,7 +9,7 @@ Types are NumPy dtypes. The operations, by what their `args` hold:
   `store (array, index, value)`, `atomic_add (array, index, value)`, and the CPU's `prefetch (array, index)`
 - `if (condition)` and `loop`, each with a body; `while (condition)` leaves the loop that directly holds it
 - collectives: `shuffle (value)`, `any (value)`, `uniform (value)`, `barrier`, and a launch's `barrier (counter)`
-- the tensor cores' collective `mma (4 left, 2 right, 4 sums)`, with its `part (mma)`
+- the tensor cores' collective `mma (4 left, 2 right, 4 sums)`, with its `part (mma)`, and their `upper_halves`
 """
 
 from __future__ import annotations

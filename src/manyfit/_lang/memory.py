@@ -30,6 +30,14 @@ class Array:
     def __setitem__(self, index: Operand, value: Operand) -> None:
         current().emit("store", args=(*self._place(index), as_value(value, self.type).node))
 
+    def post(self, index: Operand, value: Operand) -> None:
+        """A store that other groups may wait for with `poll`, where there is a `launch_barrier`. It orders nothing."""
+        current().emit("store", args=(*self._place(index), as_value(value, self.type).node), attr="volatile")
+
+    def poll(self, index: Operand) -> Value:
+        """A load that no cache answers, so that a loop round it will see what another group posts."""
+        return Value(current().emit("load", self.type, self._place(index), "volatile"))
+
     def get(self, index: Operand, where: Value, otherwise: Operand = 0) -> Value:
         """Load only in the lanes `where` says."""
         result = Var(otherwise, self.type)

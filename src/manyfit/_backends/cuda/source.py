@@ -24,6 +24,7 @@ _DIALECT = Dialect(
         "launch_barrier": "grid_barrier({0})",
         "long": "{0}ULL",
         "mma": "const Wide<float, 4> {name} = mma_tf32({0}, {1}, {2}, {3}, {4}, {5}, {6}, {7}, {8}, {9})",
+        "mma.bf16": "const Wide<float, 4> {name} = mma_bf16({0}, {1}, {2}, {3}, {4}, {5}, {6}, {7}, {8}, {9})",
         "mulhi.u4": "__umulhi({0}, {1})",
         "mulhi.u8": "__umul64hi({0}, {1})",
         "nan": "__int_as_float(0x7fc00000)",
@@ -33,6 +34,8 @@ _DIALECT = Dialect(
         "reciprocal.f4": "fast_reciprocal({0})",
         "rsqrt.f4": "fast_rsqrt({0})",
         "shuffle": "__shfl_xor_sync(ALL_LANES, {0}, {attr})",
+        "upper_halves": "__byte_perm({0}, {1}, 0x7632)",
+        "volatile": "((volatile {type} *){0})[{1}]",
         "wide.buffer": "const Wide<{type}, {attr}> {name} = *(const Wide<{type}, {attr}> *)({0} + {1})",
         "wide.on_chip": "const Wide<{type}, {attr}> {name} = *(const Wide<{type}, {attr}> *)({0} + {1})",
     },
@@ -76,6 +79,13 @@ INLINE Wide<float, 4> mma_tf32(float a0, float a1, float a2, float a3, float b0,
       : "+f"(c0), "+f"(c1), "+f"(c2), "+f"(c3)
       : "r"(__float_as_uint(a0)), "r"(__float_as_uint(a1)), "r"(__float_as_uint(a2)), "r"(__float_as_uint(a3)),
         "r"(__float_as_uint(b0)), "r"(__float_as_uint(b1)));
+  return {{c0, c1, c2, c3}};
+}
+INLINE Wide<float, 4> mma_bf16(unsigned a0, unsigned a1, unsigned a2, unsigned a3, unsigned b0, unsigned b1,
+                               float c0, float c1, float c2, float c3) {
+  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(c0), "+f"(c1), "+f"(c2), "+f"(c3) : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
   return {{c0, c1, c2, c3}};
 }
 """
