@@ -15,18 +15,17 @@ from manyfit import _lang as lang
 from manyfit._backends import cpu_device, find
 from manyfit._backends.cpu import jit, vectorise
 from manyfit._backends.cpu.device import target_for
-from manyfit._fit import plan as planning
 from manyfit._fit import runner
 from manyfit._fit.plan import FitShape, Plan, plan_fit
 
 PLANS = {
-    "lane": lambda lanes: Plan(lanes, 1, staged=True),
-    "lane-transposed": lambda lanes: Plan(lanes, 1, staged=True, transposed=True),
-    "lane-streaming": lambda lanes: Plan(lanes, 1, blocked=True),
-    "four": lambda lanes: Plan(lanes, 4, staged=True, transposed=True),
-    "half": lambda lanes: Plan(lanes, lanes // 2, staged=True),
-    "group": lambda lanes: Plan(lanes, lanes, blocked=True),
-    "device": lambda lanes: Plan(lanes, lanes, whole_device=True),
+    "lane": lambda lanes: Plan(lanes, 1, 2, staged=True),
+    "lane-rows": lambda lanes: Plan(lanes, 1, 2, staged=True, in_rows=True, coalesced=True, shelves=True),
+    "lane-streaming": lambda lanes: Plan(lanes, 1, 4, blocked=True),
+    "four": lambda lanes: Plan(lanes, 4, 2, staged=True, in_rows=True, coalesced=True),
+    "half": lambda lanes: Plan(lanes, lanes // 2, 2, staged=True, in_rows=True),
+    "group": lambda lanes: Plan(lanes, lanes, 2, blocked=True),
+    "device": lambda lanes: Plan(lanes, lanes, 2, whole_device=True),
     "matrix": lambda lanes: Plan(min(lanes, 32), min(lanes, 32), matrix_on_chip=True),
     "matrix-device": lambda lanes: Plan(min(lanes, 32), min(lanes, 32), matrix_on_chip=True, whole_device=True),
 }
@@ -38,7 +37,7 @@ P0 = (80, 1.2, 8)
 def forced(name):
     def choose(shape, target):
         plan = PLANS[name](8 if target.is_cpu else 64)
-        return replace(plan, transposed=plan.transposed and not shape.ragged)
+        return replace(plan, coalesced=plan.coalesced and not shape.ragged)
 
     with mock.patch.object(runner, "plan_fit", choose), mock.patch.object(runner, "segment_count", return_value=3):
         yield
@@ -143,7 +142,7 @@ def test_bits_do_not_depend_on_threads_pieces_or_position(device, monkeypatch, c
 
 
 def shape(fits, points, parameters=3, adjacent=True):
-    return FitShape(fits, points, parameters, 4, 1, 1, adjacent, False)
+    return FitShape(fits, points, parameters, 4, 1, 1, adjacent, False, 30)
 
 
 def test_the_shape_picks_the_team():
@@ -153,7 +152,7 @@ def test_the_shape_picks_the_team():
         long = plan_fit(shape(1000, 10**5), target)
         assert (long.team, long.whole_device) == (long.lanes, False)
         assert plan_fit(shape(1, 10**8), target).whole_device
-        assert plan_fit(shape(100, 100, planning.MOST_IN_REGISTERS + 1), target).matrix_on_chip
+        assert plan_fit(shape(100, 100, 20), target).matrix_on_chip
 
 
 @pytest.mark.parametrize(("lanes", "on_chip"), [(16, 4096), (128, 16384), (256, 32768)])
@@ -200,7 +199,7 @@ def test_nvrtc_compiles_every_plan(name):
     loops = {}
     for body, lanes, first, *rest in launched(name):
         if hasattr(first, "plan"):
-            plan = replace(PLANS[name](64), transposed=first.plan.transposed)
+            plan = replace(PLANS[name](64), coalesced=first.plan.coalesced)
             first, lanes = first._replace(plan=plan), plan.lanes
         if body.__name__ == "take_steps" or rest == [False]:
             loops.setdefault(first, []).append((body, lanes, first, *rest))

@@ -13,7 +13,7 @@ from .. import _lang as lang
 from .._lang import I64, Operand, Value, Var, mad, maths, select
 from .plan import BLOCK_STEPS, Plan
 from .points import Points, Tally
-from .problem import Matrix, Normal, Point, Rows, Vector
+from .problem import Matrix, Normal, Point, Row, Rows, Vector
 
 
 def faintest(type: lang.Type) -> float:
@@ -149,20 +149,34 @@ class InRegisters(Space):
         return [(i, j) for i in range(self.size + 1) for j in range(i, self.size + 1)]
 
     def _add(self, sums: list[Var], rows: Rows, some: Sequence[tuple[Point, Value | None]]) -> None:
-        lines = [(row.entries(counts), row.cost is not None) for point, counts in some for row in rows.at(point)]
+        """Sums that `_per_point` knows are left alone."""
+        lines = [(row, row.entries(counts)) for point, counts in some for row in rows.at(point)]
         for total, (i, j) in zip(sums, self._pairs(), strict=True):
-            for line, has_cost in lines:
-                if i == self.size and has_cost:
+            for row, line in lines:
+                if i == self.size and row.cost is not None:
                     total.value += lang.rounded(line[-1])
-                elif not (line[i].is_constant(0) or line[j].is_constant(0)):
+                elif self._per_point(row, i, j) is None:
                     total.value = mad(line[i], line[j], total.value)
+
+    def _per_point(self, row: Row, i: int, j: int) -> float | None:
+        """What a row adds to sum (i, j), if that is the same for every point, as it is for an offset."""
+        a, b = ([*row.parts, row.residual][k].node for k in (i, j))
+        if any(node.op == "const" and node.attr == 0 for node in (a, b)):
+            return 0.0
+        return float(a.attr * b.attr) if a.op == b.op == "const" else None
+
+    def _completed(self, sums: Vector, rows: Sequence[Row], count: Value) -> Vector:
+        steady = [sum(self._per_point(row, *pair) or 0 for row in rows) for pair in self._pairs()]
+        return [
+            mad(count.to(self.type), each, total) if each else total for each, total in zip(steady, sums, strict=True)
+        ]
 
     def normal_of(self, rows: Rows, points: Sequence[Point]) -> Normal:
         """Of a few points that every lane has."""
-        sums = [Var(0, self.type) for _ in self._pairs()]
+        sums, count = [Var(0, self.type) for _ in self._pairs()], lang.constant(len(points), I64)
         self._add(sums, rows, [(point, None) for point in points])
-        totals = [lang.constant(0, self.type), *(total.value for total in sums)]
-        return self.normal(lang.constant(len(points), I64), totals, rows.factors)
+        totals = self._completed([total.value for total in sums], rows.at(points[0]), count)
+        return self.normal(count, [lang.constant(0, self.type), *totals], rows.factors)
 
     def accumulate(self, points: Points, rows: Rows) -> tuple[Value, Vector]:
         tally = Tally(self.type)
@@ -172,8 +186,8 @@ class InRegisters(Space):
 
             def visit(some: list[tuple[Point, Value | None]]) -> None:
                 self._add(sums, rows, some)
-                for point, counts in some if points.tally is None else ():
-                    tally.add(point, counts)
+                if points.tally is None:
+                    tally.add(some)
 
             points.sweep(visit, first, stop)
             return [total.value for total in sums]
@@ -187,10 +201,11 @@ class InRegisters(Space):
             sums = [total.value for total in totals]
         else:
             sums = sum_over(0, points.steps)
-        if points.tally is not None:
-            return points.tally[0], [points.tally[1], *self.team.sum(sums)]
-        count, *sums = self.team.sum([tally.count.value, tally.magnitude.value, *sums])
-        return count.to(I64), sums
+        if points.tally is None:
+            count, magnitude, *sums = self.team.sum([tally.count.value, tally.magnitude.value, *sums])
+        else:
+            (count, magnitude), sums = points.tally, self.team.sum(sums)
+        return count.to(I64), [magnitude, *self._completed(sums, rows.at(points.stand_in()), count)]
 
     def save(self, sums: Vector, partials: lang.Array, start: Value) -> None:
         self.each(sums, lambda k, value: partials.__setitem__(start + k, value))

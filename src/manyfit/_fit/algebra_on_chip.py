@@ -1,7 +1,8 @@
-"""The linear algebra for many parameters. One team fills a group, and keeps its matrices on chip.
+"""The linear algebra for many parameters, in loops over matrices that lie on chip.
 
-Lane l holds entries l, l + lanes, … of a vector, and zeros past its end. Matrices are upper triangles packed by rows.
-The tile of Jacobian rows and the Cholesky factor are never needed together, and share their memory.
+A team fills its group, or on a CPU is one lane with matrices of its own. Lane l holds entries l, l + lanes, … of a
+vector, and zeros past its end. Matrices are packed upper triangles. A GPU's tile of Jacobian rows and the Cholesky
+factor are never needed together, and share their memory.
 """
 
 from __future__ import annotations
@@ -10,7 +11,8 @@ from collections.abc import Callable
 
 from .. import _lang as lang
 from .._lang import I32, I64, Operand, Value, Var, mad, select
-from .algebra import Cholesky, Space, add_up, inverse_root_of_pivot, sums_per_pass
+from .algebra import Cholesky, Space, add_up, faintest, inverse_root_of_pivot, sums_per_pass
+from .gram import PrivateGram, SharedGram, packed
 from .plan import Plan
 from .points import Points, Tally
 from .problem import Matrix, Normal, Rows, Vector
@@ -19,19 +21,17 @@ from .problem import Matrix, Normal, Rows, Vector
 class OnChip(Space):
     def __init__(self, size: int, type: lang.Type, team: lang.Team, plan: Plan, rows_per_point: int) -> None:
         super().__init__(size, type, team, plan)
-        self._rows_per_point = rows_per_point
-        self._steps_per_tile = max(1, plan.tile_rows // (team.size * rows_per_point))
-        tile_rows = self._steps_per_tile * rows_per_point * team.size
+        self._gram = (PrivateGram if lang.target().is_cpu else SharedGram)(team, type, size + 1, rows_per_point)
         self.places = [team.lane + first for first in range(0, size, team.size)]
         self.entries = sums_per_pass(size) - 1
-        self.pitch = (size + 1) | 1  # odd, so that the lanes' rows fall into different banks
-        self.matrix = lang.on_chip(type, self.entries)
-        self.work = lang.on_chip(type, max(self.entries, tile_rows * self.pitch + lang.tile_padding(team)))
-        self.line = lang.on_chip(type, size)
+        array = lang.private if team.size == 1 else lang.on_chip
+        self.matrix = array(type, self.entries)
+        self.work = array(type, max(self.entries, self._gram.tile_length))
+        self.line = array(type, size + 1)
 
-    def row_start(self, i: Value) -> Value:
-        """Entry (i, j) lies j places further."""
-        return (i * (2 * self.size + 1 - i)) >> 1
+    def place(self, i: Value, j: Operand) -> Value:
+        """Of an entry of the normal equations, whose last column is the residuals'."""
+        return packed(self.size + 1, i, j)
 
     def gather(self, get: Callable[[Operand], Value]) -> Vector:
         return [select(j < self.size, get(lang.minimum(j, self.size - 1)), 0) for j in self.places]
@@ -45,9 +45,9 @@ class OnChip(Space):
 
     def publish(self, vector: Vector) -> None:
         """Put a vector in `line`, where all lanes can read it."""
-        lang.barrier()
+        self.team.barrier()
         self.each(vector, self.line.__setitem__)
-        lang.barrier()
+        self.team.barrier()
 
     def everywhere(self, vector: Vector) -> Vector:
         self.publish(vector)
@@ -69,44 +69,31 @@ class OnChip(Space):
         return -self.team.max(-super().least(vector))
 
     def accumulate(self, points: Points, rows: Rows) -> tuple[Value, Vector]:
-        team, tile, pitch = self.team, self.work, self.pitch
-        tally, own_cost, has_own_cost = Tally(self.type), Var(0, self.type), False
-        for k in team.share(self.entries):
-            self.matrix[k] = 0
+        tally, own_cost = Tally(self.type), Var(0, self.type)
 
-        def add(i: Value, j: Value, product: Value) -> None:
-            self.matrix[self.row_start(i) + j] += product
+        def rows_at(step: Value) -> Matrix:
+            point, counts = points.at(step)
+            tally.add([(point, counts)])
+            lines = [row.entries(counts) for row in rows.at(point)]
+            for cost in (cost for line in lines for cost in line[self.size + 1 :]):
+                own_cost.value += cost
+            return [line[: self.size + 1] for line in lines]
 
-        for first in lang.count(0, points.steps, self._steps_per_tile):
-            steps = lang.minimum(points.steps - first, self._steps_per_tile)
-            for step in lang.count(0, steps):
-                point, counts = points.at(first + step)
-                tally.add(point, counts)
-                for part_of_point, row in enumerate(rows.at(point)):
-                    parts = [part * factor for part, factor in zip(row.parts, rows.factors, strict=True)]
-                    entries = row._replace(parts=parts).entries(counts)
-                    if has_own_cost := row.cost is not None:
-                        own_cost.value += entries.pop()
-                    line = (step * self._rows_per_point + part_of_point) * team.size + team.lane
-                    for column, entry in enumerate(entries):
-                        tile[line * pitch + column] = entry
-            lang.barrier()
-            shape = self.size + 1, self.size + 1, steps * (self._rows_per_point * team.size)
-            left, right = (lambda i, k: tile[k * pitch + i]), (lambda k, j: tile[k * pitch + j])
-            lang.multiply_tiles(team, self.type, shape, left, right, add, upper=True)
-            lang.barrier()
-        count, magnitude, cost = team.sum([tally.count.value, tally.magnitude.value, own_cost.value])
-        if has_own_cost:
-            with lang.when(team.is_leader):
+        self.team.barrier()
+        self._gram.add_up(points.steps, rows_at, self.work, self.matrix)
+        count, magnitude, cost = self.team.sum([tally.count.value, tally.magnitude.value, own_cost.value])
+        self.team.barrier()
+        if rows.at(points.stand_in())[0].cost is not None:
+            with lang.when(self.team.is_leader):
                 self.matrix[self.entries - 1] = cost
-        lang.barrier()
+            self.team.barrier()
         return count.to(I64), [magnitude]
 
     def save(self, sums: Vector, partials: lang.Array, start: Value) -> None:
         with lang.when(self.team.is_leader):
-            partials[start + self.entries] = sums[0]
+            partials[start] = sums[0]
         for k in self.team.share(self.entries):
-            partials[start + k] = self.matrix[k]
+            partials[start + 1 + k] = self.matrix[k]
 
     def combine(self, partials: lang.Array, start: Value, segments: Value) -> Vector:
         def total(k: Operand) -> Value:
@@ -119,60 +106,72 @@ class OnChip(Space):
             return running.value
 
         for k in self.team.share(self.entries):
-            self.matrix[k] = total(k)
-        lang.barrier()
-        return [total(self.entries)]
+            self.matrix[k] = total(k + 1)
+        self.team.barrier()
+        return [total(0)]
 
     def normal(self, count: Value, sums: Vector, factors: Vector) -> Normal:
         def column(of: Callable[[Value], Operand]) -> Vector:
-            return [self.matrix.get(self.row_start(i) + of(i), i < self.size) for i in self.places]
+            return [self.matrix.get(self.place(i, of(i)), i < self.size) for i in self.places]
 
+        with lang.when(self.team.is_leader):
+            self.line[self.size] = 1
+        self.publish(self.share(factors))
+        for i in lang.count(0, self.size):
+            for j in self.team.share(self.size + 1, i):
+                raw = self.matrix[self.place(i, j)]
+                scaled = raw * self.line[i] * self.line[j]
+                self.matrix[self.place(i, j)] = select((j == i) & (raw < faintest(self.type)), 0, scaled)
+        self.team.barrier()
         normal = Normal(
             self.matrix[self.entries - 1], column(lambda i: self.size), column(lambda i: i), [], count, sums[0]
         )
-        lang.barrier()
+        self.team.barrier()
         return normal
 
     def factor(self, normal: Normal, extra: Vector) -> Cholesky:
-        return _Shared(self, extra)
+        return _Looped(self, [a + b for a, b in zip(normal.diagonal, extra, strict=True)])
 
 
-class _Shared(Cholesky):
-    """Row by row. The factor's diagonal is stored inverted."""
+class _Looped(Cholesky):
+    """Row by row, while `line` holds what is left of the diagonal. The factor's diagonal is stored inverted."""
 
-    def __init__(self, space: OnChip, extra: Vector) -> None:
+    def __init__(self, space: OnChip, diagonal: Vector) -> None:
         self._space = space
-        u, start = space.work, space.row_start
-        space.publish(extra)
-
-        def reduced(entry: Value, k: Value, j: Value) -> Value:
-            rest = Var(entry)
-            for m in lang.count(0, k, unroll=4):
-                rest.value = mad(-u[start(m) + k], u[start(m) + j], rest.value)
-            return rest.value
-
+        u, at = space.work, self._place
+        space.publish(diagonal)
         for k in lang.count(0, space.size):
-            diagonal = space.matrix[start(k) + k] + space.line[k]
-            inverse_root = inverse_root_of_pivot(reduced(diagonal, k, k), diagonal)
-            for j in space.team.share(space.size, k):
-                u[start(k) + j] = select(j == k, 1, reduced(space.matrix[start(k) + j], k, j)) * inverse_root
-            lang.barrier()
+            inverse_root = inverse_root_of_pivot(space.line[k], space.matrix[space.place(k, k)])
+            with lang.when(space.team.is_leader):
+                u[at(k, k)] = inverse_root
+            for j in space.team.share(space.size, k + 1):
+                rest = Var(space.matrix[space.place(k, j)])
+                for m in lang.count(0, k, unroll=4):
+                    rest.value = mad(-u[at(m, k)], u[at(m, j)], rest.value)
+                u[at(k, j)] = entry = rest.value * inverse_root
+                space.line[j] = mad(-entry, entry, space.line[j])
+            space.team.barrier()
+
+    def _place(self, i: Value, j: Value) -> Value:
+        """A CPU's team loads a row as a vector. Elsewhere each lane walks down a column, and no two share a bank."""
+        is_vector = lang.target().is_cpu and self._space.team.size > 1
+        return packed(self._space.size, i, j) if is_vector else ((j * (j + 1)) >> 1) + i
 
     def _substitute(self, vector: Vector, *, backward: bool) -> Vector:
         """Each entry, once solved, is published and taken out of those that remain."""
         space = self._space
-        u, start, rest = space.work, space.row_start, [Var(entry) for entry in vector]
-        lang.barrier()
+        u, at, rest = space.work, self._place, [Var(entry) for entry in vector]
+        space.team.barrier()
         for turn in lang.count(0, space.size):
             k = space.size - 1 - turn if backward else turn
             mine = [select(j == k, entry.value, 0) for j, entry in zip(space.places, rest, strict=True)]
             with lang.when(space.team.lane == k & (space.team.size - 1)):
-                space.line[k] = add_up(mine) * u[start(k) + k]
-            lang.barrier()
+                space.line[k] = add_up(mine) * u[at(k, k)]
+            space.team.barrier()
             solved = space.line[k]
             for j, entry in zip(space.places, rest, strict=True):
                 with lang.when(j < k if backward else (j > k) & (j < space.size)):
-                    entry.value = mad(-u[start(j) + k if backward else start(k) + j], solved, entry.value)
+                    entry.value = mad(-u[at(j, k) if backward else at(k, j)], solved, entry.value)
                 entry.value = select(j == k, solved, entry.value)
         return [entry.value for entry in rest]
 
@@ -185,7 +184,7 @@ class _Shared(Cholesky):
     def invert(self) -> tuple[Vector, Matrix]:
         """V = U⁻¹ takes the place of JᵀJ, each lane solving for columns of its own. The inverse is VVᵀ."""
         space = self._space
-        u, v, start = space.work, space.matrix, space.row_start
+        u, v, at = space.work, space.matrix, self._place
         for j in space.team.share(space.size):
             last = lang.minimum(j - space.team.lane + space.team.size, space.size)
             for turn in lang.count(0, last):
@@ -193,16 +192,16 @@ class _Shared(Cholesky):
                 with lang.when(i <= j):
                     rest = Var((i == j).to(space.type))
                     for m in lang.count(i + 1, j + 1):
-                        rest.value = mad(-u[start(i) + m], v[start(m) + j], rest.value)
-                    v[start(i) + j] = rest.value * u[start(i) + i]
-        lang.barrier()
+                        rest.value = mad(-u[at(i, m)], v[at(m, j)], rest.value)
+                    v[at(i, j)] = rest.value * u[at(i, i)]
+        space.team.barrier()
         return [self._entry(j, j) for j in space.places], []
 
     def _entry(self, i: Value, j: Value) -> Value:
         """For i ≤ j; zero past the end."""
-        v, start, total = self._space.matrix, self._space.row_start, Var(0, self._space.type)
+        v, at, total = self._space.matrix, self._place, Var(0, self._space.type)
         for m in lang.count(j, self._space.size):
-            total.value = mad(v[start(i) + m], v[start(j) + m], total.value)
+            total.value = mad(v[at(i, m)], v[at(j, m)], total.value)
         return total.value
 
     def each_of_inverse(self, put: Callable[[Operand, Operand, Value], None]) -> None:

@@ -142,7 +142,7 @@ class Guess:
             for place, state in zip(places, states, strict=True):
                 name, *operands = self._steps[place]
                 value, *key = (self._value(k, local, point) for k in operands)
-                new = [*key, (step * self._team.size + self._team.lane).to(self._type), value] if key else [value]
+                new = [*key, self._points.index(step).to(self._type), value] if key else [value]
                 old = [variable.value for variable in state]
                 for variable, before, after in zip(state, old, _merge(name, old, new), strict=True):
                     variable.value = select(counts, after, before)

@@ -7,6 +7,7 @@ import numpy as np
 from .. import _lang as lang
 from .._arrays.access import decode, storage_type
 from .._lang import I32, I64, Value, Var
+from . import shelf
 from .algebra import InRegisters, Space, sums_per_pass
 from .algebra_on_chip import OnChip
 from .losses import weighed
@@ -83,6 +84,8 @@ def whole_fits(spec: Spec) -> None:
             rows = _moments(spec, anchor)
             moments = space.normal(*space.accumulate(points, rows), rows.factors)
         frame, solver = _begin(spec, space, task, points, anchor, moments)
+        if spec.plan.shelves:
+            shelf.resume(solver, task)
         # A team that has ended, but must stay with its group, repeats its last pass; so the last holds for all.
         last = _Kept(space, len(solver.trial))
         with lang.loop() as go_on_if:
@@ -90,7 +93,11 @@ def whole_fits(spec: Spec) -> None:
             normal = space.normal(*space.accumulate(points, rows), rows.factors)
             solver.advance(normal)
             last.normal = normal
-            go_on_if(space.team.anyone(solver.is_running))
+            go_on_if((shelf.is_busy if spec.plan.shelves else space.team.anyone)(solver.is_running))
+        if spec.plan.shelves:
+            with lang.when(is_real & solver.is_running & space.team.is_leader):
+                shelf.shelve(solver, points.fit)
+            is_real &= ~solver.is_running
         report(spec, space, solver, frame, last.normal, task, points.fit, is_real)
 
 

@@ -1,9 +1,8 @@
-"""A fit's points inside a kernel: finding them, staging them on chip, and sharing them out over the team."""
+"""A fit's points inside a kernel: finding them, and sharing them out over the team."""
 
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 import operator
 from collections.abc import Callable
@@ -13,11 +12,10 @@ from .._arrays.access import decode, storage_type, unravel
 from .._lang import I32, I64, Operand, Value, Var, maths, select
 from .problem import Point, SharedNumbers, Vector
 from .spec import PREPARED, SHARED, Source, Spec
+from .staging import Staging, point_at
 
 # Takes points, each with whether it counts; None if it surely does.
 Visitor = Callable[[list[tuple[Point, Value | None]]], None]
-
-_LOADS_IN_FLIGHT = 32  # per lane while staging, when the solver has no use for the registers yet
 
 
 def batch_offset(name: str, axes: int, fit: Value) -> Value:
@@ -49,8 +47,12 @@ class Tally:
     def __init__(self, type: lang.Type) -> None:
         self.count, self.magnitude = Var(0, I32), Var(0, type)
 
-    def add(self, point: Point, counts: Value | None) -> None:
-        assert counts is not None
+    def add(self, some: list[tuple[Point, Value | None]]) -> None:
+        for point, counts in some:
+            assert counts is not None
+            self._add(point, counts)
+
+    def _add(self, point: Point, counts: Value) -> None:
         self.count.value += counts.to(I32)
         for size in point.y or [functools.reduce(operator.add, point.x) * 0]:
             if point.weight is not None:
@@ -81,47 +83,65 @@ class Points:
             self._all = edges[fit + 1] - self._first
         self._start, length = self._first, self._all
         if segment is not None:
-            grain = 4 * team.size
+            grain = max(4, spec.plan.together) * team.size
             each = (length + (segment[1] * grain - 1)) // (segment[1] * grain) * grain
             self._start = self._first + each * segment[0]
             length = lang.maximum(lang.minimum(length - each * segment[0], each), 0)
         self._length = length.to(I32)
         self._is_uneven = spec.layout.ragged and team.per_group > 1
-        self.steps = (
-            (lang.Team().max(self._length) if self._is_uneven else self._length) + (team.size - 1)
-        ) // team.size
-        self._whole_steps = self._length // team.size  # all lanes have a point; if staged, none is missing either
+        longest, run = lang.Team().max(self._length) if self._is_uneven else self._length, spec.plan.run
+        self._whole_steps = longest // (team.size * run) * run  # at which all lanes have a point
+        self.steps = self._whole_steps + lang.minimum(longest % (team.size * run), run)
         self.tally: tuple[Value, Value] | None = None  # known once staged; else each pass must take it
-        if spec.plan.staged:
-            self._stage()
+        self._staging = Staging(spec, team, self.steps) if spec.plan.staged else None
+        if self._staging is not None:
+            self._staging.fill(lambda k, base, i: self._load(k, base, self._start + i), self._bases, self._length)
+            self._take_tally()
+
+    def _take_tally(self) -> None:
+        """From then on, whole steps are those at which no lane of the group misses a point."""
+        tally = Tally(self._type)
+        self.sweep(tally.add, 0, self.steps)
+        count, magnitude = self._team.sum([tally.count.value, tally.magnitude.value])
+        self.tally = count.to(I64), magnitude
+        if not self._is_uneven:
+            self._whole_steps = select(lang.any_lane(count < self._length), 0, self._whole_steps)
 
     def sweep(self, visit: Visitor, first: Operand, stop: Value) -> None:
         """Visit the points of the steps from `first` to `stop`, in order."""
         if not self._is_uneven:
-            # A CPU has too few registers for the sums, so each is fetched once for several points.
-            together, unroll = (2, 1) if lang.target().is_cpu else (1, 4)
+            together = self._plan.together
             end = first + lang.maximum(lang.minimum(stop, self._whole_steps) - first, 0) // together * together
-            for step in lang.count(first, end, together, unroll=unroll):
-                read = [self._read(step + k) for k in range(together)]
-                visit(
-                    [(self._point(values), None if self._plan.staged else self._is_present(values)) for values in read]
-                )
+            for step in lang.count(first, end, together):
+                read = self._read(step, together)
+                some = [(self._point(each), None if self.tally else self._is_present(each)) for each in read]
+                # A CPU has too few registers for the sums, so each is fetched once for several points.
+                for batch in [some] if lang.target().is_cpu else [[one] for one in some]:
+                    visit(batch)
             first = end
         for step in lang.count(first, stop):
             visit([self.at(step)])
 
+    def index(self, step: Value) -> Value:
+        """The place of this lane's point."""
+        return point_at(self._team, self._plan.run, step)
+
     def at(self, step: Value) -> tuple[Point, Value]:
         """This lane's point, and whether it is there and not missing."""
-        is_inside = step * self._team.size + self._team.lane < self._length
+        is_inside = self.index(step) < self._length
         if self._plan.staged:
-            values = self._read(step)
+            (values,) = self._read(step, 1)
         else:
             held = [Var(0, self._type) for _ in self._columns]
             with lang.when(is_inside):
-                for variable, value in zip(held, self._read(step), strict=True):
+                for variable, value in zip(held, self._read(step, 1)[0], strict=True):
                     variable.value = value
             values = [variable.value for variable in held]
         return self._point(values), is_inside & self._is_present(values)
+
+    def stand_in(self) -> Point:
+        """A point that nothing can fold, by which to see the form of its rows."""
+        return self._point([lang.rounded(lang.constant(k, self._type)) for k in range(len(self._columns))])
 
     def present_from(self, fraction: Value | None = None) -> Point:
         """The whole fit's first point that is not missing, looking from that far along it and round the end."""
@@ -148,12 +168,12 @@ class Points:
         value = decode(lang.buffer(name, storage_type(column.dtype))[base], column.dtype).to(self._type)
         return select(value <= 0, -1, maths.reciprocal(value)) if column.role == "sigma" else value
 
-    def _read(self, step: Value) -> Vector:
-        if self._plan.staged:
-            lanes = [lang.lane() if column.per_fit else self._team.lane for column in self._columns]
-            return [self._staging[self._slot(k, step, lane)] for k, lane in enumerate(lanes)]
-        index = self._start + (step * self._team.size + self._team.lane)
-        return [self._load(k, base, index) for k, base in enumerate(self._bases)]
+    def _read(self, step: Value, count: int) -> list[Vector]:
+        if self._staging is not None:
+            return self._staging.read(step, count)
+        first = self._start + self.index(step)
+        places = [first + more * self._team.size for more in range(count)]
+        return [[self._load(k, base, place) for k, base in enumerate(self._bases)] for place in places]
 
     def _point(self, values: Vector) -> Point:
         def of(role: str) -> Vector:
@@ -165,57 +185,3 @@ class Points:
         pairs = zip(values, self._columns, strict=True)
         tests = [value == (0 if column.role == "mask" else value) for value, column in pairs if column.role != "array"]
         return functools.reduce(operator.and_, tests)
-
-    def _slot(self, k: int, step: Operand, lane: Value) -> Value:
-        """A fit's own columns lie with all the group's lanes side by side; a shared one has only a team's."""
-        widths = [self._plan.pitch if column.per_fit else self._team.size for column in self._columns]
-        return self.steps * sum(widths[:k]) + lane + step * widths[k]
-
-    def _stage(self) -> None:
-        team, whole = self._team, lang.Team()
-        self._staging = lang.on_chip(self._type, None)
-        own = [k for k, column in enumerate(self._columns) if column.per_fit]
-        lang.barrier()  # the group's last fits may still be reading
-        for k in range(len(self._columns)):
-            if k not in own:
-                for i in whole.share(self._length):
-                    self._staging[self._slot(k, 0, i)] = self._load(k, self._bases[k], i)
-        if own:
-            (self._stage_transposed if self._plan.transposed else self._stage_directly)(own)
-        lang.barrier()
-        tally = Tally(self._type)
-        for step in lang.count(0, self.steps, unroll=1 if lang.target().is_cpu else 4):
-            tally.add(*self.at(step))
-        count, magnitude = team.sum([tally.count.value, tally.magnitude.value])
-        self.tally = count.to(I64), magnitude
-        if not self._is_uneven:
-            self._whole_steps = select(lang.any_lane(count < self._length), 0, self._whole_steps)
-
-    def _stage_directly(self, own: list[int]) -> None:
-        batch = 1 if lang.target().is_cpu else max(1, 8 // len(own))
-        for first in lang.count(0, self.steps, batch):
-            loaded = []
-            for step in (first, *(lang.minimum(first + offset, self.steps - 1) for offset in range(1, batch))):
-                index = self._start + lang.minimum(step * self._team.size + self._team.lane, self._length - 1)
-                loaded += [(self._slot(k, step, lang.lane()), self._load(k, self._bases[k], index)) for k in own]
-            for slot, value in loaded:
-                self._staging[slot] = value
-
-    def _stage_transposed(self, own: list[int]) -> None:
-        """Neighbouring lanes load neighbouring points, whichever team will use them."""
-        team = self._team
-        bases = lang.on_chip(I64, len(own) * team.per_group)
-        with lang.when(team.is_leader):
-            for row, k in enumerate(own):
-                bases[team.place + row * team.per_group] = self._bases[k]
-        lang.barrier()
-        batch = min(team.per_group, 1 << (max(1, _LOADS_IN_FLIGHT // len(own)).bit_length() - 1))
-        for i in lang.Team().share(self._length):
-            step, within = i >> (team.size.bit_length() - 1), i & (team.size - 1)
-            for first in lang.count(0, team.per_group, batch):
-                loaded = []
-                for offset, (row, k) in itertools.product(range(batch), enumerate(own)):
-                    slot = self._slot(k, step, within + first * team.size) + offset * team.size
-                    loaded.append((slot, self._load(k, bases[first + (offset + row * team.per_group)], i)))
-                for slot, value in loaded:
-                    self._staging[slot] = value

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +14,13 @@ from .._arrays import View, fold_axes
 from .._arrays.access import compiled_stride
 from .._backends import KernelSpec, Memory, Queue
 from .._progress import Progress
+from .._sizes import pieces
 from . import kernels, starts
 from .algebra import sums_per_pass
 from .groups import Grouping
 from .plan import FitShape, Plan, plan_fit, segment_count
 from .problem import Problem, SharedNumbers
+from .shelf import shelf_length
 from .slots import Slots
 from .spec import PREPARED, Attempt, Column, Layout, Options, Spec, Wanted
 
@@ -26,6 +29,7 @@ Shape = tuple[int, ...]
 TYPICAL_PASSES = 6
 _MOST_FITS_AT_ONCE = 2**24  # bounds the lists of fits
 _SCRATCH_BYTES = 2**26
+_ROUNDS, _SHARE, _FEW_FITS_ON_CPU = 3, 4, 1024
 _WORK_PER_LAUNCH_AND_UNIT = 1e9  # a fraction of a second, even for fits that take ten times the typical passes
 
 
@@ -116,10 +120,9 @@ class Run:
         own = sum([column.per_fit for column in self._layout.columns])
         first_attempt, scouts = job.attempts[0], 1 if job.draws is None else len(job.draws)
         size, itemsize = first_attempt.problem.size, first_attempt.type.itemsize
-        shape = FitShape(
-            fits, points, size, itemsize, own, len(job.roles) - own, self._is_adjacent, self._layout.ragged
-        )
-        work = TYPICAL_PASSES * (max(points, 1) * work_per_point(*first_attempt[:2]) + size**3 + 200)
+        columns = own, len(job.roles) - own, self._is_adjacent, self._layout.ragged
+        shape = FitShape(fits, points, size, itemsize, *columns, work_per_point(*first_attempt[:2]))
+        work = TYPICAL_PASSES * (max(points, 1) * shape.work + size**3 + 200)
         timely = max(
             1, max(4 * queue.target.units, int(_WORK_PER_LAUNCH_AND_UNIT * queue.target.units / work)) // scouts
         )
@@ -195,9 +198,8 @@ class Run:
         found, costs = queue.allocate(tasks * size * shape.itemsize), queue.allocate(tasks * shape.itemsize)
         args.update(scout_params=found, scout_costs=costs)
         shape = shape._replace(fits=shape.fits * len(job.draws))
-        self._solve(
-            Spec(attempt, self._layout, options, job.wanted, plan_fit(shape, queue.target), True), slots, shape, work
-        )
+        plan = replace(plan_fit(shape, queue.target), shelves=False)
+        self._solve(Spec(attempt, self._layout, options, job.wanted, plan, True), slots, shape, work)
         self._select(slots)
         lanes = min(16 if queue.target.is_cpu else 64, queue.target.max_lanes)
         queue.launch((starts.keep_best_scout, lanes, attempt.type, size), -(-count // lanes), args, work=20 * tasks)
@@ -213,7 +215,14 @@ class Run:
             shape = shape._replace(itemsize=attempt.type.itemsize) if number else shape
             self._set_numbers(attempt.type)
             doubtful = self._new_list("doubtful", slots) if attempt.provisional else slots
-            spec = Spec(attempt, self._layout, options, job.wanted, plan_fit(shape, target))
+            plan = plan_fit(shape, target)
+            spec = Spec(
+                attempt,
+                self._layout,
+                options,
+                job.wanted,
+                replace(plan, shelves=False) if number and not self._may_wait else plan,
+            )
             self._solve(spec, slots, shape, work, is_likely_empty=number > 0 and not self._may_wait)
             if attempt.provisional:
                 slots = self._shortened(doubtful)
@@ -224,9 +233,38 @@ class Run:
             self._on_whole_device(spec, slots, shape, each, work)
             return
         tasks = (slots.stop - slots.first) * each
-        if is_likely_empty:  # a group goes on to further tasks if there are more than the launch covers
-            tasks = min(tasks, 16 * self._queue.target.units * spec.plan.lanes // spec.plan.team)
-        self._launch(kernels.whole_fits, spec, slots, shape, tasks, work)
+        if spec.plan.shelves:
+            self._in_rounds(spec, slots, shape, work)
+        else:
+            self._launch(
+                kernels.whole_fits, spec, slots, shape, self._some(spec, tasks) if is_likely_empty else tasks, work
+            )
+
+    def _some(self, spec: Spec, tasks: int) -> int:
+        """Enough tasks to fill the device. A group goes on to further ones if there are more than a launch covers."""
+        return min(tasks, 16 * self._queue.target.units * spec.plan.lanes // spec.plan.team)
+
+    def _in_rounds(self, spec: Spec, slots: Slots, shape: FitShape, work: int) -> None:
+        """Each launch leaves at most a quarter of its fits on a shelf for the next, until few are left."""
+        queue, args, plan = self._queue, self._args, spec.plan
+        per_group, unread = plan.lanes // plan.team, args["status"]
+        args.update(shelf=unread, next_shelf=unread, shelved=unread, shelved_count=unread, is_resuming=False)
+        for rounds_left in reversed(range(_ROUNDS)):
+            tasks = slots.stop - slots.first
+            is_last = not rounds_left or tasks < (_FEW_FITS_ON_CPU if queue.target.is_cpu else self._some(spec, 2**62))
+            args["stragglers"] = 0 if is_last else plan.lanes // _SHARE
+            if not is_last:
+                room = Slots(0, pieces(tasks, per_group) * (per_group // _SHARE))
+                shelved = self._new_list("shelved", room)
+                args["next_shelf"] = queue.allocate(room.stop * shelf_length(shape.parameters) * shape.itemsize)
+            is_known = queue.target.is_cpu or not args["is_resuming"]
+            self._launch(kernels.whole_fits, spec, slots, shape, tasks if is_known else self._some(spec, tasks), work)
+            if is_last:
+                return
+            slots = self._shortened(shelved) if queue.target.is_cpu else shelved
+            args.update(shelf=args["next_shelf"], next_shelf=unread, is_resuming=True)
+            if not slots.stop:
+                return
 
     def _launch(
         self, kernel: Callable[[Spec], None], spec: Spec, slots: Slots, shape: FitShape, tasks: int, work: int

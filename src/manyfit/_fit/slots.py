@@ -30,9 +30,11 @@ def fit_in(slot: Value) -> Value:
     return lang.buffer("list", I32).get(slot, lang.scalar("is_listed", I32) != 0, slot)
 
 
-def append(name: str, fit: Value) -> None:
-    """Add a fit to a list. The order is left to chance, which no fit's result depends on."""
-    lang.buffer(name, I32)[lang.buffer(f"{name}_count", I32).atomic_add(0, 1)] = fit
+def append(name: str, fit: Value) -> Value:
+    """Add a fit to a list, and return its place. The order is left to chance, which no fit's result depends on."""
+    place = lang.buffer(f"{name}_count", I32).atomic_add(0, 1)
+    lang.buffer(name, I32)[place] = fit
+    return place
 
 
 class Tasks:

@@ -1,0 +1,48 @@
+"""Putting slow fits aside, so that a group need not wait for them.
+
+Teams that share a group iterate until the last has ended. Once few are left, these store their solvers and join a list,
+which the next launch packs into full groups. The state is whole, so a fit's bits do not depend on being shelved.
+"""
+
+from __future__ import annotations
+
+from .. import _lang as lang
+from .._lang import I32, I64, Value, Var
+from .slots import append
+from .solver import Solver
+
+
+def _state(solver: Solver) -> list[Var]:
+    """Where a team is less than its group, each of its lanes holds everything."""
+    return [variable for vector in (*solver.vectors, solver.numbers, solver.integers) for variable in vector]
+
+
+def shelf_length(parameters: int) -> int:
+    """How many floats a fit's state takes."""
+    return Solver.VECTORS * parameters + Solver.NUMBERS + Solver.INTEGERS
+
+
+def _converted(value: Value, type: lang.Type) -> Value:
+    """Between an int32 and a float that keeps all its bits."""
+    if value.type.itemsize == type.itemsize:
+        return value.bits_as(type)
+    return value.to(type)
+
+
+def resume(solver: Solver, task: Value) -> None:
+    state, stored = _state(solver), lang.buffer("shelf", solver.cost.value.type)
+    with lang.when(lang.scalar("is_resuming", I32) != 0):
+        for k, variable in enumerate(state):
+            variable.value = _converted(stored[task.to(I64) * len(state) + k], variable.value.type)
+
+
+def is_busy(is_running: Value) -> Value:
+    """Whether so many of the group's lanes are running that all should go on."""
+    return lang.Team().sum([is_running.to(I32)])[0] > lang.scalar("stragglers", I32)
+
+
+def shelve(solver: Solver, fit: Value) -> None:
+    state, stored = _state(solver), lang.buffer("next_shelf", solver.cost.value.type)
+    start = append("shelved", fit).to(I64) * len(state)
+    for k, variable in enumerate(state):
+        stored[start + k] = _converted(variable.value, stored.type)
