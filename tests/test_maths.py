@@ -1,32 +1,48 @@
 """Elementary functions keep their stated error, and NumPy's answers for NaN, infinities and zeros."""
 
 import itertools
+import math
 
 import numpy as np
 import pytest
 from kernels import lanes_on, run
 
 from manyfit import _lang as lang
-from manyfit._lang import F32, F64, maths
+from manyfit._backends import cpu_device
+from manyfit._lang import F32, F64, maths, tracing
 
-SPECIAL = [np.nan, np.inf, -np.inf, 0.0, 1.0, -1.0, 2.0, -2.0, 3.0, -3.0, 0.5, -0.5, 1e30, -1e30]
+# The largest error in ulps: of our own code on the CPU, of CUDA's library, and by OpenCL's specification.
+BOUNDS = {
+    "exp": (1.5, 1.5, 3), "expm1": (2.5, 2.5, 3), "log": (1, 1, 3), "log1p": (1, 1.5, 2), "power": (4, 4, 16),
+    "cbrt": (1, 1.5, 2), "reciprocal": (2, 2, 2.5), "rsqrt": (2, 2, 2), "hypot": (1.5, 3.5, 4), "fmod": (0, 0, 0),
+    "sin": (2, 2, 4), "cos": (2, 2, 4), "tan": (4, 4.5, 5), "sinh": (4, 3.5, 4), "cosh": (3, 2.5, 4), "tanh": (3, 3, 5),
+    "arcsin": (3, 2.5, 4), "arccos": (3, 2.5, 4), "arctan": (2, 2.5, 5), "arctan2": (2, 3.5, 6), "erf": (2, 2.5, 16),
+    "arcsinh": (2, 3.5, 4), "arccosh": (2.5, 4.5, 4), "arctanh": (2, 3.5, 5), "erfc": (5, 5.5, 16),
+}  # fmt: skip
+BINARY = ("power", "hypot", "fmod", "arctan2")
+SPECIAL = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, -1.0, 2.0, -2.0, 3.0, -3.0, 0.5, -0.5, 1e30, -1e30]
+SIZE = 64 * 160
 pytestmark = pytest.mark.parametrize("type", [F32, F64], ids=str)
 
 
-def elementwise(name, type, arity):
-    i = lang.group() * lang.Team().size + lang.lane()
-    lang.buffer("out", type)[i] = getattr(maths, name)(*(lang.buffer(f"x{k}", type)[i] for k in range(arity)))
+def every_function(type, *_variant):
+    """One kernel for all, since a compile takes far longer than a test."""
+    i, x, y = lang.group() * lang.Team().size + lang.lane(), lang.buffer("x", type), lang.buffer("y", type)
+    for row, name in enumerate(BOUNDS):
+        place = i + row * SIZE
+        lang.buffer("out", type)[place] = getattr(maths, name)(*[x[place], y[place]][: 1 + (name in BINARY)])
 
 
-def evaluate(device, name, type, *args):
-    size = len(args[0])
-    inputs = {f"x{k}": np.resize(np.asarray(arg, type), -(-size // 64) * 64) for k, arg in enumerate(args)}
-    out = np.empty_like(inputs["x0"])
-    run(device, elementwise, name, type, len(args), groups=out.size // lanes_on(device), out=out, **inputs)
-    with np.errstate(all="ignore"):
-        wide = [each[:size].astype(np.longdouble) for each in inputs.values()]
-        exact = 1 / np.sqrt(*wide) if name == "rsqrt" else getattr(np, name)(*wide)
-        return out[:size], exact
+def evaluate(device, type, arguments, *spec):
+    """`arguments(name)` gives x and y. Yields each function's name, its x, its results and the exact ones."""
+    x, y = (np.array([np.resize(arguments(name)[k], SIZE) for name in BOUNDS], type) for k in (0, 1))
+    run(device, every_function, type, *spec, groups=SIZE // lanes_on(device), x=x, y=y, out=(out := np.empty_like(x)))
+    for name, *operands, got in zip(BOUNDS, x, y, out, strict=True):
+        wide = [each.astype(np.longdouble) for each in operands[: 1 + (name in BINARY)]]
+        own = {"rsqrt": lambda v: 1 / np.sqrt(v), "erf": np.vectorize(math.erf), "erfc": np.vectorize(math.erfc)}
+        with np.errstate(all="ignore"):
+            exact = (own.get(name) or getattr(np, name))(*wide).astype(np.longdouble)
+        yield name, operands[0], got, exact
 
 
 def ulps(got, exact):
@@ -34,43 +50,72 @@ def ulps(got, exact):
 
 
 def samples(name, type):
-    rng, top = np.random.default_rng(0), np.log(np.finfo(type).max)
-    signs, near_one = rng.choice([-1, 1], 4000), 1 + rng.normal(size=4000) * 10 ** rng.uniform(-7, -1, 4000)
-    if name in ("exp", "expm1"):
-        return np.r_[rng.uniform(-top + 3, top, 4000), signs * 10 ** rng.uniform(-20, 0, 4000), top - 1e-4]
-    if name in ("log", "reciprocal", "rsqrt"):
-        return np.r_[np.exp(rng.uniform(-top + 3, top - 3, 4000)), near_one]
-    return np.r_[signs * 10 ** rng.uniform(-10, 15, 4000), rng.uniform(-10, 10, 4000), np.arange(1, 500) * np.pi / 2]
+    rng, top, n = np.random.default_rng(0), np.log(np.finfo(type).max), 4000
+    signs, near_zero = rng.choice([-1, 1], n), rng.normal(size=n) * 10 ** rng.uniform(-7, -1, n)
+    small, any_size = signs * 10 ** rng.uniform(-20, 0, n), np.exp(rng.uniform(-top + 3, top - 3, n))
+    match name:
+        case "power":
+            x = np.exp(rng.uniform(-8, 8, 2 * n))
+            return x, np.clip(rng.uniform(-0.9, 0.9, 2 * n) * top / np.log(x), -100, 100)
+        case "hypot" | "arctan2" | "fmod":
+            x = np.r_[signs * any_size, rng.normal(size=n), np.arange(500) * 0.1]
+            return x, np.r_[any_size * np.exp(rng.uniform(-2, 2, n)), rng.normal(size=n) ** 5, [0.1] * 500]
+        case "exp" | "expm1":
+            x = np.r_[rng.uniform(-top + 3, top, n), small, top - 1e-4]
+        case "sinh" | "cosh":
+            x = np.r_[rng.uniform(-top, top, n), small, rng.uniform(-3, 3, 2000), top + 0.6]
+        case "log" | "reciprocal" | "rsqrt" | "cbrt":
+            x = np.r_[any_size, 1 + near_zero]
+        case "log1p" | "arcsinh" | "arctan":
+            x = np.r_[any_size, -np.abs(small) * 0.999, rng.uniform(-1, 4, 2000)]
+        case "arccosh":
+            x = 1 + np.r_[any_size, np.abs(near_zero)]
+        case "arcsin" | "arccos" | "arctanh":
+            x = np.r_[rng.uniform(-1, 1, n), small, signs[:2000] * (0.9999998 - np.abs(near_zero[:2000]))]
+        case "erf" | "erfc":
+            x = np.r_[rng.uniform(-3, np.sqrt(top - 8), n), small, rng.uniform(-2, 2, 2000)]
+        case _:
+            x = np.r_[signs * 10 ** rng.uniform(-10, 15, n), rng.uniform(-10, 10, n), np.arange(1, 500) * np.pi / 2]
+    return x, x
 
 
-# OpenCL's specification allows more than our own code needs.
-@pytest.mark.parametrize(
-    ("name", "ours", "opencl"),
-    [("exp", 1.5, 3), ("expm1", 2.5, 3), ("log", 1, 3), ("sin", 2, 4), ("cos", 2, 4), ("tanh", 3, 5),
-     ("reciprocal", 2, 2.5), ("rsqrt", 2, 2)],
-)  # fmt: skip
-def test_error_in_ulps(device, type, name, ours, opencl):
-    x = samples(name, type)
-    bound = opencl if device.startswith("opencl") else ours
-    if name == "exp" and type == F32 and device != "cpu":
-        bound = 2 + 1.2 * np.abs(x)
-    assert (ulps(*evaluate(device, name, type, x)) <= bound).all()
+def test_error_in_ulps(device, type):
+    beyond = {}
+    for name, x, got, exact in evaluate(device, type, lambda name: samples(name, type)):
+        bound = BOUNDS[name][["cpu", "cuda", "opencl"].index(device.partition(":")[0])]
+        if name == "exp" and type == F32 and device != "cpu":
+            bound = 2 + 1.2 * np.abs(x)
+        if type == F64:  # what the reference itself may be off by
+            bound += {"erf": 1, "erfc": 3}.get(name, 0)
+        if not (ulps(got, exact) <= bound).all():
+            beyond[name] = ulps(got, exact).max()
+    assert beyond == {}
 
 
-def test_power_error_in_ulps(device, type):
-    rng = np.random.default_rng(1)
-    x = np.exp(rng.uniform(-8, 8, 8000))
-    y = np.clip(rng.uniform(-0.9, 0.9, 8000) * np.log(np.finfo(type).max) / np.log(x), -100, 100)
-    assert (ulps(*evaluate(device, "power", type, x, y)) <= (16 if device.startswith("opencl") else 4)).all()
+def test_special_values_follow_numpy(device, type):
+    pairs = list(zip(*itertools.product(SPECIAL, SPECIAL), strict=True))
+    for name, _, got, exact in evaluate(device, type, lambda name: pairs):
+        with np.errstate(over="ignore"):
+            np.testing.assert_allclose(got, exact.astype(type), rtol=16 * np.finfo(type).eps, err_msg=name)
 
 
-@pytest.mark.parametrize("name", ["exp", "expm1", "log", "sin", "cos", "tanh", "reciprocal", "rsqrt", "power"])
-def test_special_values_follow_numpy(device, type, name):
-    args = list(zip(*itertools.product(SPECIAL, SPECIAL), strict=True)) if name == "power" else [SPECIAL]
-    got, exact = evaluate(device, name, type, *args)
-    with np.errstate(over="ignore"):
-        np.testing.assert_allclose(got, exact.astype(type), rtol=16 * np.finfo(type).eps, equal_nan=True)
+def test_denormal_arguments_on_the_cpu(type):
+    tiny = np.finfo(type).smallest_subnormal * np.array([1, 7, 1000])
+    for name, _, got, exact in evaluate("cpu", type, lambda name: (tiny, tiny[::-1])):
+        if name in ("log", "log1p", "cbrt", "hypot", "fmod", "arctan2", "arctan", "sin"):
+            assert (ulps(got, exact) <= BOUNDS[name][0]).all(), name
 
 
-def test_log_of_a_denormal(type):
-    assert (ulps(*evaluate("cpu", "log", type, np.finfo(type).smallest_subnormal * np.array([1, 7, 1000]))) <= 1).all()
+def test_a_long_kernel_calls_one_copy_of_each_function_and_rounds_alike(type, monkeypatch):
+    def routines():
+        kernel = lang.trace(every_function, cpu_device()._target, 16, type)
+        return sum(node.op == "routine" for node in kernel.body.walk())
+
+    written_out = list(evaluate("cpu", type, lambda name: samples(name, type)))
+    assert routines() == 0
+    monkeypatch.setattr(tracing, "_MOST_WRITTEN_OUT", 0)
+    assert routines() == len(BOUNDS) - 2  # reciprocal and rsqrt are instructions
+    for first, second in zip(
+        written_out, evaluate("cpu", type, lambda name: samples(name, type), "calls"), strict=True
+    ):
+        np.testing.assert_array_equal(first[2], second[2], first[0])

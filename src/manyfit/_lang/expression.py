@@ -36,10 +36,6 @@ Expression = tuple[Step, ...]
 LEAVES = ("input", "number", "array", "const")
 
 
-def _library(name: str) -> Callable[..., Value]:
-    return lambda *args: maths.call(name, *args)
-
-
 def _truth(compare: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
     return lambda a, b: select(compare(a, b), constant(1, a.type), 0)
 
@@ -56,11 +52,11 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "less_equal": _truth(operator.le),
     "equal": _truth(operator.eq),
     "where": lambda condition, a, b: select(condition != 0, a, b),
-    **{name: getattr(maths, name) for name in ("sqrt", "exp", "expm1", "log", "power", "sin", "cos", "tanh")},
-    **{name: getattr(maths, name) for name in ("floor", "rint")},
-    **{name: _library(name) for name in ("log1p", "tan", "sinh", "cosh", "cbrt", "hypot", "erf", "erfc", "fmod")},
-    **{f"arc{name}": _library(f"a{name}") for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
-    "gammaln": _library("lgamma"),
+    **{name: getattr(maths, name) for name in ("sqrt", "cbrt", "exp", "expm1", "log", "log1p", "power", "hypot")},
+    **{name: getattr(maths, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "erf", "erfc")},
+    **{f"arc{name}": getattr(maths, f"arc{name}") for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
+    **{name: getattr(maths, name) for name in ("floor", "rint", "fmod")},
+    "gammaln": functools.partial(maths.call, "lgamma"),
     "j0": functools.partial(special.bessel_j, 0),
     "j1": functools.partial(special.bessel_j, 1),
     "i0e": functools.partial(special.scaled_bessel_i, 0),
@@ -136,7 +132,9 @@ def evaluate_in_numpy(
                 continue
             value = np.asarray(_numpy_function(name, numbers)(*(values[k] for k in operands)))
             values[place] = value.astype(float) if value.dtype == bool else value
-            values = {k: kept for k, kept in values.items() if last_use.get(k) != place}
+            for k in operands:
+                if last_use[k] == place:
+                    values.pop(k, None)
     return values[len(expression) - 1]
 
 

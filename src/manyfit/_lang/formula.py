@@ -37,6 +37,7 @@ _ALIASES = {"abs": "absolute", "ln": "log", "pow": "power", "min": "minimum", "m
     f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")
 }
 _MODULES = ("np", "numpy")
+_FILE = "<manyfit formula>"
 
 
 def normal_name(name: str) -> str:
@@ -56,11 +57,14 @@ class Formula:
             if "#" in source:
                 raise SyntaxError("it has a #")
             with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                self._tree = ast.parse(source, mode="eval").body
+                # As narrow as this, the filter does no harm if threads restore each other's and leave it in place.
+                warnings.filterwarnings("ignore", module=_FILE)
+                self._tree = ast.parse(source, _FILE, "eval").body
         except (RecursionError, MemoryError):
             raise self._error("is nested too deeply") from None
         except (SyntaxError, ValueError) as error:
+            if "too many nested" in str(error):
+                raise self._error("is nested too deeply: Python reads up to 200 levels of brackets") from None
             hint = "Leave out the left-hand side" if "=" in text else "Write every product with *"
             raise self._error(
                 f'is not valid ({getattr(error, "msg", error)}). {hint}, as in "a*exp(-k*x) + c"'

@@ -12,12 +12,20 @@ from .ir import BOOL, LEAVES, Block, Kernel, KernelError, Node, Target, Type
 
 _WRITES = frozenset({"store", "atomic_add", "barrier"})  # each changes its first argument, if it has one
 
+# LLVM's time grows as the square of a function's length: 400 sines that were written out took 80 s to compile.
+_MOST_WRITTEN_OUT = 4000  # nodes
+
+
+class _TooLong(Exception):
+    """The kernel is traced again, with calls of the elementary functions instead of copies."""
+
 
 class Trace:
     """A kernel under construction."""
 
-    def __init__(self, target: Target, lanes: int) -> None:
+    def __init__(self, target: Target, lanes: int, calls_routines: bool) -> None:
         self.target = target
+        self.calls_routines = calls_routines
         self.lanes = lanes
         self.flush_denormals = False
         self.registers = 0
@@ -26,7 +34,7 @@ class Trace:
         self.scratch: dict[Type, Node] = {}  # the on-chip arrays that all team reductions share
         self._open = {self.root}
         self._known: dict[tuple[Any, ...], Node] = {}
-        self._count = 0
+        self._count = self._written_out = 0
 
     def emit(self, op: str, type: Type = BOOL, args: tuple[Node, ...] = (), attr: Any = None) -> Node:
         for arg in args:
@@ -57,6 +65,15 @@ class Trace:
             self._open.remove(owner.body)
             self.block = outer
 
+    @contextmanager
+    def writing_out(self) -> Iterator[None]:
+        """Round the nodes of one elementary function."""
+        before = self._count
+        yield
+        self._written_out += self._count - before
+        if self._written_out > _MOST_WRITTEN_OUT:
+            raise _TooLong
+
     def finish(self) -> Kernel:
         if self.block is not self.root:
             raise KernelError("a traced loop was left by break or return")
@@ -82,7 +99,13 @@ def trace(body: Callable[..., None], target: Target, lanes: int, *spec: Any) -> 
     """Trace `body(*spec)` for groups of `lanes` lanes, a power of two."""
     if lanes & (lanes - 1) or not 0 < lanes <= target.max_lanes:
         raise KernelError(f"a group cannot have {lanes} lanes on this device")
-    state = Trace(target, lanes)
+    try:
+        return _record(Trace(target, lanes, False), body, spec)
+    except _TooLong:
+        return _record(Trace(target, lanes, True), body, spec)
+
+
+def _record(state: Trace, body: Callable[..., None], spec: tuple[Any, ...]) -> Kernel:
     token = _current.set(state)
     try:
         body(*spec)

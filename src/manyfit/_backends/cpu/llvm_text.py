@@ -69,6 +69,10 @@ class Function:
         self.definitions: dict[str, str] = {}
         self._count = 0
 
+    @property
+    def body(self) -> str:
+        return "\n".join([*self.allocas, *self.lines, "  ret void"])
+
     def fresh(self) -> str:
         self._count += 1
         return f"t{self._count}"

@@ -1,39 +1,21 @@
-"""Recording what a user's NumPy function does to its arguments.
-
-    recorder = Recorder()
-    expression = recorder.finish(recorder.call(f, recorder.input(0, shape), recorder.input(1)))
-
-`recorder.numbers` and `recorder.arrays` then hold what it captured, in the order that the expression counts them.
-"""
+"""The list of steps that a function takes, and what it captured."""
 
 from __future__ import annotations
 
-import math
 import traceback
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from .composites import ARRAY_FUNCTIONS, UFUNCS
-from .expression import LEAVES, OPERATIONS, Expression, Step, evaluate_in_numpy
+from ..composites import UFUNCS
+from ..expression import LEAVES, OPERATIONS, Expression, Step, evaluate_in_numpy
+from .array import ELEMENTWISE, SELECTION, ComplexOperand, Shape, Traced, TraceError, mixes_points
 
 MOST_STEPS = 20_000
+MOST_ARRAYS = 500  # each is copied, and is an argument of the kernel
 _COPIED = 2**20  # a captured array up to this size is copied, in case the function goes on to change it
-_SELECTION = 2**40  # lengths from here on stand for the unknown length of x[mask]
-
-Shape = tuple[int, ...]
-
-_ELEMENTWISE = "Use arithmetic and NumPy's elementwise functions, such as np.exp, np.where and np.clip."
 _LIBRARIES = ("manyfit", "numpy", "scipy")
-
-
-class TraceError(TypeError):
-    """A function does something that cannot run in a kernel."""
-
-
-class ComplexOperand(TraceError):
-    """Tells `Recorder.compute` to go on in complex arithmetic; elsewhere, the operand is refused."""
 
 
 class Recorder:
@@ -79,6 +61,11 @@ class Recorder:
                     f"it computes with a {type(operand).__name__}, where only numbers and plain arrays work."
                 )
             if array.size != 1:
+                if len(self.arrays) == MOST_ARRAYS:
+                    raise ValueError(
+                        f"the function computes with arrays of its own more than {MOST_ARRAYS} times, which is the "
+                        "most we trace. Combine them before they meet a parameter."
+                    )
                 self.arrays.append(np.array(array) if array.size <= _COPIED else np.asarray(array))
                 return Traced(self, self.place(("array", len(self.arrays) - 1)), array.shape, array.dtype.kind == "b")
             self.numbers.append(float(array.reshape(())))
@@ -106,23 +93,23 @@ class Recorder:
             if name in OPERATIONS:
                 return self.apply(name, *operands)
             if name not in ("wofz", "angle"):
-                raise TraceError(f"it uses {name}, which manyfit does not have. {_ELEMENTWISE}")
+                raise TraceError(f"it uses {name}, which manyfit does not have. {ELEMENTWISE}")
         except ComplexOperand:
             pass
-        from . import complexes
+        from .. import complexes
 
         return complexes.compute(self, name, *operands)
 
     def reduce(self, name: str, operand: Traced) -> Any:
-        raise TraceError(f"it mixes points ({name}), but each must stand alone. {_ELEMENTWISE}")
+        raise mixes_points(name)
 
     def index(self, array: Traced, index: Any) -> Traced:
         """`array[mask]` is the array itself, with a length that only others under the same mask broadcast to."""
         if isinstance(index, Traced) and index.is_truth and index.shape == array.shape != ():
-            return Traced(self, array.place, (_SELECTION + index.place,), array.is_truth)
+            return Traced(self, array.place, (SELECTION + index.place,), array.is_truth)
         if index is ... or (isinstance(index, slice) and index == slice(None)):
             return array
-        raise TraceError(f"it indexes or loops over points, but each must stand alone. {_ELEMENTWISE}")
+        raise TraceError(f"it indexes or loops over points, but each must stand alone. {ELEMENTWISE}")
 
     def assigned(self, array: Traced, index: Any, value: Any) -> Traced:
         """`array` after `array[index] = value`."""
@@ -164,7 +151,7 @@ class Recorder:
         try:
             traceable = function
             if substitute:
-                from .substitution import Substitution
+                from ..substitution import Substitution
 
                 substitution = Substitution(self)
                 traceable, args = substitution.of_model(function), tuple(map(substitution, args))
@@ -180,12 +167,12 @@ class Recorder:
         if result is None or isinstance(result, tuple):
             raise TraceError(f"it returns {'nothing' if result is None else 'a tuple'}; return one array.")
         if self._allows_complex:
-            from .complexes import as_complex
+            from ..complexes import as_complex
 
             pair = as_complex(self, result)
             result = self.apply("complex", pair.real, pair.imag)
         lifted = self.lift(result)
-        if lifted.shape and lifted.shape[0] >= _SELECTION:
+        if lifted.shape and lifted.shape[0] >= SELECTION:
             raise TraceError("it returns only some of the points. Use np.where, or make the others NaN in y.")
         return lifted
 
@@ -226,162 +213,3 @@ def _users_line(error: BaseException) -> str:
 
 def _reshaped(value: Traced, shape: Shape) -> Traced:
     return Traced(value.recorder, value.place, shape, value.is_truth)
-
-
-def _operators(name: str) -> tuple[Callable[[Traced, Any], Traced], ...]:
-    """The operator, its reflection and its in-place form."""
-
-    def in_place(self: Traced, other: Any) -> Traced:
-        result = self.recorder.compute(name, self, other)
-        if not self.shape or not isinstance(result, Traced):  # a parameter is a number, which is never changed in place
-            return result
-        self.place, self.shape, self.is_truth = result.place, result.shape, result.is_truth
-        return self
-
-    def forward(self: Traced, other: Any) -> Traced:
-        return NotImplemented if type(other).__name__ == "Vector" else self.recorder.compute(name, self, other)
-
-    return forward, (lambda a, b: a.recorder.compute(name, b, a)), in_place
-
-
-def _reduction(name: str) -> Callable[[Traced], Any]:
-    def reduce(self: Traced, *args: Any, **options: Any) -> Any:
-        return Recorder.reduce(self.recorder, name, self) if args or options else self.recorder.reduce(name, self)
-
-    return reduce
-
-
-def _refuse(message: str) -> Callable[..., Any]:
-    def refuse(*args: Any, **options: Any) -> Any:
-        raise TraceError(message)
-
-    return refuse
-
-
-class Traced:
-    """What a user's function gets in place of an array or a number."""
-
-    __slots__ = ("is_truth", "place", "recorder", "shape")
-
-    def __init__(self, recorder: Recorder, place: int, shape: Shape, is_truth: bool = False) -> None:
-        self.recorder = recorder
-        self.place = place
-        self.shape = shape
-        self.is_truth = is_truth
-
-    __add__, __radd__, __iadd__ = _operators("add")
-    __sub__, __rsub__, __isub__ = _operators("subtract")
-    __mul__, __rmul__, __imul__ = _operators("multiply")
-    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
-    __mod__, __rmod__, __imod__ = _operators("remainder")
-    __pow__, __rpow__, __ipow__ = _operators("power")
-    __and__, __rand__, __iand__ = _operators("bitwise_and")
-    __or__, __ror__, __ior__ = _operators("bitwise_or")
-    __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
-    __lt__, __gt__ = _operators("less")[:2]
-    __le__, __ge__ = _operators("less_equal")[:2]
-    __eq__ = _operators("equal")[0]  # type: ignore[assignment]
-    __ne__ = _operators("not_equal")[0]  # type: ignore[assignment]
-
-    __bool__ = _refuse("it branches on a parameter or on x. Use np.where(condition, a, b), np.maximum or np.minimum.")
-    __float__ = __int__ = __index__ = __complex__ = _refuse(
-        "it turns a parameter or x into a Python number. Drop the float(), and use NumPy's functions for math's."
-    )
-    __array__ = _refuse(f"it passes a parameter or x to a function that needs a real array. {_ELEMENTWISE}")
-    __iter__ = _refuse(f"it loops over points, but each must stand alone. {_ELEMENTWISE}")
-    __matmul__ = __rmatmul__ = dot = _refuse(
-        "it multiplies with a matrix that differs between fits. Write the sum out."
-    )
-    sum, mean, min, max, argmin, argmax = map(_reduction, ("sum", "mean", "min", "max", "argmin", "argmax"))
-
-    def __getitem__(self, index: Any) -> Traced:
-        return self.recorder.index(self, index)
-
-    def __setitem__(self, index: Any, value: Any) -> None:
-        self.place = self.recorder.assigned(self, index, value).place
-
-    @property
-    def real(self) -> Traced:
-        return self
-
-    def __neg__(self) -> Traced:
-        return self.recorder.apply("negative", self)
-
-    def __abs__(self) -> Traced:
-        return self.recorder.apply("absolute", self)
-
-    def __invert__(self) -> Traced:
-        return UFUNCS["invert"](self.recorder, self)
-
-    def copy(self) -> Traced:
-        return Traced(self.recorder, self.place, self.shape, self.is_truth)
-
-    __pos__ = copy
-
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("a parameter is one number, and has no len()")
-        if self.shape[0] >= _SELECTION:
-            raise TraceError("it counts the points that a mask selects, but each must stand alone.")
-        return self.shape[0]
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def dtype(self) -> np.dtype:
-        return np.dtype(bool if self.is_truth else float)
-
-    def astype(self, dtype: Any, **_: Any) -> Traced:
-        if np.dtype(dtype).kind != "f" and not self.is_truth:
-            raise TraceError(f"it converts to {np.dtype(dtype)}. Use np.floor or np.rint, which give floats.")
-        return Traced(self.recorder, self.place, self.shape, np.dtype(dtype).kind == "b")
-
-    def clip(self, min: Any = None, max: Any = None) -> Traced:
-        return ARRAY_FUNCTIONS["clip"](self.recorder, self, min, max)
-
-    def reshape(self, *shape: Any) -> Traced:
-        new = np.broadcast_to(0, self.shape).reshape(*shape).shape
-        if new != self.shape:
-            self.recorder.reshaped |= {self.shape, new}
-        return Traced(self.recorder, self.place, new, self.is_truth)
-
-    def ravel(self, order: str = "C") -> Traced:
-        if order != "C":
-            raise TraceError("it flattens in another order than C's. Transpose x and y instead.")
-        return self.reshape(-1)
-
-    flatten = ravel
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not hasattr(np.ndarray, name):
-            raise AttributeError(f"a traced array has no attribute {name!r}")
-        raise TraceError(f"it uses .{name} of a parameter or of x. {_ELEMENTWISE}")
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Traced:
-        if any(type(operand).__name__ == "Vector" for operand in operands):
-            return NotImplemented
-        if method != "__call__":
-            raise TraceError(f"it uses {ufunc.__name__}.{method}, which mixes points. {_ELEMENTWISE}")
-        if options:
-            raise TraceError(f"it uses {ufunc.__name__} with {', '.join(options)}=. Write y = y + …, not y += ….")
-        return self.recorder.compute(ufunc.__name__, *operands)
-
-    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        name = {"amin": "min", "amax": "max"}.get(function.__name__, function.__name__)
-        if name in ("sum", "mean", "min", "max", "argmin", "argmax") and args[0] is self:
-            return getattr(self, name)(*args[1:], **options)
-        if name not in ARRAY_FUNCTIONS or function.__module__ != "numpy":
-            raise TraceError(f"it uses {name}, which mixes points or is unknown to manyfit. {_ELEMENTWISE}")
-        try:
-            return ARRAY_FUNCTIONS[name](self.recorder, *args, **options)
-        except ComplexOperand:
-            from . import complexes
-
-            return complexes.compute(self.recorder, name, *args)

@@ -1,0 +1,21 @@
+"""Recording what a user's NumPy function does to its arguments.
+
+    recorder = Recorder()
+    expression = recorder.finish(recorder.call(f, recorder.input(0, shape), recorder.input(1)))
+
+`recorder.numbers` and `recorder.arrays` then hold what it captured, in the order that the expression counts them.
+"""
+
+from .array import ComplexOperand, Shape, Traced, TraceError
+from .recorder import MOST_ARRAYS, MOST_STEPS, Recorder, special_function
+
+__all__ = [
+    "MOST_ARRAYS",
+    "MOST_STEPS",
+    "ComplexOperand",
+    "Recorder",
+    "Shape",
+    "TraceError",
+    "Traced",
+    "special_function",
+]
