@@ -17,6 +17,7 @@ _COMMON = {
     "cast": "({type}){0}",
     "copy": "{0}",
     "get": "{0}",
+    "here": "{0}",
     "load": "{0}[{1}]",
     "neg": "-{0}",
     "reciprocal": "1 / {0}",

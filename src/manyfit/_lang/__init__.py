@@ -18,6 +18,7 @@ from .values import (
     fma,
     group,
     groups,
+    here,
     is_finite,
     is_nan,
     lane,
@@ -34,8 +35,8 @@ from .values import (
 __all__ = [
     "BOOL", "F32", "F64", "I8", "I32", "I64", "U8", "U16", "U32", "U64",
     "Array", "Kernel", "KernelError", "Operand", "Target", "Team", "Type", "Value", "Var",
-    "any_lane", "barrier", "buffer", "constant", "count", "flush_denormals", "fma", "group", "groups", "is_finite",
-    "is_nan", "lane", "launch_barrier", "limit_registers", "loop", "mad", "maths", "maximum", "minimum",
+    "any_lane", "barrier", "buffer", "constant", "count", "flush_denormals", "fma", "group", "groups", "here",
+    "is_finite", "is_nan", "lane", "launch_barrier", "limit_registers", "loop", "mad", "maths", "maximum", "minimum",
     "multiply_high", "multiply_tiles", "on_chip", "popcount", "private", "rounded", "scalar", "select", "target",
     "tile_padding", "trace", "uniform", "when",
 ]  # fmt: skip

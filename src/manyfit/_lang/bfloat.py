@@ -18,10 +18,11 @@ from .tracing import current
 from .values import Value, apply, constant, lane, mad
 
 Octet = Sequence[Value]  # eight bfloat16 in four uint32: word k has term k in its lower half, and k + 4 in its upper
+Left = Sequence[Sequence[Value]]  # of a lane: for each part two operands of four uint32, in the instruction's order
 
 PARTS = 3
 _UPPER = 0xFFFF0000
-_ONE, _MINUS_ONE = 0x3F80, 0xBF80
+_ONE = 0x3F80
 
 
 def split(eight: Sequence[Value]) -> list[Octet]:
@@ -29,12 +30,12 @@ def split(eight: Sequence[Value]) -> list[Octet]:
     parts: list[Octet] = []
     for _ in range(PARTS):
         bits = [value.bits_as(U32) for value in eight]
-        parts.append([_upper_halves(bits[k], bits[k + 4]) for k in range(4)])
+        parts.append([upper_halves(bits[k], bits[k + 4]) for k in range(4)])
         eight = [value - (word & _UPPER).bits_as(F32) for value, word in zip(eight, bits, strict=True)]
     return parts
 
 
-def _upper_halves(low: Value, high: Value) -> Value:
+def upper_halves(low: Value, high: Value) -> Value:
     if current().target.has_tensor_cores:  # one instruction, which the compiler does not find
         return apply("upper_halves", U32, low, high)
     return (low >> 16) | (high & _UPPER)
@@ -46,15 +47,21 @@ def from_byte(byte: Value) -> Octet:
     return [(spread & (0x10001 << k)) * (_ONE >> k) for k in range(4)]
 
 
-def from_bits(words: Sequence[Value], *, negative: bool = False) -> Octet:
-    """Bits 0 and 16 of four uint32, as zeros and ones, or as zeros and minus ones."""
-    return [(word & 0x10001) * (_MINUS_ONE if negative else _ONE) for word in words]
+def from_bits(words: Sequence[Value]) -> Octet:
+    """Bits 0 and 16 of four uint32, as zeros and ones."""
+    return [(word & 0x10001) * _ONE for word in words]
 
 
-def multiply(left: Sequence[Sequence[Octet]], rights: Sequence[Sequence[Octet]]) -> list[list[Value]]:
+def left_factor(first_row: Sequence[Value], second_row: Sequence[Value]) -> Left:
+    """From this lane's eight float32 of each row."""
+    pairs = zip(split(first_row), split(second_row), strict=True)
+    return [[a[k], b[k], a[k + 1], b[k + 1]] for a, b in pairs for k in (0, 2)]
+
+
+def multiply(left: Left, rights: Sequence[Sequence[Octet]]) -> list[list[Value]]:
     """One matrix times several, as [row 2r, row 2r + 1] of column 2c and then of the next. A collective.
 
-    `left` has the parts of this lane's two rows, and each of `rights` those of its column. Tensor cores round sums
+    Each of `rights` has the parts of this lane's column: three, or one if it is binary. Tensor cores round sums
     towards zero, so these start from nothing and take the small products first; add them up in the ordinary way.
     """
     pairs = [(i, j) for i in range(PARTS) for j in range(len(rights[0])) if i + j <= PARTS]  # the last is below 2⁻²⁸
@@ -63,18 +70,18 @@ def multiply(left: Sequence[Sequence[Octet]], rights: Sequence[Sequence[Octet]])
     results = [[constant(0, F32)] * 4 for _ in rights]
     for i, j in sorted(pairs, key=sum, reverse=True):
         for k in (0, 2):
-            factor = left[0][i][k], left[1][i][k], left[0][i][k + 1], left[1][i][k + 1]
             for number, right in enumerate(rights):
-                whole = apply("mma", F32, *factor, *right[j][k : k + 2], *results[number], attr="bf16")
+                whole = apply("mma", F32, *left[2 * i + k // 2], *right[j][k : k + 2], *results[number], attr="bf16")
                 results[number] = [apply("part", F32, whole, attr=place) for place in range(4)]
     return [[a, c, b, d] for a, b, c, d in results]
 
 
-def _through_memory(left: Sequence[Sequence[Octet]], rights: Sequence[Sequence[Octet]]) -> list[list[Value]]:
+def _through_memory(left: Left, rights: Sequence[Sequence[Octet]]) -> list[list[Value]]:
     """The same without tensor cores, which is slow and serves to test."""
     lanes = current().lanes
     cells = _scratch(F32, 8 * lanes * (2 + len(rights)))
-    for number, parts in enumerate([*left, *rights]):
+    rows = [[[*left[2 * i][row::2], *left[2 * i + 1][row::2]] for i in range(PARTS)] for row in range(2)]
+    for number, parts in enumerate([*rows, *rights]):
         for k in range(8):
             terms = [(part[k] << 16 if k < 4 else part[k - 4] & _UPPER).bits_as(F32) for part in parts]
             cells[(lane() + number * lanes) * 8 + k] = sum(terms[1:], terms[0])

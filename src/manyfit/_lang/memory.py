@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .control import Var, when
-from .ir import I32, I64, KernelError, Node, Type
+from .ir import I32, I64, U32, KernelError, Node, Type
 from .tracing import current
 from .values import Operand, Value, apply, as_value, constant
 
@@ -51,6 +51,14 @@ class Array:
             return [self[index]]
         whole = Value(current().emit("wide", self.type, self._place(index), count))
         return [apply("part", self.type, whole, attr=k) for k in range(count)]
+
+    def words(self, index: Operand, count: int) -> list[Value]:
+        """`wide` for an array of bytes, of which it makes 1, 2 or 4 little-endian uint32."""
+        if count == 1 or current().target.is_cpu:
+            parts = [part.to(U32) << 8 * (k % 4) for k, part in enumerate(self.wide(index, 4 * count))]
+            return [parts[k] | parts[k + 1] | parts[k + 2] | parts[k + 3] for k in range(0, len(parts), 4)]
+        whole = Value(current().emit("wide", U32, self._place(index), count))
+        return [apply("part", U32, whole, attr=k) for k in range(count)]
 
     def prefetch(self, index: Operand) -> None:
         """Ask a CPU for the cache line of lane 0's element, which need not exist. A GPU has other lanes to run."""

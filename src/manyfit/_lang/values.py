@@ -199,6 +199,14 @@ def rounded(value: Value) -> Value:
     return apply("copy", value.type, value)
 
 
+def here(value: Value) -> Value:
+    """A 32-bit `value` that CUDA's compiler has at this place: what uses it comes no earlier, what makes it no later.
+
+    The compiler would otherwise hoist every address out of a long loop, and spill them.
+    """
+    return value if current().target.is_cpu else Value(current().emit("here", value.type, (value.node,)))
+
+
 def minimum(a: Operand, b: Operand) -> Value:
     """The smaller of two, or `a` if either is NaN."""
     x, y = _alike(a, b)

@@ -20,6 +20,7 @@ _DIALECT = Dialect(
         "barrier": "__syncthreads()",
         "bitcast": "bits_as<{type}>({0})",
         "exp.f4": "fast_exp2({0} * 0x1.715476p+0f)",
+        "here": "bits_as<{type}>(here(bits_as<int>({0})))",
         "infinity": "__int_as_float(0x7f800000)",
         "launch_barrier": "grid_barrier({0})",
         "long": "{0}ULL",
@@ -49,6 +50,7 @@ extern __shared__ __align__(16) unsigned char on_chip[];
 template <class T, int N> struct alignas(sizeof(T) * N) Wide { T part[N]; };
 template <class To, class From> INLINE To bits_as(From x) { union { From f; To t; } u; u.f = x; return u.t; }
 INLINE bool any_lane(bool c) { return LANES <= 32 ? __any_sync(ALL_LANES, c) : __syncthreads_or(c); }
+INLINE int here(int x) { asm volatile("" : "+r"(x)); return x; }
 INLINE float fast_exp2(float x) { float y; asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }
 INLINE float fast_reciprocal(float x) { float y; asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }
 INLINE float fast_rsqrt(float x) { float y; asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }
