@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from checkers import nvrtc_compiles, oclgrind_report
 from kernels import run
-from test_language import collectives, count_phase, spread_phase, two_dense_layers
+from test_language import collectives, count_phase, spread_phase
 
-from manyfit._lang import F32, team
+from manyfit._lang import team
 
 
 def sum_over_a_team(device, with_barriers):
@@ -25,5 +25,5 @@ def test_oclgrind_catches_a_removed_barrier():
 
 @pytest.mark.parametrize("arch", ["sm_75", "sm_90", "sm_120"])
 def test_nvrtc_compiles_kernels_and_whole_device_loops(arch):
-    assert nvrtc_compiles((two_dense_layers, 64, F32, (7, 33, 5), 37), arch=arch)
+    assert nvrtc_compiles((collectives, 64, 16), arch=arch)
     assert nvrtc_compiles((spread_phase, 64), (count_phase, 64), arch=arch)

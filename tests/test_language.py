@@ -6,45 +6,11 @@ from kernels import lanes_on, run
 
 from manyfit import _lang as lang
 from manyfit._backends import cpu_device, find
-from manyfit._lang import F32, F64, I32, I64, U32, U64, maths
+from manyfit._lang import F32, F64, I32, I64, U32, U64
 
 
 def thread():
     return lang.group() * lang.Team().size + lang.lane()
-
-
-def two_dense_layers(type, sizes, rows):
-    """One network per group, with the hidden layer on chip."""
-    inputs, hidden, outputs = sizes
-    team, net = lang.Team(), lang.group()
-    x, w1, w2, out = (lang.buffer(name, type) for name in ("x", "w1", "w2", "out"))
-    between = lang.on_chip(type, rows * hidden)
-
-    def activate(i, j, total):
-        between[i * hidden + j] = maths.tanh(total)
-
-    def finish(i, j, total):
-        out[(net * rows + i) * outputs + j] = total
-
-    def weights(array, height, width):
-        return lambda k, j: array[(net * height + k) * width + lang.minimum(j, width - 1)]
-
-    lang.multiply_tiles(
-        team, type, (rows, hidden, inputs), lambda i, k: x[i * inputs + k], weights(w1, inputs, hidden), activate
-    )
-    team.barrier()
-    lang.multiply_tiles(
-        team, type, (rows, outputs, hidden), lambda i, k: between[i * hidden + k], weights(w2, hidden, outputs), finish
-    )
-
-
-@pytest.mark.parametrize(("type", "tolerance"), [(F32, 1e-5), (F64, 1e-13)])
-def test_two_dense_layers_match_numpy(device, type, tolerance):
-    rng = np.random.default_rng(0)
-    x, w1, w2 = (rng.normal(size=shape).astype(type) for shape in [(37, 7), (3, 7, 33), (3, 33, 5)])
-    out = np.full((3, 37, 5), np.nan, type)
-    run(device, two_dense_layers, type, (7, 33, 5), 37, groups=3, x=x, w1=w1, w2=w2, out=out)
-    np.testing.assert_allclose(out, np.tanh(x.astype(float) @ w1) @ w2, rtol=tolerance, atol=tolerance)
 
 
 def collatz():

@@ -8,7 +8,7 @@ from libraries import LIBRARIES, to_library
 
 import manyfit as mf
 from manyfit import _lang as lang
-from manyfit._arrays import Call, to_numpy, transfer
+from manyfit._arrays import Call, dlpack, to_numpy, transfer
 from manyfit._arrays.access import decode, storage_type
 
 
@@ -97,8 +97,27 @@ def test_bfloat16_tensors_with_history(device):
 def test_other_libraries_share_a_device_array(device, library):
     to_library(np.zeros(1), library, device)
     a = np.arange(12.0).reshape(3, 4)
-    shared = pytest.importorskip(library).from_dlpack(mf.to_device(a, device)[:, 1:])
-    np.testing.assert_array_equal(to_numpy(shared), a[:, 1:])
+    for index in np.s_[:, 1:], np.s_[::-1, ::-2]:
+        shared = pytest.importorskip(library).from_dlpack(mf.to_device(a, device)[index])
+        np.testing.assert_array_equal(to_numpy(shared), a[index])
+
+
+def test_dlpack_copies_when_asked_and_never_when_forbidden(device):
+    there = mf.to_device(np.arange(6.0), device)
+    with pytest.raises(BufferError):
+        there[::-1].__dlpack__(copy=False)
+    if device.startswith("cuda"):
+        shared, copied = (dlpack.view_of(there.__dlpack__(copy=copy), there._view.queue) for copy in (False, True))
+        assert there._view.memory.address == shared.memory.address != copied.memory.address
+        np.testing.assert_array_equal(copied.numpy(), np.arange(6.0))
+
+
+def test_a_misaligned_gpu_array_is_refused_before_it_ends_the_context(device):
+    whole = to_library(np.zeros(64, np.uint8), "cupy", device)
+    skewed = type(whole)((8,), np.float32, whole.data + 1)
+    assert float(mf.sum(whole[:32].view(np.float32))) == 0
+    with pytest.raises(ValueError, match="not multiples of their size"):
+        mf.sum(skewed)
 
 
 @pytest.mark.parametrize(

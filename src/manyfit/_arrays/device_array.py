@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from . import dlpack
+from .transfer import upload
 from .view import View
 
 
@@ -92,14 +93,22 @@ class DeviceArray(NDArrayOperatorsMixin):
     def __dlpack__(
         self, *, stream: int | None = None, dl_device: Any = None, copy: bool | None = None, **_: Any
     ) -> Any:
-        place, queue = self.__dlpack_device__(), self._view.queue
-        if queue is None or (dl_device is not None and dl_device[0] == dlpack.CPU):
-            return np.asarray(self).__dlpack__()
-        if copy or (dl_device is not None and tuple(dl_device) != place):
-            raise BufferError("a DeviceArray is shared where it is, without a copy")
+        place, view = self.__dlpack_device__(), self._view
+        wanted = place if dl_device is None else tuple(dl_device)
+        if wanted != place and wanted[0] != dlpack.CPU:
+            raise BufferError("a DeviceArray is shared on its own device, or copied to the host")
+        # NumPy would let its taker write to a host array, and PyTorch aborts on a negative stride.
+        needs_copy = wanted[0] == dlpack.CPU or min(view.strides, default=0) < 0
+        if needs_copy and copy is False:
+            raise BufferError("this DeviceArray cannot be shared without a copy")
+        if view.queue is None or wanted[0] == dlpack.CPU:
+            return np.array(self, order="C").__dlpack__()
+        queue = view.queue
+        if needs_copy or copy:
+            view = upload(View.of(np.array(self, order="C")), queue)
         if stream not in (None, -1, dlpack.LEGACY_STREAM):
             with queue:
                 queue.finish()
-        if hasattr(self._view.memory.owner, "is_exported"):
-            self._view.memory.owner.is_exported = True
-        return dlpack.capsule_of(self._view, place[1])
+        if hasattr(view.memory.owner, "is_exported"):
+            view.memory.owner.is_exported = True
+        return dlpack.capsule_of(view, place[1])

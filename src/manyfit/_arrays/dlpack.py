@@ -12,6 +12,8 @@ from .view import BFLOAT16, View, c_strides
 
 CPU, CUDA, CUDA_MANAGED = 1, 2, 13
 LEGACY_STREAM = 1  # DLPack's name for CUDA's stream 0
+# One misaligned load ends a CUDA context, for every library in the process.
+MISALIGNED = "a GPU array's elements lie at addresses that are not multiples of their size. Pass a copy."
 
 _KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
 _BFLOAT = 4
@@ -55,7 +57,10 @@ def view_of(capsule: Any, queue: Queue | None) -> View:
     dtype = np.dtype(f"{_KINDS[tensor.code]}{tensor.bits // 8}") if tensor.code in _KINDS else BFLOAT16
     shape = tuple(tensor.shape[: tensor.ndim]) if tensor.ndim else ()
     strides = tuple(tensor.strides[: tensor.ndim]) if tensor.strides else c_strides(shape)
-    return View(Memory(capsule, (tensor.data or 0) + tensor.byte_offset), dtype, shape, strides, queue)
+    address = (tensor.data or 0) + tensor.byte_offset
+    if queue is not None and address % (dtype.itemsize // (2 if dtype.kind == "c" else 1)):
+        raise ValueError(MISALIGNED)
+    return View(Memory(capsule, address), dtype, shape, strides, queue)
 
 
 def capsule_of(view: View, ordinal: int) -> Any:

@@ -118,7 +118,9 @@ class _Torch(Kind):
 
     def glance(self, array: Any) -> tuple[Hashable, Memory] | None:
         torch = self._torch
-        if self.queue is None or type(array) is not torch.Tensor or array.layout is not torch.strided or array.is_neg():
+        if self.queue is None or type(array) is not torch.Tensor or array.layout is not torch.strided:
+            return None
+        if array.is_neg() or array.is_conj():
             return None
         return (self.queue.device, array.dtype, array.shape, array.stride()), Memory(array, array.data_ptr())
 
@@ -152,11 +154,16 @@ class _CuPy(Kind):
         return isinstance(array, self._cupy.ndarray) and array.data.device_id == self._ordinal
 
     def view(self, array: Any) -> View:
+        if array.data.ptr % array.itemsize or math.gcd(*array.strides) % array.itemsize:
+            raise ValueError(dlpack.MISALIGNED)
         strides = tuple([stride // array.itemsize for stride in array.strides])
         return View(Memory(array, array.data.ptr), array.dtype, array.shape, strides, self.queue)
 
-    def glance(self, array: Any) -> tuple[Hashable, Memory]:
-        return (self._ordinal, array.dtype, array.shape, array.strides), Memory(array, array.data.ptr)
+    def glance(self, array: Any) -> tuple[Hashable, Memory] | None:
+        address, dtype = array.data.ptr, array.dtype
+        if address % dtype.itemsize:
+            return None
+        return (self._ordinal, dtype, array.shape, array.strides), Memory(array, address)
 
     def empty(self, shape: Shape, dtype: np.dtype) -> tuple[Any, Memory]:
         with self._cupy.cuda.Device(self._ordinal):

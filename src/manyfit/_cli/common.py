@@ -37,6 +37,7 @@ TableOrArray = Annotated[
     Path, typer.Argument(metavar="FILE", help="A table, - for standard input, or an array file.", show_default=False)
 ]
 OutputOption = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the result here.")]
+ModelOption = Annotated[Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the model here.")]
 FormatOption = Annotated[Format | None, typer.Option("--format", help="Default: a table on a terminal, else CSV.")]
 
 
@@ -56,9 +57,14 @@ def check_outputs(inputs: Sequence[Path | str | None], *outputs: Path | None) ->
         raise ValueError("two results would go to the same file. Give each its own.")
 
 
+def check_model_output(output: Path | None) -> None:
+    if str(output) == "-":
+        raise ValueError("-o: a model is no text. Name a file for it.")
+
+
 def load_table(path: Path, *outputs: Path | None) -> Table:
     """Read a command's input, after checking that the files it will write can be written."""
-    from .._files.tables import read_table
+    from .._files.reading import read_table
 
     check_outputs([path], *outputs)
     table = read_table(path)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import codecs
 import csv
+import itertools
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -17,6 +18,7 @@ _SEPARATORS = ("\t", ";", "|", ",", BLANKS)
 _NUMBER = re.compile(r"[-+−]?(\d+([.,'’\u00a0\u202f]\d+)*\.?|[.,]\d+)([eE][-+−]?\d+)?|[-+]?inf(inity)?", re.IGNORECASE)
 _UNIT = re.compile(r"[(\[].*[)\]]|")
 _SHEET_ERROR = re.compile(r"\s*#(N/A|[A-Z/0]+[!?])")
+_PLAIN_COMMENT = re.compile(r"\s*#(\s|#|$)")
 _SAMPLE_LINES = 400
 _MARKS = ((codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"))
 
@@ -97,9 +99,20 @@ def _separator(lines: Sequence[str]) -> str:
     return max(_SEPARATORS, key=merit)
 
 
+def _sample(lines: Sequence[str]) -> dict[int, str]:
+    """The first lines that hold something, by number. Of a long block of comments at the top, only its end counts."""
+    filled = ((number, line) for number, line in enumerate(lines) if line.strip())
+    comments: deque[tuple[int, str]] = deque(maxlen=_SAMPLE_LINES)
+    for number, line in filled:
+        if not _PLAIN_COMMENT.match(line):
+            return dict([*comments, (number, line), *itertools.islice(filled, _SAMPLE_LINES)])
+        comments.append((number, line))
+    return dict(comments)
+
+
 def find_layout(lines: Sequence[str], separator: str | None = None) -> Layout:
     """Raises ValueError if there is no table, or if it can be read in two ways."""
-    sample = {number: line for number, line in enumerate(lines[:_SAMPLE_LINES]) if line.strip()}
+    sample = _sample(lines)
     stated = re.fullmatch(r'"?sep=(.)"?', lines[0]) if lines else None  # Excel's own hint
     if stated:
         del sample[0]
@@ -110,7 +123,8 @@ def find_layout(lines: Sequence[str], separator: str | None = None) -> Layout:
     rows = {number: cells for number, line in sample.items() if _used(cells := split(line, separator))}
     if not rows:
         raise ValueError("it is empty")
-    body = list(rows.values())[len(rows) // 3 :]
+    body = [cells for number, cells in rows.items() if not _PLAIN_COMMENT.match(sample[number])] or list(rows.values())
+    body = body[len(body) // 3 :]
     width = Counter(map(len, body)).most_common(1)[0][0]
     comments = {number: sample[number] for number in rows if is_comment(sample[number], separator, width)}
     rows = {number: cells for number, cells in rows.items() if number not in comments}

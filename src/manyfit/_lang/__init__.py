@@ -9,7 +9,6 @@ from .control import Var, count, loop, when
 from .ir import BOOL, F32, F64, I8, I32, I64, U8, U16, U32, U64, Kernel, KernelError, Target, Type
 from .memory import Array, buffer, on_chip, private
 from .team import Team, any_lane, barrier, launch_barrier, uniform
-from .tiles import multiply_tiles, tile_padding
 from .tracing import flush_denormals, limit_registers, target, trace
 from .values import (
     Operand,
@@ -37,6 +36,6 @@ __all__ = [
     "Array", "Kernel", "KernelError", "Operand", "Target", "Team", "Type", "Value", "Var",
     "any_lane", "barrier", "buffer", "constant", "count", "flush_denormals", "fma", "group", "groups", "here",
     "is_finite", "is_nan", "lane", "launch_barrier", "limit_registers", "loop", "mad", "maths", "maximum", "minimum",
-    "multiply_high", "multiply_tiles", "on_chip", "popcount", "private", "rounded", "scalar", "select", "target",
-    "tile_padding", "trace", "uniform", "when",
+    "multiply_high", "on_chip", "popcount", "private", "rounded", "scalar", "select", "target",
+    "trace", "uniform", "when",
 ]  # fmt: skip

@@ -115,7 +115,8 @@ def _scaled(name: str, inner: float = 1, outer: float = 1) -> Callable[..., Trac
 
 
 def _erfcx(r: Recorder, x: Traced) -> Traced:
-    positive = r.apply("wofz_real", r.const(0), abs(x))
+    series = r.apply("wofz_real", r.const(0), abs(x))  # it squares x, which may overflow
+    positive = r.apply("where", abs(x) > r.const(1e8), r.const(1 / math.sqrt(math.pi)) / abs(x), series)
     return r.apply("where", x < r.const(0), r.const(2) * r.apply("exp", x * x) - positive, positive)
 
 

@@ -61,10 +61,10 @@ class Formula:
                 warnings.filterwarnings("ignore", module=_FILE)
                 self._tree = ast.parse(source, _FILE, "eval").body
         except (RecursionError, MemoryError):
-            raise self._error("is nested too deeply") from None
+            raise self._error(f"is nested more than {DEEPEST} deep") from None
         except (SyntaxError, ValueError) as error:
             if "too many nested" in str(error):
-                raise self._error("is nested too deeply: Python reads up to 200 levels of brackets") from None
+                raise self._error("is nested more than 200 brackets deep") from None
             hint = "Leave out the left-hand side" if "=" in text else "Write every product with *"
             raise self._error(
                 f'is not valid ({getattr(error, "msg", error)}). {hint}, as in "a*exp(-k*x) + c"'

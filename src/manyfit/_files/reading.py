@@ -1,0 +1,133 @@
+"""From a file as people save it to a Table."""
+
+from __future__ import annotations
+
+import gzip
+import io
+import re
+import sys
+import unicodedata
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from . import binary_tables, sniff
+from .sources import ARRAY_KINDS, locate, reading
+from .tables import Table, as_text, is_numeric
+
+_TOTALS = r"(?:grand |sub)?(?:totals?|sum|average|mean|summe|gesamt):?"
+
+
+def _listed(lines: Sequence[int]) -> str:
+    return "line " + ", ".join(str(line + 1) for line in lines[:5]) + ", …" * (len(lines) > 5)
+
+
+def read_table(path: Path | str) -> Table:
+    """Read a file, or standard input for "-". Raises ValueError, naming the line where there is one."""
+    file = locate(path)
+    source = "standard input" if str(path) == "-" else str(path)
+    if file.kind in ARRAY_KINDS:
+        raise ValueError(f"{source} is an array file, and a table is needed here.")
+    if file.kind == "text":
+        data = sys.stdin.buffer.read() if str(path) == "-" else file.path.read_bytes()
+        try:
+            lines = sniff.decode(gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data).split("\n")
+        except (ValueError, OSError, EOFError, zlib.error) as error:
+            raise ValueError(f"{source} cannot be read: {error}.") from None
+        return _from_lines(source, lines, [], is_sheet=False)
+    with reading(file):
+        if file.kind == "xlsx":
+            lines, notes = binary_tables.sheet_as_lines(file)
+        else:
+            frame = (binary_tables.cloud_columns if file.kind == "LAS" else binary_tables.parquet_columns)(file)
+    return _from_lines(source, lines, notes, is_sheet=True) if file.kind == "xlsx" else _from_columns(source, frame)
+
+
+def _from_columns(source: str, frame: pd.DataFrame) -> Table:
+    if frame.empty:
+        raise ValueError(f"{source} has no rows.")
+    columns = [column if is_numeric(column) else as_text(column) for _, column in frame.items()]
+    cells = pd.DataFrame(dict(enumerate(columns))).set_axis(range(1, len(frame) + 1))
+    return Table(
+        source, [unicodedata.normalize("NFC", str(name).strip()) for name in frame.columns], cells, None, [], True
+    )
+
+
+def _from_lines(source: str, lines: list[str], notes: list[str], *, is_sheet: bool) -> Table:
+    try:
+        layout = sniff.find_layout(lines, "\t" if is_sheet else None)
+        cells, comments = _parse(lines, layout)
+    except ValueError as error:
+        raise ValueError(f"{source} cannot be read: {error}.") from None
+    header = (layout.header or []) + [""] * layout.width
+    kept = [place for place in cells.columns if header[place] or (cells[place] != "").any()]
+    names = [header[place].lstrip("#").strip() or str(place + 1) for place in kept]
+    if layout.header is not None and (extra := [place for place in kept if place >= len(layout.header)]):
+        line = (cells[extra[0]] != "").idxmax()
+        raise ValueError(f"{source}, line {line}: there are more cells than the header's {len(layout.header)}.")
+    cells = cells[kept].set_axis(range(len(kept)), axis=1)
+    if cells.empty:
+        raise ValueError(f"{source} has a header but no rows.")
+    for place in cells.columns[:2]:
+        last = cells[place].iloc[-1]
+        if re.fullmatch(_TOTALS, last, re.IGNORECASE) and (cells[place] == last).sum() == 1:
+            raise ValueError(
+                f"{source}, line {cells.index[-1]}: {last!r} looks like a summary, not data. Remove the row."
+            )
+    for left_out, what in (
+        (layout.skipped, "the text above the table"),
+        ([] if layout.units is None else [layout.units], "the units below the header"),
+        (comments, "the comments among the rows"),
+    ):
+        notes += [f"{source}: skipped {what} ({_listed(left_out)})."] if left_out else []
+    if any(map(sniff.is_number, layout.header or ())):
+        notes.append(f"{source}: took {_listed([layout.first_row - 1])} for the header, though it holds numbers.")
+    return Table(source, names, cells, None if is_sheet else layout.separator, notes, layout.header is not None)
+
+
+def _parse(lines: list[str], layout: sniff.Layout) -> tuple[pd.DataFrame, list[int]]:
+    """Every row that holds something, as stripped text, indexed by line number; and the comments among them."""
+    body = lines[layout.first_row :]
+    comments = [
+        k for k, line in enumerate(body) if "#" in line and sniff.is_comment(line, layout.separator, layout.width)
+    ]
+    for place in comments:
+        body[place] = ""
+    width = layout.width + 1  # room for a stray separator at the end
+    try:
+        cells = pd.read_csv(
+            io.StringIO("\n".join([layout.separator.join(["-"] * width), *body])),  # this line fixes the width
+            sep=r"\s+" if layout.separator == sniff.BLANKS else layout.separator,
+            engine="c" if layout.separator.isascii() else "python",
+            header=None,
+            dtype=str,
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+        )
+    except pd.errors.ParserError as error:
+        if too_many := re.search(r"in line (\d+), saw (\d+)", str(error)):
+            line = int(too_many[1]) + layout.first_row - 1
+            raise ValueError(f"line {line} has {too_many[2]} cells where the others have {layout.width}") from None
+        if unclosed := re.search(r"starting at row (\d+)", str(error)):
+            raise ValueError(f"line {int(unclosed[1]) + layout.first_row} opens a quote that is never closed") from None
+        raise
+    cells = cells.iloc[1:].fillna("")
+    cells.index += layout.first_row
+    if len(cells) < len(body) - 1:  # quoted cells span lines
+        breaks = cells.apply(lambda column: column.str.count("\n")).sum(axis=1)
+        cells.index += breaks.cumsum().shift(fill_value=0).to_numpy()
+    cells = cells.apply(lambda column: column.str.strip())
+    if (extra := cells[layout.width] != "").any():
+        raise ValueError(f"line {extra.idxmax()} has {width} cells where the others have {layout.width}")
+    cells = cells.loc[(cells != "").any(axis=1), : layout.width - 1]
+    if layout.separator == sniff.BLANKS:
+        for line in cells.index[cells[layout.width - 1] == ""]:
+            if len(sniff.split(lines[line - 1], layout.separator)) < layout.width:
+                raise ValueError(
+                    f"line {line} has fewer than {layout.width} cells, and blanks do not show which is missing. "
+                    "Write NA there"
+                )
+    return cells, [place + layout.first_row for place in comments]
