@@ -1,6 +1,5 @@
-"""Naming and choosing devices, threads, and the kernel cache."""
+"""Naming and choosing devices, and the CPU's threads."""
 
-import os
 import signal
 import subprocess
 import sys
@@ -12,7 +11,7 @@ import pytest
 
 import manyfit as mf
 from manyfit import _lang as lang
-from manyfit._backends import cache, cpu_device, registry, threads
+from manyfit._backends import cpu_device, registry, threads
 from manyfit._backends.cpu import jit
 
 
@@ -50,6 +49,8 @@ def test_only_a_real_gpu_is_chosen_and_only_for_enough_work(monkeypatch, is_gpu)
     assert registry.fastest_for_host(1e14, 10**9, float64=False) is (other if is_gpu else cpu_device())
     assert registry.fastest_for_host(1e4, 100, float64=False) is cpu_device()
     assert registry.fastest_for_host(1e14, 10**11, float64=False, at_once=10**11) is cpu_device()
+    other._room = lambda: 2**26  # another program has filled it
+    assert registry.fastest_for_host(1e14, 10**9, float64=False) is cpu_device()
 
 
 def test_the_thread_cap(monkeypatch):
@@ -80,41 +81,3 @@ def test_an_unresolved_symbol_is_an_error_and_no_crash():
     text = "declare void @nowhere_to_be_found()\ndefine void @f() { call void @nowhere_to_be_found()\nret void }"
     with pytest.raises(mf.DeviceError, match="could not be linked"):
         jit.load(jit.compile_object(text, jit.host()), "f")
-
-
-@pytest.fixture
-def builds(tmp_path, monkeypatch):
-    monkeypatch.setenv("MANYFIT_CACHE", str(tmp_path / "cache"))
-    made = []
-
-    def get(source="source", compiler="v1"):
-        assert cache.cached(source, compiler, lambda: made.append(source) or b"code") == b"code"
-        return len(made)
-
-    return get
-
-
-def test_the_cache_is_private_and_keyed_by_source_and_compiler(builds):
-    assert [builds(), builds(), builds("other"), builds(compiler="v2")] == [1, 1, 2, 3]
-    if os.name == "posix":
-        assert all(path.stat().st_mode & 0o077 == 0 for path in [cache.folder(), *cache.folder().iterdir()])
-
-
-@pytest.mark.parametrize(
-    "damage",
-    [
-        lambda path: path.write_bytes(path.read_bytes()[:-1]),
-        lambda path: path.write_bytes(b""),
-        lambda path: path.chmod(0o666),
-    ],
-    ids=["cut", "empty", "writable-by-others"],
-)
-def test_a_damaged_entry_is_built_again_once(builds, damage):
-    builds()
-    damage(next(cache.folder().iterdir()))
-    assert [builds(), builds()] == [2, 2]
-
-
-def test_a_cache_that_cannot_be_written_costs_only_time(builds):
-    cache.folder().write_text("a file is in the way")
-    assert [builds(), builds()] == [1, 2]

@@ -1,0 +1,89 @@
+"""Ctrl-C ends a call that would last for hours, and the next call is right.
+
+How soon it ends is not timed here. Networks and RBMs are interrupted in their own folders, where their state is known.
+"""
+
+import _thread
+import os
+import signal
+import threading
+
+import numpy as np
+import pytest
+from calls import DECAY, T, Y, fit, in_a_process, quick_devices
+from kernels import lanes_on
+
+import manyfit as mf
+from manyfit import _lang as lang
+from manyfit._arrays import Call, transfer
+from manyfit._backends import find
+
+
+def long_call(name, device):
+    """Repeated rows make the work long without taking memory."""
+    if name == "batch":
+        return fit(device, np.broadcast_to(Y[:, None], (len(Y), 100, 16)), starts=65_536, covariance=False)
+    if name == "stream":
+        return fit(device, np.tile(Y, (50, 1)), starts=65_536, covariance=False)
+    if name == "long fits":
+        t = np.linspace(0, 4, 2**21 + 1)
+        y = np.broadcast_to(100 * np.exp(-t) + np.sin(1e3 * t), (10**7, len(t)))
+        return mf.curve_fit(DECAY, t, y, (80, 2), covariance=False, device=device)
+    rows, columns = np.linspace(0, 1, 10**8, dtype=np.float32)[:, None], np.resize(T, 10**7).astype(np.float32)
+    return mf.map_reduce(lambda a, b: np.exp(-a * b), rows[::10], columns, device=device)
+
+
+def interrupted(name, device, delay=0.3):
+    """The signal comes once a kernel has been launched, so in the work and not in a compile."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    expected, once, place = fit(device).params, threading.Lock(), find(device)
+    program = place._program
+
+    def noting(*specs):
+        loaded = program(*specs)
+        if once.acquire(blocking=False):
+            threading.Timer(delay, os.kill, [os.getpid(), signal.SIGINT]).start()
+        return loaded
+
+    place._program = noting
+    with pytest.raises(KeyboardInterrupt):
+        long_call(name, device)
+    np.testing.assert_array_equal(fit(device).params, expected)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+@quick_devices
+@pytest.mark.parametrize("name", ["batch", "stream", "long fits", "reduction"])
+def test_ctrl_c_ends_a_long_call(device, name):
+    in_a_process(interrupted, name, device)
+
+
+def nothing():
+    lang.buffer("out", lang.U8)[0] = 0
+
+
+@pytest.mark.parametrize("failure", [KeyboardInterrupt, ZeroDivisionError])
+def test_workers_stop_in_the_middle_of_their_chunks(device, failure, monkeypatch):
+    if device == "cpu":
+        pytest.skip("the CPU reads host data in place")
+    monkeypatch.setattr(transfer, "_LEAST_CHUNK_BYTES", 16)
+    once, finished = threading.Lock(), []
+
+    def work(queue, _, outputs):
+        for number in range(200_000):
+            queue.launch((nothing, lanes_on(device)), 1, outputs)
+            queue.finish()
+            if number == 3 and once.acquire(blocking=False):
+                _thread.interrupt_main() if failure is KeyboardInterrupt else 1 / 0
+        finished.append(queue)
+
+    call = Call(T, device)
+    call.choose(0, 0, float64=False)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(failure):
+            call.compute([call.take(T, "t").view], {"out": (T.shape, lang.U8)}, work, T.shape)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert finished == []
+    assert fit(device).success.all()

@@ -1,0 +1,75 @@
+"""Repeated calls, and ever new models, keep no memory. Each count is taken in a process of its own."""
+
+import gc
+import json
+
+import numpy as np
+import psutil
+import pytest
+from calls import CALLS, T, Y, in_a_process, quick_devices
+
+import manyfit as mf
+from manyfit._backends import base, find
+
+
+def in_use(device):
+    gc.collect()
+    found = {"resident": psutil.Process().memory_info().rss, "objects": len(gc.get_objects()), "device": 0}
+    if device.startswith("cuda"):
+        from cuda.bindings import driver as cu
+
+        with find(device)._queue():
+            cu.cuCtxSynchronize()
+            used = cu.CUmemPool_attribute.CU_MEMPOOL_ATTR_USED_MEM_CURRENT
+            found["device"] = int(cu.cuMemPoolGetAttribute(find(device)._pool, used)[1])
+    return found
+
+
+def print_growth(device, step, warm, steps):
+    for number in range(warm):
+        step(number)
+    before = in_use(device)
+    for number in range(warm, warm + steps):
+        step(number)
+    print(json.dumps({name: value - before[name] for name, value in in_use(device).items()}))
+
+
+def repeated_calls(device):
+    there = mf.to_device(Y[:64], device)
+
+    def five_calls(number):
+        for call in CALLS.values():
+            call(device)
+        # A new function each time, on data that stay on the device.
+        mf.curve_fit(lambda t, a, k: a * np.exp(-k * t), T, there, (80 + number / 1e3, 2))
+
+    print_growth(device, five_calls, 200, 2000)
+
+
+@quick_devices
+def test_ten_thousand_calls_keep_no_memory(device):
+    growth = json.loads(in_a_process(repeated_calls, device))
+    assert growth["resident"] < 2**21
+    assert growth["objects"] < 200
+    assert growth["device"] == 0
+
+
+def different_models(device):
+    base.KERNELS_KEPT = 8  # so that the loaded kernels stop growing within the first few models
+
+    def new_model(number):
+        inner = "x"
+        for bit in f"{number:08b}":
+            inner = f"({inner} {'+*'[int(bit)]} 1.01)"
+        assert mf.curve_fit(f"a*{inner}", T, Y[:64], device=device).success.all()
+
+    print_growth(device, new_model, 40, 200)
+
+
+@pytest.mark.slow
+def test_two_hundred_models_keep_no_memory(device):
+    if device != "cpu" and not find(device)._is_gpu:
+        pytest.skip("PoCL keeps every kernel that it has compiled")
+    growth = json.loads(in_a_process(different_models, device))
+    assert growth["resident"] < 200 * 2**16  # a loaded kernel and its trace take ten times as much
+    assert growth["device"] == 0
