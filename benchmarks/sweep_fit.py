@@ -1,5 +1,6 @@
 """Fits from 1 to 64 parameters, 3 to 1e8 points and batches of 1 to 1e7, beside the plans that they were not given."""
 
+import contextlib
 import functools
 from dataclasses import replace
 from unittest import mock
@@ -8,7 +9,7 @@ import numpy as np
 
 import manyfit as mf
 from manyfit._backends import find
-from manyfit._fit import runner
+from manyfit._fit import repeat, runner
 from manyfit._fit.plan import Plan, plan_fit
 
 from .fit_peers import peaks
@@ -56,13 +57,13 @@ def _cpu_plans(target, fits, points, parameters, itemsize, axis):
 
 def _gpu_plans(target, fits, points, parameters, itemsize, axis):
     if parameters <= (19 if itemsize == 4 else 13):
-        for team in (1, 4, 32, 128):
-            if team <= 4 * points <= 1000 * team:
-                yield Plan(max(team, 32), team, 16 // itemsize, True, True, coalesced=bool(axis) and team < 8)
+        for team in (1, 4, 32):
+            if team <= points <= 250 * team:
+                yield Plan(32, team, 16 // itemsize, True, True, coalesced=bool(axis) and team < 8)
         if not axis and fits >= 1000 and points <= 4000:
             yield Plan(32, 1, 4, blocked=True)
         for lanes in (64, 256):
-            if lanes <= points <= 2000 * lanes:
+            if 4 * lanes <= points <= 2000 * lanes:
                 yield Plan(lanes, lanes, 4, blocked=True)
         if points >= 4000:
             yield Plan(256, 256, 4, whole_device=True)
@@ -74,6 +75,7 @@ def _gpu_plans(target, fits, points, parameters, itemsize, axis):
                 yield Plan(lanes, lanes, matrix_on_chip=True, whole_device=True)
 
 
+@contextlib.contextmanager
 def _forced(plan, itemsize):
     """The second attempt keeps its own plan."""
 
@@ -85,7 +87,8 @@ def _forced(plan, itemsize):
             replace(plan, shelves=chosen.shelves and plan.team == chosen.team) if shape.itemsize == itemsize else chosen
         )
 
-    return mock.patch.object(runner, "plan_fit", choose)
+    with mock.patch.object(runner, "plan_fit", choose), mock.patch.object(repeat, "_replays", {}):
+        yield
 
 
 def _label(plan):

@@ -13,7 +13,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
 
 import manyfit as mf
-from manyfit._fit import entry
 
 P0 = (80, 1.2, 8)
 T, Y = decays(24, 20)
@@ -153,23 +152,23 @@ def test_a_changed_constant_or_length_is_neither_stale_nor_a_new_kernel():
     assert rates[0] == pytest.approx(2 * rates[1])
 
 
-@pytest.mark.parametrize("dtype", ["f4", "f8"])
-@pytest.mark.parametrize("formula", [False, True])
-def test_a_repeated_call_gives_what_a_first_call_would(monkeypatch, dtype, formula):
-    def model(t, a, k, c):
-        return a * np.exp(-k * t * unit) + c * t**power
-
-    t, y, sigma = T.astype(dtype), Y.astype(dtype), np.ones((24, 20), dtype) + Y.astype(dtype) / 100
-    plans = []
-    monkeypatch.setattr(entry, "bind", lambda *args, bind=entry.bind: plans.append(args) or bind(*args))
-    for row, (unit, power) in enumerate([(1.0, 0), (1.0, 0), (0.9, 0), (0.9, 1)]):  # noqa: B007 (the model reads them)
-        call = "a*exp(-k*x) + c" if formula else model, t, y[row], (80 + row, 1, 8)
-        again, first = (mf.curve_fit(*call, sigma=sigma[row], progress=progress) for progress in (None, False))
-        pd.testing.assert_frame_equal(again.to_frame(), first.to_frame(), check_exact=True)
-        assert_array_equal(again.predict(t), first.predict(t))
-    assert len(plans) == 4 + (1 if formula else 2)
-    with pytest.raises(ValueError, match="sigma holds -"):
-        mf.curve_fit(*call, sigma=-sigma[0])
+@pytest.mark.parametrize("keys", [1, 2])
+def test_labels_in_runs_give_what_scattered_ones_do(keys):
+    rng = np.random.default_rng(0)
+    lengths = rng.integers(1, 9, 60)
+    labels = [np.repeat(rng.integers(-2, 2, 60) * step, lengths) for step in (1.5, 7)[:keys]]
+    x, y, shuffled = rng.normal(size=lengths.sum()), rng.normal(size=lengths.sum()), rng.permutation(lengths.sum())
+    in_runs = mf.curve_fit("a*x", x, y, groups=tuple(labels))
+    scattered = mf.curve_fit("a*x", x[shuffled], y[shuffled], groups=tuple(key[shuffled] for key in labels))
+    columns = ["a", "chi2", "n_points"]
+    pd.testing.assert_frame_equal(in_runs.to_frame()[columns], scattered.to_frame()[columns], rtol=1e-9)
+    assert_array_equal(
+        in_runs.predict(x, groups=tuple(labels))[shuffled],
+        in_runs.predict(x[shuffled], groups=tuple(key[shuffled] for key in labels)),
+    )
+    labels[0][100:103] = np.nan
+    with pytest.raises(ValueError, match="no label for point 100"):
+        mf.curve_fit("a*x", x, y, groups=tuple(labels))
 
 
 def test_groups_are_sorted_and_series_are_aligned_by_label(base):

@@ -1,10 +1,12 @@
 """Every plan gives SciPy's answer, at sizes one short of and one past its boundaries."""
 
 import contextlib
+import warnings
 from dataclasses import replace
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pytest
 from checkers import h100, nvrtc_compiles, oclgrind_report
 from fit_reference import arcs, assert_matches, decay, decays, peak_data, peaks, scipy_circle, scipy_fit
@@ -15,7 +17,7 @@ from manyfit import _lang as lang
 from manyfit._backends import cpu_device, find
 from manyfit._backends.cpu import jit, vectorise
 from manyfit._backends.cpu.device import target_for
-from manyfit._fit import runner
+from manyfit._fit import launcher, repeat, runner
 from manyfit._fit.plan import FitShape, Plan, plan_fit
 
 PLANS = {
@@ -34,12 +36,18 @@ P0 = (80, 1.2, 8)
 
 
 @contextlib.contextmanager
-def forced(name):
+def forced(name, **changes):
     def choose(shape, target):
-        plan = PLANS[name](8 if target.is_cpu else 64)
+        plan = replace(PLANS[name](8 if target.is_cpu else 64), **changes)
         return replace(plan, coalesced=plan.coalesced and not shape.ragged)
 
-    with mock.patch.object(runner, "plan_fit", choose), mock.patch.object(runner, "segment_count", return_value=3):
+    with (
+        mock.patch.object(runner, "plan_fit", choose),
+        mock.patch.object(launcher, "segment_count", return_value=3),
+        mock.patch.object(launcher, "_FEW_FITS_ON_CPU", 2),
+        mock.patch.object(launcher.Launcher, "_filling", return_value=2),
+        mock.patch.object(repeat, "_replays", {}),
+    ):
         yield
 
 
@@ -70,6 +78,58 @@ def test_circles_in_float32_with_short_arcs_redone(device, name):
         fit = mf.fit_circle(points, device=device)
     for row in (0, 33, 34, 36):
         assert_matches(fit.at[row], scipy_circle(points[row], (10, -20, 5)))
+
+
+@pytest.mark.parametrize("name", ["lane-rows", "four"])
+def test_shelving_changes_no_bit(device, name):
+    t, y = decays(200, 31, seed=31)
+    sigma, p0 = np.random.default_rng(0).uniform(0.5, 2, y.shape), np.tile(P0, (200, 1))
+    p0[::17], p0[5::40] = (1, 5, 100), (3000, 9, -50)
+    fits, shelved = [], []
+
+    def count_shelved(self, kernel, spec, slots, *rest, launch=launcher.Launcher._launch):
+        shelved.extend([self._queue.read_counter(slots.count)] if self._args.get("is_resuming") else [])
+        launch(self, kernel, spec, slots, *rest)
+
+    wide = {"lanes": 16} if device == "cpu" and name == "four" else {}
+    for shelves in (False, True):
+        with forced(name, shelves=shelves, **wide), mock.patch.object(launcher.Launcher, "_launch", count_shelved):
+            fits.append(mf.curve_fit(decay, t, y, p0, sigma=sigma, device=device).to_frame())
+    assert shelved[0] >= shelved[1] > 0
+    pd.testing.assert_frame_equal(*fits, check_exact=True)
+
+
+@pytest.mark.parametrize("loss", ["linear", "huber"])
+def test_many_parameters_with_a_lane_for_each_fit(loss):
+    x, y, p0 = peak_data(13, 19, 100)
+    fit = mf.curve_fit(peaks, x, with_holes(y), p0, loss=loss, fixed={"offset": 1}, device="cpu")
+    for row in (0, 7, 18):
+        alone = mf.curve_fit(peaks, x, y[row], p0, loss=loss, fixed={"offset": 1}, device="cpu")
+        np.testing.assert_allclose(fit.params[row], alone.params, rtol=1e-9)
+        np.testing.assert_allclose(fit.covariance[row], alone.covariance, rtol=1e-6, atol=1e-15)
+    if loss == "linear":
+        reference = scipy_fit(lambda x, *p: peaks(x, 1, *p), x, y[18], p0[1:])
+        np.testing.assert_allclose(fit.params[18, 1:], reference[0], rtol=1e-8)
+
+
+def test_registers_and_on_chip_memory_store_the_same_sums():
+    """Dask's workers and its caller may be devices with different plans."""
+    t, y = decays(1, 100)
+    stored = []
+
+    def keep(self, phases, args, pending, **options):
+        self.launch(*phases[0], args)
+        self.read(sums := np.empty(3 * 11), args["partials"])
+        stored.append(sums.reshape(3, -1).sum(0))
+
+    for name in ("device", "matrix-device"):
+        with (
+            forced(name),
+            warnings.catch_warnings(action="ignore"),
+            mock.patch.object(type(cpu_device()._queue()), "repeat", keep),
+        ):
+            mf.curve_fit(decay, t, y, P0, device="cpu")
+    np.testing.assert_allclose(*stored, rtol=1e-12)
 
 
 def ragged(lengths, seed=0):
@@ -168,7 +228,8 @@ def tiny_fits(device, name):
     """Every kind of kernel that the plan has."""
     t, y = decays(3, 35, dtype="f4")
     with forced(name):
-        assert mf.curve_fit(decay, t, with_holes(y), (100, 1, 10), where=[1, 0, 1], tol=1e-2, device=device).success[0]
+        p0 = [(50, 2, 0), (100, 1, 10), (100, 1, 10)]  # the first is slow, and is shelved
+        assert mf.curve_fit(decay, t, with_holes(y), p0, where=[1, 0, 1], tol=1e-2, device=device).success[0]
         if name in SMALL_PLANS:
             points = arcs(2, 35, span=0.2, noise=1e-4).astype("f4").reshape(-1, 2)
             assert mf.fit_circle(points, groups=np.arange(70) // 35, tol=1e-2, device=device).success.all()
@@ -231,6 +292,7 @@ def test_other_cpus_compile(machine, magic):
 def without_float64(device, monkeypatch):
     found = find(device)
     monkeypatch.setattr(found, "_target", replace(found._target, has_float64=False))
+    monkeypatch.setattr(repeat, "_replays", {})
     return device
 
 

@@ -104,6 +104,7 @@ def find(name: str | Device, source: str = "device") -> Device:
 
 @functools.lru_cache(64)
 def _find(name: str, source: str) -> Device:
+    global _forgone
     match = re.fullmatch(r"(cpu|cuda|opencl)(?::([0-9]{1,6}))?", name.strip().lower())
     if match is None:
         raise ValueError(f'{source} is {name!r}; use "cpu", "cuda", "cuda:1", "opencl" or "opencl:1".')
@@ -113,7 +114,9 @@ def _find(name: str, source: str) -> Device:
         raise DeviceError(f"{source} is {name!r}, but {error}") from None
     if int(match[2] or 0) >= len(found):
         raise DeviceError(f"{source} is {name!r}, but this machine has only {', '.join(d.name for d in devices())}.")
-    return found[int(match[2] or 0)]
+    if (device := found[int(match[2] or 0)])._is_gpu:
+        _forgone += _GPU_START_SECONDS  # it is being started anyway
+    return device
 
 
 def requested(device: str | Device | None) -> Device | None:

@@ -50,6 +50,7 @@ class Binding(NamedTuple):
     reads: tuple[Read, ...]
     flattens: bool  # a grid of x into a row of y
     form: str = "traced"  # or "stack" for rows of one array, or "real" if the expression suits only that very x
+    shapes: tuple[Shape, ...] = ()  # that the model saw of each read, and then that of its result
 
 
 def _summarised(name: str) -> Callable[..., Any]:
@@ -116,10 +117,11 @@ class _Tracer:
         self.request, self._model, self._substitute, self._extra_points = request, model, substitute, extra_points
         self._recorder = Recorder(request.geometry.length + extra_points, allows_complex=request.is_complex)
         self._reads: dict[Read, View] = {}
+        self._shapes: dict[Read, Shape] = {}
         self.masks: list[tuple[str, View]] = []
 
     def _input(self, read: Read, view: View, shape: Shape) -> Traced:
-        self._reads[read] = view
+        self._reads[read], self._shapes[read] = view, shape
         return self._recorder.input(len(self._model.names) + list(self._reads).index(read), shape)
 
     def predictor(self, key: Any, taken: Input) -> Traced:
@@ -166,7 +168,8 @@ class _Tracer:
                 )
             columns.append(("array", view))
         flattens = len(result.shape) == 1 and any(len(shape) > 1 for shape in recorder.reshaped)
-        return Binding(expression, recorder.numbers, recorder.arrays, tuple(self._reads), flattens), columns
+        binding = Binding(expression, recorder.numbers, recorder.arrays, tuple(self._reads), flattens)
+        return binding._replace(shapes=(*self._shapes.values(), result.shape)), columns
 
     def _share(self, array: np.ndarray) -> View | None:
         geometry = self.request.geometry
@@ -255,10 +258,30 @@ def bind(request: Request, model: Described, x: Any) -> Binding:
     if request.grouping is not None and symbolic(substitute, extra_points=1)[0][:2] != binding[:2]:
         raise ValueError("with groups, a model cannot use the length of x. Pass it as another predictor.")
     request.columns += columns
+    request.has_looked |= bool(binding.arrays) or any(read.which is not None for read in binding.reads)
     request.numbers += binding.numbers
     if len(binding.numbers) > 7 and any(step[0] == "segment" for step in binding.expression):
         request.numbers += [0.0] * len(SharedNumbers.ARGUMENTS)
     return binding
+
+
+def traced_again(binding: Binding, function: Callable[..., Any], x: Any, parameters: int) -> Binding | None:
+    """With the numbers that the function captures now, on an x like the first; None if anything else has changed."""
+    recorder = Recorder(math.prod(binding.shapes[-1]), allows_complex=binding.expression[-1][0] == "complex")
+    parts = {read.key: recorder.input(parameters + k, binding.shapes[k]) for k, read in enumerate(binding.reads)}
+    try:
+        if None in parts:
+            x = parts[None]
+        elif type(x) is dict:
+            x = parts
+        elif x is not None:
+            x = tuple(parts[key] for key in range(len(x)))
+        result = recorder.call(function, x, *map(recorder.input, range(parameters)))
+        is_same = recorder.finish(result) == binding.expression and result.shape == binding.shapes[-1]
+    except Exception:
+        return None
+    is_same &= len(recorder.numbers) == len(binding.numbers)
+    return binding._replace(numbers=recorder.numbers) if is_same else None
 
 
 def _is_shared(request: Request, taken: Mapping[Any, Input]) -> bool:

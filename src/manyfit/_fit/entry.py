@@ -9,7 +9,6 @@ from .._arrays import Call
 from .._arrays.kinds import is_from
 from .._backends import Device
 from .._lang.expression import Expression
-from . import repeat
 from .binding import Binding, bind
 from .geometry import geometry_of
 from .guess import GuessRecorder
@@ -18,6 +17,7 @@ from .options import checked_loss, draws_for, gather_options, plain_row
 from .prediction import CurveShape, pixel_grid
 from .problem import Curve
 from .ready_made import Model
+from .repeat import Repeat
 from .request import Request, real_parts
 from .result import FitResult
 from .spec import PREPARED
@@ -81,8 +81,8 @@ def curve_fit(
     A fit that fails gets a `status` and leaves the others alone; the call then warns once with `FitWarning`.
     """
     arguments = dict(locals())
-    key = repeat.key_of(arguments)
-    if key is not None and (result := repeat.replayed(key, arguments)) is not None:
+    repeat = Repeat(curve_fit, arguments, y)
+    if (result := repeat.replayed()) is not None:
         return result
     if is_from(y, "dask.array", "Array"):
         from .lazy import fit_lazily
@@ -93,7 +93,7 @@ def curve_fit(
     dimensions = model._dimensions if isinstance(model, Model) else 0
     if dimensions == 2 and x is None and axis == -1:
         axis = (-2, -1)
-    request = Request(call, geometry_of("y", data.view.shape, axis), groups)
+    request = Request(call, geometry_of("y", data.view.shape, axis), groups, repeat.key is not None)
     request.is_complex = data.view.dtype.kind == "c"
     if request.is_complex and loss == "poisson":
         raise ValueError('y is complex, but loss="poisson" is for counts.')
@@ -123,8 +123,7 @@ def curve_fit(
     axes = request.geometry.axes if groups is None else (1,)
     curve = CurveShape(traced, function, axes, request.is_complex, grid, source)
     result = FitResult(names, arrays, call.device.name, request.index, curve)
-    if key is not None and request.cpu_run is not None:
-        repeat.remember(key, result, described.function if isinstance(model, str) else None, request.cpu_run)
+    repeat.remember(request, result)
     return result
 
 

@@ -22,12 +22,13 @@ from .._lang.traced import TraceError
 from . import kernels, starts
 from .algebra import sums_per_pass
 from .geometry import Geometry
+from .job import TYPICAL_PASSES
 from .lazy import Fit, run_by
 from .lazy_arguments import Splitter, filled
 from .plan import FitShape, plan_fit, segment_count
 from .request import warn_of_failures
 from .result import FitResult
-from .runner import TYPICAL_PASSES, Run
+from .runner import Run
 from .slots import Slots
 from .spec import Attempt, Options, Spec
 

@@ -34,7 +34,7 @@ def _cauchy(z: Value) -> tuple[Value, Value, Value]:
 
 def _arctan(z: Value) -> tuple[Value, Value, Value]:
     slope = 1 / (1 + z * z)
-    return maths.call("atan", z), slope, -2 * z * slope
+    return maths.arctan(z), slope, -2 * z * slope
 
 
 ROBUST: dict[str, _Robust] = {"huber": _huber, "soft_l1": _soft_l1, "cauchy": _cauchy, "arctan": _arctan}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
 from .._lang import Target, Value
@@ -60,20 +60,22 @@ def plan_fit(shape: FitShape, target: Target) -> Plan:
 
 
 def _plan_for_cpu(shape: FitShape, target: Target) -> Plan:
-    lanes = 2 * target.vector_bytes // shape.itemsize  # two vectors' chains of dependent instructions hide each other
-    if shape.parameters > 12:
-        lanes //= 2
-        plan = Plan(lanes, 1, staged=True, matrix_on_chip=True)
-        if shape.fits >= lanes // 2 and plan.staged_bytes(shape) <= target.on_chip_bytes // 2:
+    fits, points, vector = shape.fits, shape.points, target.vector_bytes // shape.itemsize
+    # Zen 3: loops over a matrix in memory draw level at ten parameters, and are twice as fast at thirteen.
+    in_memory = shape.parameters >= 10
+    # Elsewhere, two vectors' chains of dependent instructions hide each other.
+    lanes, together = (vector, 1) if in_memory else (2 * vector, 2)
+    base = Plan(lanes, lanes, together, matrix_on_chip=in_memory, blocked=not in_memory)
+    # A lane per fit solves many fits' steps at once, but a vector per fit needs no copy, and shares out better.
+    if fits >= lanes // 2 and points <= (4096 if not shape.points_adjacent else 512 if in_memory else 256):
+        is_long = points > 2 * BLOCK_STEPS and not in_memory
+        plan = replace(base, team=1, staged=True, blocked=is_long, shelves=fits >= 4096)
+        if plan.staged_bytes(shape) <= target.on_chip_bytes // (1 + in_memory):
             return plan
-        return Plan(lanes, lanes, matrix_on_chip=True, whole_device=shape.points > _MOST_POINTS_ON_CHIP)
-    # A lane per fit idles while its neighbours iterate on, but a vector per fit solves each step in scalars.
-    if shape.fits >= lanes // 2 and shape.points <= (256 if shape.points_adjacent else 4096):
-        plan = Plan(lanes, 1, 2, staged=True, blocked=shape.points > 2 * BLOCK_STEPS, shelves=shape.fits >= 4096)
-        if plan.staged_bytes(shape) <= target.on_chip_bytes:
-            return plan
-    spread = shape.points > (2**16 if shape.fits < target.units else 2**21)
-    return Plan(lanes, lanes, 2, blocked=True, whole_device=spread)
+    if not (shape.points_adjacent or in_memory) and fits >= 16 * lanes and points <= 2**16:
+        return replace(base, team=1)
+    longest = _MOST_POINTS_ON_CHIP if in_memory else 2**16 if fits < target.units else 2**21
+    return replace(base, whole_device=points > longest)
 
 
 def _plan_for_gpu(shape: FitShape, target: Target) -> Plan:
@@ -86,7 +88,7 @@ def _plan_for_gpu(shape: FitShape, target: Target) -> Plan:
         return Plan(lanes, lanes, matrix_on_chip=True, whole_device=spread)
     # The smallest team whose points leave room for enough lanes on a multiprocessor, unless that leaves lanes unused.
     # H100, a million 64-point circles: 0.37 ms with one lane and 512 bytes each, 0.38 with two, 0.49 with four.
-    for team in (1, 2, 4, 8, warp):
+    for team in (1, 2, 4, 8, 16, warp):
         is_enough = fits * team >= 128 * target.units or points <= 64 * team or team == warp
         coalesced = shape.points_adjacent and not shape.ragged and team < 8
         shelves = team < 8 and fits * team >= 2048 * target.units
@@ -94,12 +96,12 @@ def _plan_for_gpu(shape: FitShape, target: Target) -> Plan:
         each = 576 if target.shuffle_width > 1 else 320
         if is_enough and plan.staged_bytes(shape) <= min(small * each, target.on_chip_bytes // 2):
             return plan
-    together = 8 if shape.work <= 100 else 2
+    together = 8 if shape.work <= 100 else 4
     if not shape.points_adjacent and fits >= 128 * target.units and points <= 2**16:
         return Plan(small, 1, together, blocked=True)
     if points > (2**14 if fits < 2 * target.units else 2**20):
-        return Plan(large, large, together, whole_device=True)
-    lanes = min(64, large) if points <= 2**14 and fits >= 8 * target.units else large
+        return Plan(large, large, 4, whole_device=True)
+    lanes = min(large, 64 if points <= 2**14 and fits >= 8 * target.units else 128 if fits > 4 * target.units else 256)
     return Plan(lanes, lanes, together, blocked=points > 4 * BLOCK_STEPS * lanes)
 
 

@@ -1,132 +1,157 @@
-"""A small fit that is called again, as in a loop written for SciPy. Checking and planning would outlast it many times.
+"""A fit that is called again, as in a loop. Checks and plans would outlast a small fit, or a GPU's large batch.
 
-The model is traced afresh, so nothing that it captures is stale; the rest of the first call is replayed. Whatever
-is unusual about a replay, a failed fit included, sends the call the long way.
+A user's function is traced afresh, so nothing that it captures is stale; the rest of the first call is played from a
+tape. Whatever is unusual about a replay, a failed fit on the CPU included, sends the call the long way.
 """
 
 from __future__ import annotations
 
+import math
 import os
-from collections.abc import Callable, Hashable, Mapping
-from types import FunctionType
+from collections.abc import Mapping
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backends import KernelSpec, Memory, cpu_device
-from .._lang.traced import Recorder
-from .binding import Binding
+from .._arrays.kinds import NUMPY, kind_of
+from .._backends import Device, Memory, cpu_device
+from .binding import traced_again
+from .job import as_type
 from .problem import SharedNumbers
-from .request import runner
+from .ready_made import Model
+from .request import Request, runner
 from .result import FitResult
-from .runner import Run, as_type
+from .spec import Spec
+from .tape import Tape
 
-_MOST_POINTS = 4096
+_MOST_POINTS = 4096  # on the CPU, where a failure runs the call twice
+_MOST_BYTES = 2**15  # of a host array that goes to a GPU, and is known by its contents
 _MOST_KEPT = 64
-_SETTINGS = (
-    "absolute_sigma",
-    "loss",
-    "f_scale",
-    "axis",
-    "starts",
-    "covariance",
-    "tol",
-    "max_iter",
-    "maxfev",
-    "dtype",
-    "device",
-)
-_REAL = (float, int, np.floating, np.integer)
-_ABSENT = ("bounds", "fixed", "groups", "where", "progress")
+_LONGEST_LIST = 256
+_PLAIN = frozenset({type(None), bool, int, float, str, type, np.float32, np.float64, np.int32, np.int64})
+_NUMBERS = frozenset({float, int, np.float32, np.float64, np.int64})
+
+
+class _Unusual(Exception):
+    """An argument that no key can stand for."""
 
 
 class _Replay(NamedTuple):
-    formula: Callable[..., Any] | None
-    binding: Binding
-    launch: tuple[KernelSpec, int, int]  # with its groups and on-chip bytes
-    numbers: dict[str, Any]  # its arguments, but for memory
-    outputs: dict[str, tuple[tuple[int, ...], np.dtype]]
+    tape: Tape
+    numbers: list[float]  # the model's and the start, with which the shared numbers begin
+    takes_others: bool  # all shared numbers are arguments
+    outputs: list[tuple[str, tuple[int, ...], np.dtype]]
     like: FitResult  # without arrays
 
 
-_replays: dict[Hashable, _Replay] = {}
+_replays: dict[object, _Replay] = {}
 
 
-def key_of(arguments: Mapping[str, Any]) -> Hashable | None:
-    """All that decides a call's plan; None unless it is a small, plain one."""
-    if runner.get() is not None:  # a Dask chunk, whose job is run in another way
-        return None
-    model, x, y, p0, sigma = arguments["model"], arguments["x"], arguments["y"], arguments["p0"], arguments["sigma"]
-    is_plain = type(model) is str or (type(model) is FunctionType and not vars(model))
-    if not (is_plain and type(y) is np.ndarray and type(p0) in (tuple, list, np.ndarray)) or y.size > _MOST_POINTS:
-        return None
-    key = [
-        model if type(model) is str else model.__code__,
-        np.ndim(p0) if type(p0) is np.ndarray else 1,
-        os.environ.get("MANYFIT_DEVICE"),
-    ]
-    for array in (y, x) if sigma is None else (y, x, sigma):
-        if type(array) is not np.ndarray or not array.flags.aligned or array.dtype.char not in "fdlq":
+class Repeat:
+    """One call. Its `key` is all that decides what the long way does, or None; `arrays` are what kernels read."""
+
+    def __init__(self, function: Any, arguments: Mapping[str, Any], main: Any) -> None:
+        self._arguments, self._kind = arguments, kind_of(main)
+        self._arrays: list[Memory] = []
+        self._start: list[float] = []  # a shared p0, which may differ from call to call
+        self.key: object = None
+        queue = self._kind.queue
+        is_small = self._kind is NUMPY and type(main) is np.ndarray and main.size <= _MOST_POINTS
+        # A Dask chunk's job is run in another way.
+        if (queue or is_small) and runner.get() is None and arguments["groups"] is None and not arguments["progress"]:
+            place = queue and (queue.device, queue.stream_number), os.environ.get("MANYFIT_DEVICE")
+            try:
+                self.key = function, type(main), place, self._key_of_arguments()
+            except _Unusual:
+                return
+
+    def _key_of_arguments(self) -> object:
+        changed = dict(self._arguments)
+        p0, model = changed["p0"], changed.get("model")
+        if type(model) is FunctionType and not vars(model):
+            changed["model"] = model.__defaults__, model.__code__
+        if type(p0) is np.ndarray and p0.ndim == 1:
+            changed["p0"] = p0 = p0.tolist()
+        is_free = changed.get("bounds") is None and changed.get("fixed") is None
+        if is_free and type(p0) in (tuple, list) and _NUMBERS.issuperset(map(type, p0)):
+            self._start, changed["p0"] = list(map(float, p0)), ("row", len(p0))
+        values = changed.values()
+        return *map(type, values), *[value if type(value) in _PLAIN else self._key_of(value) for value in values]
+
+    def _key_of(self, value: Any) -> object:
+        kind, form = self._kind, type(value)
+        if form in _PLAIN or form is CodeType or isinstance(value, Device | np.dtype):
+            return form, value
+        if form is Model and value._recipe is not None:
+            return form, value
+        if form in (tuple, list) and len(value) <= _LONGEST_LIST:
+            return form, *map(self._key_of, value)
+        if form is dict:
+            return form, *map(self._key_of, value), *map(self._key_of, value.values())
+        if form is np.ndarray and kind.queue and value.nbytes <= _MOST_BYTES and value.dtype.kind in "biuf":
+            return value.dtype, value.shape, value.strides, value.tobytes()
+        is_own = kind.owns(value) if kind.queue else form is np.ndarray
+        if not is_own or (seen := kind.glance(value)) is None:
+            raise _Unusual
+        self._arrays.append(seen[1])
+        return seen[0]
+
+    def remember(self, request: Request, result: FitResult) -> None:
+        """After the long way."""
+        tape, curve = request.tape, result._curve
+        home = self._kind.queue.device if self._kind.queue else cpu_device()
+        if tape is None or tape.device is not home or request.has_looked or (curve and not curve.binding):
+            return
+        if tape.cut([*self._arrays, *request.places.values()]):
+            if len(_replays) >= _MOST_KEPT:
+                _replays.clear()
+            outputs = [(name, *request.outputs[name]) for name in request.places]
+            like = FitResult(result.names, {}, result.device, None, curve)
+            numbers = (curve.binding.numbers if curve and curve.binding else []) + self._start
+            takes_others = len(request.numbers) <= len(SharedNumbers.ARGUMENTS)
+            _replays[self.key] = _Replay(tape, numbers, takes_others, outputs, like)
+
+    def replayed(self) -> FitResult | None:
+        replay = _replays.get(self.key)
+        if replay is None or not math.isfinite(sum(self._start)):
             return None
-        key += array.dtype, array.shape, array.strides
-    for name in _ABSENT:
-        if arguments[name] is not None:
+        curve, model, captured = replay.like._curve, self._arguments.get("model"), []
+        if curve and curve.binding:
+            captured = curve.binding.numbers
+            if type(model) is FunctionType:
+                binding = traced_again(curve.binding, model, self._arguments["x"], len(replay.like.names))
+                if binding is None:
+                    return None
+                curve, captured = curve._replace(binding=binding), binding.numbers
+        numbers = captured + self._start
+        if _same(numbers, replay.numbers):
+            numbers = []
+        elif not replay.takes_others:
             return None
-    settings = tuple([arguments[name] for name in _SETTINGS])
-    is_simple = {*map(type, settings)} <= {type(None), bool, int, float, str}
-    return (
-        (*key, *settings)
-        if is_simple and key[1] == 1 and x.ndim == 1 and x.shape == y.shape[-1:] and arguments["axis"] == -1
-        else None
-    )
+        arrays = self._play(replay, numbers)
+        return None if arrays is None else FitResult(replay.like.names, arrays, replay.like.device, None, curve)
+
+    def _play(self, replay: _Replay, numbers: list[float]) -> dict[str, Any] | None:
+        def changes(kernel: Any) -> Mapping[str, Any]:
+            _, _, spec, *_ = kernel
+            if not numbers or not isinstance(spec, Spec):
+                return {}
+            return dict(zip(SharedNumbers.ARGUMENTS, as_type(numbers, spec.attempt.type), strict=False))
+
+        kind = self._kind
+        if kind.queue is None:
+            arrays = {name: np.empty(shape, dtype) for name, shape, dtype in replay.outputs}
+            given = [*self._arrays, *map(Memory.of, arrays.values())]
+            if not replay.tape.play(cpu_device()._queue(), given, changes) or np.count_nonzero(arrays["status"]):
+                return None
+            return {name: array[()] for name, array in arrays.items()}
+        with kind.queue as queue:
+            made = {name: kind.empty(shape, dtype) for name, shape, dtype in replay.outputs}
+            replay.tape.play(queue, self._arrays + [memory for _, memory in made.values()], changes)
+        return {name: array for name, (array, _) in made.items()}
 
 
-def remember(key: Hashable, result: FitResult, formula: Any, run: Run) -> None:
-    """Keep a call that took one launch on the CPU, with nothing but its own arrays and a few numbers."""
-    binding = result._curve and result._curve.binding
-    if len(run.launches) != 1 or not binding or binding.arrays or len(binding.reads) != 1:
-        return
-    if len(binding.numbers) + len(result.names) > len(SharedNumbers.ARGUMENTS) or run._job.tables:
-        return
-    if len(_replays) >= _MOST_KEPT:
-        _replays.clear()
-    numbers = {name: value for name, value in run._args.items() if not isinstance(value, Memory)}
-    outputs = {name: (array.shape, array.dtype) for name, array in result._arrays().items()}
-    _replays[key] = _Replay(
-        formula, binding, run.launches[0], numbers, outputs, FitResult(result.names, {}, "cpu", None, result._curve)
-    )
-
-
-def replayed(key: Hashable, arguments: Mapping[str, Any]) -> FitResult | None:
-    replay, p0, x = _replays.get(key), arguments["p0"], arguments["x"]
-    if replay is None or len(p0) != len(replay.like.names) or not all(isinstance(v, _REAL) for v in p0):
-        return None
-    recorder = Recorder()
-    try:
-        symbols = recorder.input(len(p0), x.shape), *map(recorder.input, range(len(p0)))
-        traced = recorder.call(replay.formula or arguments["model"], *symbols)
-        numbers = [*recorder.numbers, *map(float, p0)]
-    except Exception:
-        return None
-    if (
-        recorder.finish(traced) != replay.binding.expression
-        or len(recorder.numbers) != len(replay.binding.numbers)
-        or traced.shape not in ((), x.shape)
-    ):
-        return None
-    arrays = {name: np.empty(*output) for name, output in replay.outputs.items()}
-    args = replay.numbers | {name: Memory.of(array) for name, array in arrays.items()}
-    args.update(zip(SharedNumbers.ARGUMENTS, as_type(numbers, arrays["chi2"].dtype), strict=False))
-    args.update(column0=Memory.of(arguments["y"]), column1=Memory.of(x), list=args["status"], list_count=args["status"])
-    if arguments["sigma"] is not None:
-        args["column2"] = Memory.of(arguments["sigma"])
-    spec, groups, on_chip = replay.launch
-    if arrays["chi2"].itemsize == 4:
-        args["doubtful_count"] = Memory.of(np.zeros(1 + arrays["chi2"].size, np.int32))
-        args["doubtful"] = args["doubtful_count"] + 4
-    cpu_device()._queue().launch(spec, groups, args, on_chip=on_chip)
-    if np.count_nonzero(arrays["status"]):
-        return None
-    assert replay.like._curve is not None
-    curve = replay.like._curve._replace(binding=replay.binding._replace(numbers=recorder.numbers))
-    return FitResult(replay.like.names, {name: array[()] for name, array in arrays.items()}, "cpu", None, curve)
+def _same(new: list[float], old: list[float]) -> bool:
+    """The signs of zeros included."""
+    return new == old and (all(new) or repr(new) == repr(old))

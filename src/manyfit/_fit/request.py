@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 
 from .._arrays import BFLOAT16, Call, Input, View
+from .._arrays.call import Outputs
+from .._arrays.checks import checked_type
 from .._arrays.intake import filled
 from .._backends import Memory, Queue
 from .._lang import BOOL, F32, F64, I8, I32, I64
@@ -20,10 +22,12 @@ from .._progress import Progress
 from .._status import FitWarning, Status
 from .geometry import Geometry
 from .groups import Grouping, aligned, group_points
+from .job import TYPICAL_PASSES, Job, work_per_point
 from .losses import ROBUST
 from .problem import Problem
-from .runner import TYPICAL_PASSES, Job, Run, work_per_point
+from .runner import Run
 from .spec import SHARED, Attempt, Options, Source, Wanted
+from .tape import Tape
 
 DEFAULT_TOL = {F32: 1e-7, F64: 1e-15}
 DEFAULT_MAX_ITER = 2000
@@ -37,14 +41,19 @@ runner: ContextVar[Callable[..., Run] | None] = ContextVar("runner", default=Non
 class Request:
     """Collects one call's arrays, and runs its fits."""
 
-    def __init__(self, call: Call, geometry: Geometry, groups: Any) -> None:
+    def __init__(self, call: Call, geometry: Geometry, groups: Any, records: bool = False) -> None:
         self.call, self.geometry = call, geometry
         self.columns: list[tuple[str, View]] = []
         self.data_types: list[np.dtype] = []
         self.numbers: list[float] = []
         self._tables: list[View] = []
         self.is_complex = False
-        self.cpu_run: Run | None = None
+        # For a call that may be repeated:
+        self._records = records
+        self.tape: Tape | None = None
+        self.has_looked = False  # at an array's values, which a replay would not
+        self.outputs: Outputs = {}
+        self.places: Mapping[str, Memory] = {}
         self.grouping: Grouping | None = None
         self.batch = geometry.batch
         if groups is not None:
@@ -85,6 +94,7 @@ class Request:
         columns = self.arrange(taken, "sigma", "noise" if loss == "poisson" else "sigma")
         is_per_fit = geometry.is_per_fit(columns[0][1]) or (self.grouping is not None and taken.view.size > 1)
         if not is_per_fit and taken.view.size and (taken.view.queue is None or taken.view.size <= _SMALL):
+            self.has_looked |= taken.view.queue is not None  # on the CPU, a replay fails and goes the long way
             smallest = np.fmin.reduce(filled(taken), axis=None)
             if smallest < 0 or (smallest == 0 and loss != "poisson"):
                 raise ValueError(
@@ -124,11 +134,7 @@ class Request:
     def _precision(self, dtype: Any) -> np.dtype:
         if dtype is None:
             return _common_precision(*self.data_types)
-        name = str(dtype).removeprefix("torch.") if type(dtype).__module__ == "torch" else dtype
-        try:
-            return {F32: F32, F64: F64}[np.dtype(name)]
-        except (KeyError, TypeError):
-            raise ValueError(f'dtype is {dtype!r}; use "float32", "float64" or None.') from None
+        return checked_type(dtype)
 
     def _arrays(self, where: Any) -> list[View]:
         geometry, arrays = self.geometry, []
@@ -206,9 +212,10 @@ class Request:
         with Progress(given["progress"], fits, "fitting") as bar:
 
             def run(queue: Queue, views: Sequence[View], places: Mapping[str, Memory]) -> None:
-                chunk = (make or Run)(job, queue, views, places, may_wait=not is_queued)
-                chunk.all(bar)
-                self.cpu_run = chunk if queue.target.is_cpu else None
+                if self._records and (is_queued or queue.target.is_cpu):
+                    queue = self.tape = Tape(queue)
+                    self.outputs, self.places = outputs, places
+                (make or Run)(job, queue, views, places, may_wait=not is_queued).all(bar)
 
             results = call.compute(arrays, outputs, run, None if self.grouping else batch)
         if not is_queued and call.kind.queue is None and make is None:

@@ -15,6 +15,7 @@ from .geometry import geometry_of
 from .losses import ROBUST
 from .options import checked_loss, draws_for, gather_options, plain_row, row_length
 from .problem import Problem
+from .repeat import Repeat
 from .request import Request, real_parts
 from .result import FitResult
 from .spec import OWN, Options
@@ -90,6 +91,7 @@ def _coordinates(points: Input, widths: tuple[int, ...]) -> list[Input]:
 def _check_flat(request: Request, height: Input) -> None:
     """Each circle's third coordinate must be constant."""
     (_, view), *mask = request.arrange(height, "points", "x")
+    request.has_looked = True
     if not view.size:
         return
     z = np.where(mask[0][1].numpy(), np.nan, view.numpy()) if mask else view.numpy()
@@ -114,6 +116,9 @@ def _forms(name: str, options: Options, iterates: bool) -> tuple[Problem, Proble
 
 def _fit_shape(function: Callable[..., FitResult], arguments: dict[str, Any]) -> FitResult:
     points, method, loss, f_scale = (arguments[key] for key in ("points", "method", "loss", "f_scale"))
+    repeat = Repeat(function, arguments, points)
+    if (result := repeat.replayed()) is not None:
+        return result
     if is_from(points, "dask.array", "Array"):
         from .lazy import fit_lazily
 
@@ -134,7 +139,8 @@ def _fit_shape(function: Callable[..., FitResult], arguments: dict[str, Any]) ->
 
     call = Call(points, arguments["device"])
     coordinates = _coordinates(call.take(points, "points"), (2, 3) if name == "fit_circle" else (3,))
-    request = Request(call, geometry_of("points[..., 0]", coordinates[0].view.shape, -1), arguments["groups"])
+    geometry = geometry_of("points[..., 0]", coordinates[0].view.shape, -1)
+    request = Request(call, geometry, arguments["groups"], repeat.key is not None)
     if name == "fit_circle" and len(coordinates) == 3:
         _check_flat(request, coordinates.pop())
     for coordinate in coordinates:
@@ -146,4 +152,6 @@ def _fit_shape(function: Callable[..., FitResult], arguments: dict[str, Any]) ->
         raise ValueError(f"p0 gives {row_length(p0)} values for each fit; it needs {', '.join(names[:-1])} and r.")
     options = gather_options(request, names, p0, OWN, fixed, bounds, loss)
     arrays = request.solve(_forms(name, options, method == "geometric"), options, draws, scale, arguments)
-    return FitResult(names, arrays, call.device.name, request.index, None)
+    result = FitResult(names, arrays, call.device.name, request.index, None)
+    repeat.remember(request, result)
+    return result

@@ -1,0 +1,139 @@
+"""The launches that solve a list of fits by one plan."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._arrays import View
+from .._backends import KernelSpec, Memory, Queue
+from .._sizes import pieces
+from . import kernels, starts
+from .algebra import sums_per_pass
+from .job import TYPICAL_PASSES, Job, as_type, lay_out
+from .plan import FitShape, Plan, segment_count
+from .problem import SharedNumbers
+from .shelf import shelf_length
+from .slots import Slots
+from .spec import Spec
+
+SCRATCH_BYTES = 2**26
+_ROUNDS, _SHARE = 3, 4  # a round shelves at most one fit in four
+_FEW_FITS_ON_CPU = 1024
+
+
+class Launcher:
+    """Holds the kernels' arguments for one chunk. If it `may_wait` for the device, it reads the lengths of lists."""
+
+    def __init__(
+        self, job: Job, queue: Queue, arrays: Sequence[View], outputs: Mapping[str, Memory], may_wait: bool
+    ) -> None:
+        self._job, self._queue, self._may_wait = job, queue, may_wait
+        grouping, axes = job.grouping, len(job.batch)
+        count = len(job.roles) + job.tables + job.has_where
+        described = tuple([(view.dtype, view.strides) for view in arrays[:count]])
+        permuted = grouping is not None and grouping.order is not None
+        self._layout, numbers, names, self._is_adjacent = lay_out(
+            job.roles, described, arrays[0].shape, axes, job.tables, grouping is not None, permuted
+        )
+        self._fits = math.prod(arrays[0].shape[:axes])
+        self._where_type = arrays[count - 1].dtype
+        self._args: dict[str, Any] = {**numbers, **job.settings, **outputs}
+        self._args.update(
+            zip((*names[:count], "edges", "by_length", "order"), [view.memory for view in arrays], strict=False)
+        )
+
+    def _new_list(self, name: str, slots: Slots) -> Slots:
+        """An empty list with room for `slots`, to which the kernels append as `name`."""
+        room = slots.stop - slots.first
+        made = Slots(0, room, self._queue.allocate(4 * room), self._queue.counter())
+        self._args[name], self._args[f"{name}_count"] = made.list, made.count
+        return made
+
+    def _shortened(self, slots: Slots) -> Slots:
+        return slots._replace(stop=self._queue.read_counter(slots.count)) if self._may_wait and slots.count else slots
+
+    def _select(self, slots: Slots) -> dict[str, Any]:
+        unread = self._args["status"]  # a kernel must be given some buffer
+        chosen = {"first": slots.first, "stop": slots.stop, "is_listed": slots.list is not None}
+        self._args.update(selection := chosen | {"list": slots.list or unread, "list_count": slots.count or unread})
+        return selection
+
+    def _set_numbers(self, type: np.dtype) -> None:
+        numbers = as_type(self._job.numbers, type)
+        self._args.update(zip(SharedNumbers.ARGUMENTS, numbers, strict=False))
+        if len(numbers) > len(SharedNumbers.ARGUMENTS):
+            self._args["numbers"] = self._queue.place(np.array(numbers, type))
+
+    def _solve(self, spec: Spec, slots: Slots, shape: FitShape, work: int, *, is_likely_empty: bool = False) -> None:
+        each = self._args["scouts"] if spec.is_scouting else 1
+        tasks = (slots.stop - slots.first) * each
+        if spec.plan.whole_device:
+            self._on_whole_device(spec, slots, shape, each, work)
+        elif spec.plan.shelves:
+            self._in_rounds(spec, slots, shape, work)
+        else:
+            tasks = min(tasks, self._filling(spec.plan)) if is_likely_empty else tasks
+            self._launch(kernels.whole_fits, spec, slots, shape, tasks, work)
+
+    def _filling(self, plan: Plan) -> int:
+        """Enough tasks to fill a GPU. A group goes on to further ones if there are more than its launch covers."""
+        return 16 * self._queue.target.units * plan.lanes // plan.team
+
+    def _in_rounds(self, spec: Spec, slots: Slots, shape: FitShape, work: int) -> None:
+        """Each launch takes up the fits that the one before has shelved. A GPU is not asked how many they are."""
+        queue, args, plan, is_cpu = self._queue, self._args, spec.plan, self._queue.target.is_cpu
+        per_group, unread = plan.lanes // plan.team, args["status"]
+        args.update(shelf=unread, next_shelf=unread, shelved=unread, shelved_count=unread, is_resuming=False)
+        for number in range(_ROUNDS):
+            tasks, shelved = slots.stop - slots.first, Slots(0, 0)
+            if number + 1 < _ROUNDS and tasks >= (_FEW_FITS_ON_CPU if is_cpu else self._filling(plan)):
+                shelved = self._new_list("shelved", Slots(0, pieces(tasks, per_group) * (per_group // _SHARE)))
+                args["next_shelf"] = queue.allocate(shelved.stop * shelf_length(shape.parameters) * shape.itemsize)
+            args["stragglers"] = per_group // _SHARE * plan.team if shelved.stop else 0
+            tasks = min(tasks, self._filling(plan)) if number and not is_cpu else tasks
+            self._launch(kernels.whole_fits, spec, slots, shape, tasks, work)
+            slots = self._shortened(shelved) if is_cpu else shelved
+            if not slots.stop:
+                return
+            args.update(shelf=args["next_shelf"], next_shelf=unread, is_resuming=True)
+
+    def _launch(
+        self, kernel: Callable[[Spec], None], spec: Spec, slots: Slots, shape: FitShape, tasks: int, work: int
+    ) -> None:
+        self._select(slots)
+        plan = spec.plan
+        groups, on_chip = pieces(tasks * plan.team, plan.lanes), plan.staged_bytes(shape)
+        self._queue.launch((kernel, plan.lanes, spec), groups, self._args, on_chip=on_chip, work=work * tasks)
+
+    def _on_whole_device(self, spec: Spec, slots: Slots, shape: FitShape, each: int, work: int) -> None:
+        """`each` is the tasks per slot."""
+        queue, args, lanes, itemsize = self._queue, dict(self._args), spec.plan.lanes, shape.itemsize
+        segments = segment_count(spec.plan, shape, queue.target)
+        floats, integers = kernels.state_sizes(spec)
+        sizes = {"state": floats * itemsize, "integers": 4 * integers, "counts": 8 * segments}
+        sizes["partials"] = segments * sums_per_pass(shape.parameters) * itemsize
+        at_once = max(1, min(slots.stop - slots.first, SCRATCH_BYTES // (each * sum(sizes.values()))))
+        args.update({name: queue.allocate(at_once * each * size) for name, size in sizes.items()}, segments=segments)
+        for first in range(slots.first, slots.stop, at_once):
+            piece = slots._replace(first=first, stop=min(slots.stop, first + at_once))
+            tasks = (piece.stop - first) * each
+            args.update(self._select(piece), pending=queue.counter())
+            if spec.is_scouting:
+                done = (first - slots.first) * each * itemsize
+                args["scout_costs"] = self._args["scout_costs"] + done
+                args["scout_params"] = self._args["scout_params"] + done * spec.attempt.problem.reported
+            per_pass = work * tasks / TYPICAL_PASSES
+            if starts.needs_moments(spec):
+                queue.launch((kernels.sum_segments, lanes, spec, True), tasks * segments, args, work=per_pass)
+            queue.launch((kernels.begin_fits, lanes, spec), tasks, args)
+            phases: list[tuple[KernelSpec, int]] = [
+                ((kernels.sum_segments, lanes, spec, False), tasks * segments),
+                ((kernels.take_steps, lanes, spec), tasks),
+            ]
+            queue.repeat(
+                phases, args, args["pending"], limit=2 * args["max_iter"] + 1, work=per_pass, may_wait=self._may_wait
+            )
