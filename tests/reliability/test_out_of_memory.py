@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import manyfit as mf
 from manyfit._arrays import transfer
-from manyfit._backends import cpu_device, find, registry
+from manyfit._backends import find, registry
 
 CLEAR = r'out of memory.*device="cpu"'
 
@@ -105,17 +105,17 @@ def on_a_full_card(device):
     check(device, 6_000_000, lambda: holding_all_but(100 * 2**20))
     small = call_all(device)
     with holding_all_but(0):
-        assert registry.fastest_for_host(1e15, 1, float64=False) is cpu_device() or device != "cuda"
-        for call in (lambda: mf.to_device(np.resize(Y, (10**6, 16)), device), *CALLS.values()):
-            try:
-                call(device) if call in CALLS.values() else call()
-            except MemoryError as error:
-                assert "out of memory" in str(error)  # noqa: PT017 (a small call may find a scrap of memory)
+        assert registry.fastest_for_host(1e15, 1, float64=False) is not find(device)
+        with pytest.raises(MemoryError, match=CLEAR):
+            mf.to_device(np.resize(Y, (10**6, 16)), device)
+        for call in CALLS.values():
+            with contextlib.suppress(MemoryError):  # it may find a scrap of memory, but must fail in no other way
+                call(device)
     assert_array_equal(call_all(device), small)
 
 
 @pytest.mark.slow
 def test_on_a_card_that_is_really_full(device):
-    if not device.startswith("cuda") or "PYTEST_XDIST_WORKER" in os.environ:
+    if device != "cuda" or "PYTEST_XDIST_WORKER" in os.environ:
         pytest.skip("needs a CUDA GPU that no other test is using")
     in_a_process(on_a_full_card, device)

@@ -72,6 +72,7 @@ def killed_while_saving(kind, path, moment):
     import resource
 
     thing = KINDS[kind][0]("cpu")
+    pickle.dumps(thing)  # any kernel that saving needs goes to the cache now
     if moment == "writing":  # the system kills a process whose file outgrows the limit
         signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

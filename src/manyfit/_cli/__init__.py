@@ -31,6 +31,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
+            warnings.simplefilter("ignore", DeprecationWarning)  # some libraries' are UserWarnings too
             warnings.showwarning = lambda message, *_, **__: say(str(message))
             app(args=argv, prog_name="manyfit")
     except BrokenPipeError:

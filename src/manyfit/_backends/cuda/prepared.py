@@ -13,6 +13,7 @@ from cuda.bindings import driver as cu
 from ..base import Memory
 from ..packing import SLOT
 from ..prepared import Given, Prepared, Step
+from . import driver
 from .driver import checked
 
 if TYPE_CHECKING:
@@ -46,6 +47,8 @@ class CudaPrepared(Prepared):
         self._launches.append((program.function, step.groups, program.lanes, program.on_chip, ctypes.addressof(table)))
 
     def is_bound(self) -> bool:
+        if driver.is_forked:
+            return False
         failure, current = cu.cuCtxGetCurrent()
         return not failure and int(current) == self._context
 
