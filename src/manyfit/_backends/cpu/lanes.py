@@ -20,6 +20,8 @@ _ANY_CPU = lang.Target(is_cpu=True, max_lanes=64, shuffle_width=64, on_chip_byte
 def function_of(kernel: Kernel) -> Function:
     """Its arguments are %a0, %a1, …, %group, %groups and %sized, the on-chip array that the launch sizes."""
     vectoriser = _Vectoriser(kernel)
+    # Touch the frame at once. LLVM would set it up after an early exit, where its stack probe overwrites a live r11.
+    vectoriser.code.do(f"store volatile i8 0, ptr {vectoriser.code.alloca('i8')}")
     vectoriser.block(kernel.body)
     return vectoriser.code
 
