@@ -80,6 +80,29 @@ def test_variance_is_stable_after_an_outlier_and_near_overflow(device):
     check("std", a, 0, device)
 
 
+@pytest.mark.parametrize("dtype", ["u1", "i2", "u2"])
+def test_the_variance_of_small_integers_is_exact_at_their_limits(device, dtype):
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    a = np.full((300_000, 3), most, dtype)
+    a[7, 1], a[::2, 2] = most - 1, least
+    expected = [0, 299_999 / 300_000**2, (most - least) ** 2 / 4]
+    np.testing.assert_allclose(mf.var(a, 0, device=device), expected, rtol=3e-16)
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((1501, 9), 0), ((9, 1501), 1), ((9, 3), 1)])
+def test_a_wild_slice_changes_no_bit_of_its_neighbours(device, shape, axis):
+    tame = np.random.default_rng(0).normal(size=shape).astype(np.float32)
+    wild = tame.copy()
+    slices = np.moveaxis(wild, axis, 1)
+    slices[1, ::2], slices[3, :2], slices[5], slices[7, ::2] = nan, (inf, -inf), 1e-42, -3e38
+    for reduce in (mf.sum, mf.std):
+        before, after = (reduce(a, axis, device=device) for a in (tame, wild))
+        np.testing.assert_array_equal(after[::2], before[::2])
+        assert np.isnan(after[[1, 3]]).all()
+        assert after[5] == (np.float32(1e-42) * shape[axis] if reduce is mf.sum else 0)
+        assert not np.isfinite(after[7])
+
+
 def test_float32_is_accurate_on_a_device_without_float64(device, monkeypatch):
     place = find(device)
     monkeypatch.setattr(place, "_target", dataclasses.replace(place._target, has_float64=False))

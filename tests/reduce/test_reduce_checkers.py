@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from checkers import h100, nvrtc_compiles, oclgrind_report
+from checkers import SANITIZERS, h100, nvrtc_compiles, oclgrind_report, sanitizer_report
 from reduce_reference import check, forced, random_values
 
 import manyfit as mf
@@ -18,6 +18,7 @@ LAYOUTS = [
     ("argmin", (21, 36), 1, "i2"),
     ("max", (301, 3), 1, "f2"),
     ("sum", (20, 3, 30), (0, 2), "u1"),
+    ("var", (70, 100), 1, "u1"),
 ]
 
 
@@ -31,6 +32,20 @@ def reduce_every_layout(device):
 
 def test_oclgrind_finds_no_race_and_no_stray_access():
     assert oclgrind_report(reduce_every_layout) == ""
+
+
+def reduce_at_full_width(device):
+    """With the real tuning too, whose teams span several warps."""
+    reduce_every_layout(device)
+    for operation, shape, axis, dtype in LAYOUTS:
+        longer = tuple(n * 9 if n == max(shape) else n for n in shape)
+        check(operation, random_values(np.random.default_rng(0), longer, dtype), axis, device)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("tool", SANITIZERS)
+def test_compute_sanitizer_is_clean(tool):
+    assert sanitizer_report(tool, reduce_at_full_width) == ""
 
 
 @pytest.mark.parametrize("arch", ["sm_75", "sm_120"])

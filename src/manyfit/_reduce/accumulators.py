@@ -16,7 +16,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from .. import _lang as lang
-from .._lang import I32, I64, U64, Type, Value, maths, select
+from .._lang import I32, I64, U32, U64, Type, Value, maths, select
 
 State = list[Value]
 T = TypeVar("T")
@@ -153,8 +153,40 @@ class Moments(Accumulator):
         mean = pivot + offset
         return [count, mean, offset - (mean - pivot), a[3] + (b[3] + shift * (delta * a[0].to(self.type)))]
 
+    def squares(self, state: State) -> Value:
+        return state[3]
+
     def _inverse(self, count: Value) -> Value:
         return maths.reciprocal(lang.maximum(count, 1).to(self.type))
+
+
+@dataclass(frozen=True)
+class PowerSums(Accumulator):
+    """n, Σx and Σx² of integers of 8 or 16 bits, which are exact and far cheaper than `Moments`."""
+
+    type: Type  # of the variance
+    counter: Type
+
+    def empty(self) -> list[tuple[float, Type]]:
+        return [(0, self.counter), (0, I64), (0, U64)]
+
+    def of(self, samples: Sequence[Sample]) -> State:
+        values = [select(sample.is_present, sample.value.to(I32), 0) for sample in samples]
+        within = U32 if samples[0].value.type.itemsize == 1 else U64
+        squares = [(x.bits_as(U32) * x.bits_as(U32)).to(within) for x in values]
+        return [_count(samples).to(self.counter), _total(values).to(I64), _total(squares).to(U64)]
+
+    def merge(self, a: State, b: State) -> State:
+        return [x + y for x, y in zip(a, b, strict=True)]
+
+    def squares(self, state: State) -> Value:
+        """Σ(x - mean)², by way of the sums about the integer m nearest the mean, so that little is left to cancel."""
+        count, total = state[0].to(I64), state[1]
+        inverse = 1 / lang.maximum(state[0], 1).to(self.type)
+        m = maths.rint(total.to(self.type) * inverse).to(I32).to(I64)
+        rest = total - m * count
+        about_m = (state[2] - (m * (total + rest)).bits_as(U64)).bits_as(I64).to(self.type)
+        return about_m - rest.to(self.type) * (rest.to(self.type) * inverse)
 
 
 @dataclass(frozen=True)

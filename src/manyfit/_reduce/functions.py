@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from .._arrays.checks import checked_choice
 from .._backends import Device
 from .entry import reduce_array, reduce_function
 from .job import OPERATIONS, Axes
@@ -145,8 +146,7 @@ def map_reduce(
     """
     if not callable(function):
         raise TypeError(f"map_reduce takes a function first, then its arrays; got {type(function).__name__}.")
-    if not isinstance(op, str) or op not in OPERATIONS:
-        raise ValueError(f"op is {op!r}; use one of {', '.join(map(repr, OPERATIONS))}.")
+    checked_choice(op, "op", OPERATIONS)
     if ddof and not op.endswith(("var", "std")):
         raise ValueError(f'ddof is {ddof!r}, which means nothing for op={op!r}; it goes with "var" and "std".')
     return reduce_function(op, function, arrays, axis, keepdims, device, dtype, ddof)[op.removeprefix("nan")]

@@ -113,6 +113,11 @@ def _result_type(operation: str, name: str, element: np.dtype, dtype: np.dtype |
     return dtype
 
 
+def _suits_power_sums(element: np.dtype, length: int) -> bool:
+    """The sum of squares must fit 63 bits, and a short slice would spend more on the finish than it saves."""
+    return element.kind in "biu" and element.itemsize <= 2 and 32 < length < 2 ** (63 - 16 * element.itemsize)
+
+
 @functools.lru_cache(256)
 def job_for(
     operation: str,
@@ -148,6 +153,7 @@ def job_for(
         has_gaps=skips_nan or masks > 0,
         flags_vacant=must_tell or (masks > 0 and can_warn),
         is_long=length > _PLAIN_SUM_LENGTH and name in ("sum", "mean", "summarize"),
+        has_power_sums=name in ("var", "std", "summarize") and _suits_power_sums(element, length),
         counter=I32 if length < 2**31 - 1 else I64,
     )
     outputs = {key: (out_shape, type) for key, type in statistic.outputs.items()}

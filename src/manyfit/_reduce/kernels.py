@@ -173,22 +173,31 @@ def _sweep_registers(recipe: Recipe, board: _Board, corner: Place, rows: Value, 
 
 
 def _sweep_board(recipe: Recipe, board: _Board, corner: Place, rows: Value, columns: Value) -> None:
-    """On the CPU, each block of rows is read from left to right, as the prefetchers expect. Copies are contiguous."""
-    team, width, copies = Team(), scalar("width", I32), scalar("copies", I32)
-    seats = (copies - 1) * width + columns
+    """On the CPU, each block of rows is read from left to right. Copies are contiguous.
+
+    A block takes its rows from stretches far apart, so that memory is read in as many long streams.
+    """
+    team, width, copies, block = Team(), scalar("width", I32), scalar("copies", I32), recipe.plan.block
+    seats, stretch = (copies - 1) * width + columns, rows // (copies * block) * copies
     for first in count(0, seats, team.size):
         board[first + team.lane] = recipe.statistic.empty()
-    for start, left in _blocks(rows, copies * recipe.plan.block):
+
+    def add_block(start: Value, step: Value, *, is_whole: bool) -> None:
         for seat in _spread(team, seats):
             items = []
-            for k in range(recipe.plan.block):
-                line = corner.moved(REDUCED, start + copies * k)
-                is_inside = None if left is None else seat < (left - copies * k) * width
+            for k in range(block):
+                line = corner.moved(REDUCED, start + step * k)
+                is_inside = None if is_whole else seat < (rows - start - step * k) * width
                 (item,) = line.moved(LAST, seat).load(LAST, 1, is_inside)
                 items.append(item._replace(position=_seated(line, seat).index))
-                if recipe.plan.ahead and left is None:
+                if recipe.plan.ahead and is_whole:
                     line.moved(REDUCED, copies * recipe.plan.ahead).moved(LAST, seat).prefetch()
             board.add(seat, state_of(recipe, items))
+
+    for start in count(0, stretch, copies):
+        add_block(start, stretch, is_whole=True)
+    with when(stretch * block < rows):
+        add_block(stretch * block, copies, is_whole=False)
 
 
 def short(recipe: Recipe) -> None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from .._arrays.access import compiled_stride
 from .._lang import Target
+from .._sizes import pieces, power_of_two
 from .layout import OUT, Axis, Layout
 
 VECTOR_BYTES = 16  # a GPU lane's widest load
@@ -28,15 +29,26 @@ class Tuning:
     groups_along: int
     least_bytes: int  # that are worth a group of their own
     span: int  # a CPU group's seats or short slices; the fewest bytes of each row that a GPU group reads
+    dense_span: int = 0  # the seats that a CPU fills with narrow rows end to end
     ahead: int = 0  # how many bytes ahead of a slice a CPU prefetches; across slices, it prefetches the next block
 
 
 # On an H100, 400 MB of float32: across, 1e6×100 takes 139 µs with 3 groups a unit and 147 with 48, whose states cost
 # more than they balance; along, 7×14e6 takes 133 µs with 12 and 137 with 2. A block of 2 loses up to 15%.
-GPU = Tuning(lanes=256, block=8, short=8, groups_across=3, groups_along=12, least_bytes=2**16, span=512)
+GPU = Tuning(lanes=256, block=8, short=16, groups_across=3, groups_along=12, least_bytes=2**16, span=512)
 # One Zen 3 core sums columns at 18 GB/s with a span of 2048 and at 11 with 512: the prefetchers need long runs.
 # Prefetching by hand leaves sums as they are, and speeds variances up by 12 to 26% there and on a Xeon.
-CPU = Tuning(lanes=16, block=8, short=32, groups_across=4, groups_along=4, least_bytes=2**19, span=2048, ahead=4096)
+CPU = Tuning(
+    lanes=16,
+    block=8,
+    short=32,
+    groups_across=4,
+    groups_along=4,
+    least_bytes=2**19,
+    span=2048,
+    dense_span=512,
+    ahead=4096,
+)
 
 
 @dataclass(frozen=True)
@@ -74,7 +86,9 @@ class Problem(NamedTuple):
 
 def plan_pass(problem: Problem, target: Target, tuning: Tuning) -> Launch:
     last, reduced = problem.layout.kept[-1], problem.layout.reduced
-    if reduced.length <= (1 if problem.is_merge else tuning.short):
+    if reduced.length <= (
+        1 if problem.is_merge else tuning.short * (2 if max(problem.sizes) <= 2 and not target.is_cpu else 1)
+    ):
         return _short(problem, target, tuning)
     if _lies_across(problem.layout):
         if target.is_cpu and (2 * last.length >= tuning.lanes or _is_dense(problem.layout)):
@@ -94,14 +108,6 @@ def _is_dense(layout: Layout) -> bool:
     return all(
         down == last.length * right for down, right in zip(layout.reduced.strides[:OUT], last.strides, strict=False)
     )
-
-
-def _ceil(a: int, b: int) -> int:
-    return -(-a // b)
-
-
-def _power_above(n: int) -> int:
-    return 1 << (n - 1).bit_length()
 
 
 def _power_below(n: int) -> int:
@@ -137,8 +143,8 @@ def _split(problem: Problem, tuning: Tuning, wanted: int, step: int, width: int 
     length = problem.layout.reduced.length
     worthwhile = length * width * sum(problem.sizes) // tuning.least_bytes
     parts = max(1, min(wanted, worthwhile))
-    chunk = min(_ceil(length, parts * step), _LONGEST_RUN) * step
-    return _ceil(length, chunk), chunk
+    chunk = min(pieces(length, parts * step), _LONGEST_RUN) * step
+    return pieces(length, chunk), chunk
 
 
 def _short(problem: Problem, target: Target, tuning: Tuning) -> Launch:
@@ -153,7 +159,7 @@ def _short(problem: Problem, target: Target, tuning: Tuning) -> Launch:
     slices = math.prod(axis.length for axis in kept[-inner:])
     strides = _compiled(kept[-1], True, output=True), _compiled(reduced, True)
     plan = Plan("short", lanes, len(kept), strides, reduced.length, vector, aligned, span=span, inner=inner)
-    tiles = _ceil(slices, span)
+    tiles = pieces(slices, span)
     return Launch(plan, tiles * problem.layout.slices // slices, 1, {"tiles": tiles, "slices": slices})
 
 
@@ -163,42 +169,46 @@ def _along(problem: Problem, target: Target, tuning: Tuning) -> Launch:
     vector = _widest(problem, target) if reduced.strides[0] == 1 else 1
     is_ragged = vector > 1 and (reduced.length % vector != 0 or not _aligned(problem, reduced, list(kept), vector)[0])
     if is_ragged and reduced.length < _WARP * vector:  # too much of it would be ends
-        vector, is_ragged = 1, False
-    vectors = _ceil(reduced.length, vector)
+        vector, is_ragged = math.gcd(vector, reduced.length), False
+        while vector > 1 and not _aligned(problem, reduced, list(kept), vector)[0]:
+            vector //= 2
+    vectors = pieces(reduced.length, vector)
     block = min(tuning.block, _power_below(4 * tuning.block // (vector * len(problem.sizes))))
     if target.is_cpu:
         # A slice must fill a vector. Half as many lanes make the team's merge, which short slices feel, cheaper.
         team = lanes = min(lanes if vectors >= 16 * lanes else min(lanes, 8), _power_below(vectors))
     else:
         sharing = kept[-1].length if _lies_across(problem.layout) else 1  # teams that read the same cache lines
-        team = min(_power_above(_ceil(vectors, _ceil(block, 2))), _power_below(_WARP // sharing), lanes)
+        team = min(power_of_two(pieces(vectors, pieces(block, 2))), _power_below(_WARP // sharing), lanes)
+        if not problem.is_merge:  # a lane with a few bytes would spend its time on the team's merge
+            team = min(team, power_of_two(reduced.length * sum(problem.sizes) // 32))
         busy = target.units * _BUSY_GROUPS * lanes
         while team < lanes and team * block < vectors and (slices * team < busy or team * block * 8 < vectors):
             team *= 2
-    block = min(block, _power_above(_ceil(vectors, team)))
-    wanted = target.units * tuning.groups_along // _ceil(slices * team, lanes)
+    block = min(block, power_of_two(pieces(vectors, team)))
+    wanted = target.units * tuning.groups_along // pieces(slices * team, lanes)
     parts, chunk = _split(problem, tuning, wanted, team * block * vector)
     strides = _compiled(kept[-1], False), _compiled(reduced, target.is_cpu or not problem.is_merge)
     aligned = _aligned(problem, reduced, list(kept), vector, relative=True)
     ahead = 0 if problem.is_merge or reduced.strides[0] != 1 else tuning.ahead // (team * problem.sizes[0])
     plan = Plan("along", lanes, len(kept), strides, block, vector, aligned, is_ragged, team, ahead=ahead)
     args = {"chunk": chunk, "parts": slices * parts, "skew": problem.skews[0]}
-    return Launch(plan, _ceil(slices * parts * team, lanes), parts, args)
+    return Launch(plan, pieces(slices * parts * team, lanes), parts, args)
 
 
 def _across_cpu(problem: Problem, target: Target, tuning: Tuning) -> Launch:
     kept, reduced = problem.layout
     lanes, columns = _lanes(problem, target, tuning), kept[-1].length
-    width = columns if columns <= tuning.span else _ceil(columns, _ceil(columns, tuning.span) * lanes) * lanes
-    block = tuning.block * (2 if target.vector_bytes >= 64 else 1)  # a Xeon core reads 9% more from 16 rows than from 8
+    width = columns if columns <= tuning.span else pieces(columns, pieces(columns, tuning.span) * lanes) * lanes
+    block = tuning.block
     copies = 1
     if _is_dense(problem.layout) and width == columns:
         worthwhile = max(reduced.length // (4 * block), lanes // width)  # several blocks, but a full vector
-        copies = max(1, min(tuning.span // width, worthwhile))
+        copies = max(1, min(tuning.dense_span // width, worthwhile))
         whole = lanes // math.gcd(lanes, width)  # this many copies fill their last vector
-        copies = copies // whole * whole or copies
+        copies = copies // whole * whole or (whole if whole * width <= tuning.span and whole <= worthwhile else copies)
     strides = _compiled(kept[-1], True, output=True), _compiled(reduced, False)
-    aligned, ahead = (False,) * len(problem.sizes), block if tuning.ahead and not problem.is_merge else 0
+    aligned, ahead = (False,) * len(problem.sizes), 1 if tuning.ahead and not problem.is_merge else 0
     plan = Plan("across", lanes, len(kept), strides, block, 1, aligned, span=tuning.span, ahead=ahead)
     return _tiled(problem, target, tuning, plan, width, copies)
 
@@ -224,7 +234,7 @@ def _across_gpu(problem: Problem, target: Target, tuning: Tuning) -> Launch:
             width //= 2
         width = min(width, last.length)
     whole = vector // math.gcd(vector, width)  # this many copies end with a vector
-    copies = min(span // width // whole, _ceil(reduced.length, whole)) * whole
+    copies = min(span // width // whole, pieces(reduced.length, whole)) * whole
     block = min(2 * tuning.block, _power_below(4 * tuning.block // (vector * len(problem.sizes))))
     block = max(block, tuning.block // len(problem.sizes), 1)
     strides = _compiled(last, True), _compiled(reduced, False)
@@ -235,7 +245,7 @@ def _across_gpu(problem: Problem, target: Target, tuning: Tuning) -> Launch:
 
 def _tiled(problem: Problem, target: Target, tuning: Tuning, plan: Plan, width: int, copies: int) -> Launch:
     columns = problem.layout.kept[-1].length
-    tiles = _ceil(columns, width)
+    tiles = pieces(columns, width)
     groups = tiles * problem.layout.slices // columns
     is_light = not target.is_cpu and plan.block * plan.vector * sum(problem.sizes) < tuning.block * VECTOR_BYTES
     wanted = target.units * tuning.groups_across * (2 if is_light else 1) // groups  # the same bytes in flight

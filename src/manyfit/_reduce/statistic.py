@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import _lang as lang
 from .._lang import BOOL, F32, I32, I64, U64, Type, Value, maths, select
-from .accumulators import Accumulator, CompensatedSum, Count, Extreme, Moments, Position, Sample, State, Sum
+from .accumulators import Accumulator, CompensatedSum, Count, Extreme, Moments, Position, PowerSums, Sample, State, Sum
 
 VACANT = "vacant"  # the output that tells which slices had too few values
 
@@ -24,6 +24,7 @@ class Statistic:
     has_gaps: bool  # some values may be missing, so that the count is not the slice's length
     flags_vacant: bool
     is_long: bool  # enough values for rounding errors to pile up
+    has_power_sums: bool  # a variance comes from exact integer sums
     counter: Type  # holds any count or index
 
     @cached_property
@@ -36,7 +37,7 @@ class Statistic:
         if name in ("sum", "mean", "summarize"):
             parts["sum"] = (CompensatedSum if self.is_long else Sum)(real) if is_float else Sum(U64)
         if name in ("var", "std", "summarize"):
-            parts["moments"] = Moments(real, self.counter)
+            parts["moments"] = (PowerSums if self.has_power_sums else Moments)(real, self.counter)
         elif self.is_positional:
             parts["position"] = Position(ordered, name == "argmax", self.counter)
         elif self.has_gaps and (name == "mean" or self.flags_vacant):
@@ -89,8 +90,8 @@ class Statistic:
             results["sum"] = summed.total(states["sum"])
             if self.name != "sum":
                 results["mean"] = summed.mean(states["sum"], count)
-        if "moments" in states:
-            squares = states["moments"][3]
+        if isinstance(moments := self.parts.get("moments"), Moments | PowerSums):
+            squares = moments.squares(states["moments"])
             freedom = count.to(squares.type) - lang.scalar("ddof", squares.type)
             variance = squares / lang.maximum(freedom, 0)
             if self.has_gaps:
