@@ -1,13 +1,17 @@
 """Forcing each plan, whatever the shape would choose, and marking the cases that PoCL takes seconds to compile."""
 
+import _thread
 import functools
+import signal
+import threading
+import time
 from dataclasses import replace
 
 import pytest
 from conftest import device_names
 
 from manyfit._backends import find
-from manyfit._nets import plan
+from manyfit._nets import candidates, plan
 
 TILES = {
     "tiles": {},
@@ -15,8 +19,10 @@ TILES = {
     "all off chip": {"matrices_on_chip": False, "tiles_on_chip": False},
     "staged": {"matrices_on_chip": False, "tiles_on_chip": False, "is_staged": True},
 }
-PASSES = ["units", "rows", *TILES]
-TRAININGS = ["units", "lanes", "tiles", "matrices off chip", "all off chip", "pass by pass", "staged"]
+TEAMS = {"units": 0, "few lanes": 4}  # the latter own several units each
+PASSES = ["units", "few lanes", "rows", *TILES]
+ONLINE = ["units", "few lanes", "lanes"]
+TRAININGS = [*ONLINE, "tiles", "matrices off chip", "all off chip", "pass by pass", "staged"]
 
 
 def is_pocl(name):
@@ -42,19 +48,25 @@ def force(monkeypatch, name):
     """Rows are cut into three parts and the nets into twos, so that every loop of the host goes round."""
 
     def plan_pass(architecture, task, nets, rows, target):
-        if name == "units" and task in ("outputs", "loss"):
-            return plan._units(architecture, 0, target, 64)
+        if name in TEAMS and task in ("outputs", "loss"):
+            return candidates.by_units(architecture, 0, target, 64, TEAMS[name])
         if name == "rows" and task in ("outputs", "loss"):
-            return plan.Plan("rows", 8 if target.is_cpu else 32, rows=2)
-        return replace(plan._tiles(architecture, task, 8, target), **TILES.get(name, {}))
+            return candidates.Plan("rows", 8 if target.is_cpu else 32, rows=2)
+        if name == "warps" and task in ("outputs", "loss"):
+            return candidates.Plan(
+                "warps", min(64, target.max_lanes), 16 if task == "loss" else 32, holds_weights=task == "loss"
+            )
+        return replace(candidates.by_tiles(architecture, task, 8, target), **TILES.get(name, {}))
 
-    def plan_training(architecture, moments, nets, batch, validation_rows, target):
-        if name == "units":
-            return plan._units(architecture, moments, target, 32)
+    def plan_training(architecture, moments, nets, batch, target):
+        if name in TEAMS:
+            return candidates.by_units(architecture, moments, target, 32, TEAMS[name])
+        if name == "warps":
+            return candidates.training_by_warps(architecture)
         if name == "lanes":
             if not target.is_cpu:
                 pytest.skip("only the CPU has this plan")
-            return plan._lanes(architecture, moments, 1000, target)
+            return candidates.by_lanes(architecture, moments, target)
         return None if name in ("pass by pass", "staged") else plan_pass(architecture, "gradients", nets, batch, target)
 
     def spread_pass(chosen_spread, architecture, task, chosen, nets, rows, target):
@@ -64,3 +76,18 @@ def force(monkeypatch, name):
     monkeypatch.setattr(plan, "plan_pass", plan_pass)
     monkeypatch.setattr(plan, "plan_training", plan_training)
     monkeypatch.setattr(plan, "spread_pass", functools.partial(spread_pass, plan.spread_pass))
+
+
+def seconds_to_stop(call, after=0.5):
+    """Press Ctrl-C during a call that would go on for long, and tell how long it still took."""
+    pressed = []
+    timer = threading.Timer(after, lambda: (pressed.append(time.perf_counter()), _thread.interrupt_main()))
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores the signal
+    timer.start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            call()
+    finally:
+        timer.cancel()
+        signal.signal(signal.SIGINT, handler)
+    return time.perf_counter() - pressed[0]

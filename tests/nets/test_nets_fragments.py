@@ -16,17 +16,17 @@ def product():
         return [array[first + (64 * number + k)] for k in range(2)]
 
     left = [fragments.split(block(a, number), may_be_infinite=True) for number in range(2)]
-    totals = fragments.add_product([block(out, 0), block(out, 1)], left, fragments.split(block(b, 0)))
+    (totals,) = fragments.products([left], [[fragments.split(block(b, 0))]])
     for k, value in enumerate([*totals[0], *totals[1]]):
         out[first + (k // 2 * 64 + k % 2)] = value
 
 
 def test_a_product_keeps_its_digits_and_its_infinities(device):
     rng = np.random.default_rng(0)
-    a, b, start = (rng.normal(size=(rows, 8)).astype(np.float32) for rows in (16, 8, 16))
+    a, b, out = (rng.normal(size=(rows, 8)).astype(np.float32) for rows in (16, 8, 16))
     a[3, 1], a[9, 7], a[12, 0], b[2, 1] = np.inf, np.nan, 1e37, 2
-    out, exact = start.copy(), start + a.astype(float) @ b.T
+    exact = a.astype(float) @ b.T
     run(device, product, lanes=32, a=a, b=b, out=out)
     np.testing.assert_array_equal(out[[3, 9]], exact[[3, 9]])
-    error, size = (np.delete(each, [3, 9], 0) for each in (out, abs(start) + abs(a) @ abs(b.T)))
+    error, size = (np.delete(each, [3, 9], 0) for each in (out, abs(a) @ abs(b.T)))
     assert (abs(error - np.delete(exact, [3, 9], 0)) <= 2.0**-21 * size).all()

@@ -1,29 +1,30 @@
-"""The GPU's plans without a GPU: right and free of races on a simulator, and accepted by NVRTC."""
+"""The GPU's plans are free of races and stray accesses, on a simulator and on a GPU, and NVRTC accepts them."""
 
 import numpy as np
 import pytest
-from checkers import h100, nvrtc_compiles, oclgrind_report
-from nets_plans import PASSES, TRAININGS, force
+from checkers import SANITIZERS, h100, nvrtc_compiles, oclgrind_report, sanitizer_report
+from nets_plans import ONLINE, PASSES, TRAININGS, force
 
 import manyfit as mf
 from manyfit._lang import F32
-from manyfit._nets import epochs, passes, plan
+from manyfit._nets import epochs, launches, passes, plan, runner
 from manyfit._nets.architecture import Activation, Architecture
 from manyfit._nets.operands import Source, Sources
 from manyfit._nets.optimisers import Rule
 
 
-def compare_with_the_cpu(simulator, names):
+def compare_with_the_cpu(device, names):
     rng = np.random.default_rng(0)
-    x, y = rng.random((3, 11, 4)), rng.random((3, 11, 2))
+    x, y = rng.random((3, 19, 5)), rng.random((3, 19, 2))
 
     def results(device, name):
-        nets = mf.Population([4, [5, 2, 3], 3, 2], init_scale=1, dtype="float64", device=device)
-        found = []
-        if name in PASSES:
-            found += [nets.forward(x), nets.loss(x, y), nets.gradients(x, y)]
-        if name in TRAININGS:
-            batch_size = 1 if name == "units" else 9
+        dtype = "float32" if name == "warps" else "float64"
+        nets = mf.Population([5, [5, 2, 3], 3, 2], init_scale=1, dtype=dtype, device=device)
+        found = [nets.parameters]
+        if name in (*PASSES, "warps"):
+            found += [nets.forward(x), nets.loss(x, y, which=[2, 0, 2]), nets.gradients(x, y)]
+        if name in (*TRAININGS, "warps"):
+            batch_size = 1 if name in ONLINE else 17
             history = nets.fit(x, y, epochs=2, batch_size=batch_size, learning_rate=0.1, validation=(x, 1 - y))
             found += [nets.parameters, history.train_loss, history.validation_loss]
         return np.concatenate([array.ravel() for array in found])
@@ -31,31 +32,36 @@ def compare_with_the_cpu(simulator, names):
     for name in names:
         with pytest.MonkeyPatch.context() as monkeypatch:
             force(monkeypatch, name)
-            np.testing.assert_allclose(results(simulator, name), results("cpu", name), rtol=1e-10, equal_nan=False)
+            found = results(device, name)
+        tolerance = 1e-4 if name == "warps" else 1e-10
+        np.testing.assert_allclose(found, results("cpu", name), rtol=tolerance, atol=tolerance / 100, equal_nan=False)
 
 
-@pytest.mark.parametrize(
-    "names",
-    [
-        ["units", "rows", "tiles"],
-        pytest.param(["matrices off chip", "all off chip", "staged", "pass by pass"], marks=pytest.mark.slow),
-    ],
-)
+QUICK = ["units", "rows", "tiles"]
+OTHERS = [name for name in dict.fromkeys([*PASSES, *TRAININGS, "warps"]) if name not in (*QUICK, "lanes")]
+
+
+@pytest.mark.parametrize("names", [QUICK, pytest.param(OTHERS, marks=pytest.mark.slow)])
 def test_no_plan_has_a_race(names):
     assert oclgrind_report(compare_with_the_cpu, names) == ""
 
 
-@pytest.mark.parametrize("arch", ["sm_75", pytest.param("sm_90", marks=pytest.mark.slow), "sm_120"])
+@pytest.mark.slow
+@pytest.mark.parametrize("names", [QUICK, OTHERS[:3], OTHERS[3:]])
+@pytest.mark.parametrize("tool", SANITIZERS)
+def test_compute_sanitizer_is_clean(tool, names):
+    assert sanitizer_report(tool, compare_with_the_cpu, names) == ""
+
+
+@pytest.mark.parametrize("arch", ["sm_75", "sm_90", pytest.param("sm_120", marks=pytest.mark.slow)])
 def test_nvrtc_compiles_every_kind_of_plan(arch):
     net = Architecture((4, 8, 3), Activation("tanh"), Activation("softmax"), False, False, F32, 4)
-    sources, kinds = Sources(Source(F32, 4), Source(F32, 0)), set()
-    for rows, kernel in [(1, passes.units_pass), (500, passes.rows_pass)]:
-        chosen = plan.plan_pass(net, "loss", 1000, rows, h100())
-        assert nvrtc_compiles((kernel, chosen.lanes, passes.Pass(net, "loss", "squared", sources), chosen), arch=arch)
-        kinds.add(chosen.kind)
-    for batch, kernel in [(1, epochs.train_online), (32, epochs.train_tiles)]:
-        chosen = plan.plan_training(net, 2, 1000, batch, 10, h100())
-        spec = epochs.Training(net, Rule("adam", True), "cross_entropy", sources, sources)
-        assert nvrtc_compiles((kernel, chosen.lanes, spec, chosen), arch=arch)
-        kinds.add(chosen.kind)
-    assert kinds == {"units", "rows", "tiles"}
+    sources, target = Sources(Source(F32, 4), Source(F32, 0)), h100()
+    kinds = {"units", "rows", "tiles"} if arch != "sm_90" else {"warps"}
+    task = passes.Pass(net, "loss", "squared", sources)
+    training = epochs.Training(net, Rule("adam", True), "cross_entropy", sources, sources)
+    for kind in kinds:
+        chosen = plan.pass_plans(net, "loss", 1000, 100, target)[kind]
+        assert nvrtc_compiles((runner.KERNELS[kind], chosen.lanes, task, chosen), arch=arch)
+        if chosen := plan.training_plans(net, 2, 1000, 1 if kind == "units" else 32, target).get(kind):
+            assert nvrtc_compiles((launches.KERNELS[kind], chosen.lanes, training, chosen), arch=arch)

@@ -1,16 +1,13 @@
 """Training follows PyTorch step for step, and every net stops, diverges and resumes on its own."""
 
-import _thread
-import signal
-import threading
-
 import numpy as np
 import pytest
-from nets_plans import TRAININGS, force, native, on_devices
+from nets_plans import ONLINE, TRAININGS, force, native, on_devices, seconds_to_stop
 from nets_reference import check_fit, close, data, twins
 
 import manyfit as mf
-from manyfit._nets import train
+from manyfit._nets import launches
+from manyfit._nets import plan as planner
 
 SIZES = [5, [7, 3, 6], [2, 5, 5], 3]
 DESIGN = {"activation": "tanh", "output_activation": "sigmoid", "gain": [0.7, 1.0, 1.9], "clamp": 2.5}
@@ -18,7 +15,7 @@ PLAIN = [3, 5, 2]
 
 
 def batch_for(plan):
-    return 1 if plan in ("units", "lanes") else 27
+    return 1 if plan in ONLINE else 27
 
 
 @pytest.mark.parametrize(("device", "plan"), on_devices(TRAININGS, ["units", "tiles"]))
@@ -40,10 +37,20 @@ def test_sgd_with_everything_per_net(device, plan, monkeypatch):
 @pytest.mark.parametrize(("device", "plan"), on_devices(TRAININGS))
 def test_adam_with_epochs_cut_into_launches(device, plan, monkeypatch):
     force(monkeypatch, plan)
-    monkeypatch.setattr(train, "LAUNCH_SECONDS", 1e-6)
+    monkeypatch.setattr(launches, "LAUNCH_SECONDS", 1e-6)
     nets, references = twins(PLAIN, 3, device, output_activation="softmax")
     options = {"optimizer": "adam", "learning_rate": [1e-3, 0.01, 0.05], "weight_decay": 0.01, "loss": "cross_entropy"}
     check_fit(nets, references, *data(PLAIN, 60), epochs=3, batch_size=batch_for(plan), **options)
+
+
+@pytest.mark.parametrize(("device", "batch_size"), on_devices([1, 33]))
+def test_a_long_validation_as_a_pass_of_its_own(device, batch_size, monkeypatch):
+    monkeypatch.setattr(planner, "validates_apart", lambda *_: True)
+    monkeypatch.setattr(launches, "LAUNCH_SECONDS", 1e-6)
+    nets, references = twins(PLAIN, 3, device)
+    options = {"optimizer": "adam", "learning_rate": [1e-3, 0.05, 0.5], "batch_size": batch_size, "patience": 1}
+    history = check_fit(nets, references, *data(PLAIN, 70), epochs=6, validation=data(PLAIN, 9, seed=1), **options)
+    assert set(history.status) == {mf.Status.CONVERGED, mf.Status.MAX_ITER}
 
 
 @pytest.mark.parametrize(("device", "optimizer"), on_devices(["sgd", "adam", "rprop"]))
@@ -205,14 +212,6 @@ def test_ctrl_c_leaves_the_best_weights_and_a_usable_population(device):
     options = {"validation": held_out, "learning_rate": 1e-4}
     twin = nets[:]
     assert twin.fit(x, y, epochs=3, **options).best_epoch.tolist() == [0, 0]
-    timer = threading.Timer(0.5, _thread.interrupt_main)
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores the signal
-    timer.start()
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            nets.fit(x, y, epochs=10**6, **options)
-    finally:
-        timer.cancel()
-        signal.signal(signal.SIGINT, handler)
+    seconds_to_stop(lambda: nets.fit(x, y, epochs=10**6, **options))
     close(nets.parameters, twin.parameters, 0)
     assert np.isfinite(nets.fit(x, y, epochs=1, **options).train_loss).all()

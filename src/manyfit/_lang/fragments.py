@@ -11,6 +11,7 @@ on-chip memory, which is slow and serves to test.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -18,13 +19,13 @@ from .control import Var, count
 from .ir import F32, U32
 from .team import _scratch, barrier
 from .tracing import current
-from .values import Value, apply, is_finite, lane, mad, select
+from .values import Value, apply, constant, is_finite, lane, mad, select
 
 WARP = 32
 SIDE = 8  # of a block
 _DROPPED = 1 << 13  # the last place that a tensor core reads
 
-Block = Sequence[Value]  # this lane's two entries
+Block = list[Value]  # this lane's two entries
 
 
 class Split(NamedTuple):
@@ -53,13 +54,23 @@ def split(block: Block, *, may_be_infinite: bool = False) -> Split:
     )
 
 
-def add_product(totals: Sequence[Block], left: Sequence[Split], right: Split) -> list[Block]:
-    """`totals + left·rightᵀ`, where `totals` and `left` are two blocks, one above the other. A collective."""
-    sums = [value for block in totals for value in block]
+def products(
+    left: Sequence[Sequence[Split]], rights: Sequence[Sequence[Split]], starts: Sequence[Sequence[Block]] = ()
+) -> list[list[Block]]:
+    """For each of `rights`, its start + `Σₖ left[k]·right[k]ᵀ`. A collective.
+
+    Each `left[k]`, start and result is two blocks, one above the other. The small terms are added up apart, where they
+    lose least and need not wait for the large ones.
+    """
     multiply = _on_tensor_cores if current().target.has_tensor_cores else _through_memory
-    for a, b in (("low", "finite"), ("finite", "low"), ("high", "high")):
-        sums = multiply(sums, [value for block in left for value in getattr(block, a)], getattr(right, b))
-    return [sums[:2], sums[2:]]
+    zeros = [constant(0, F32)] * 4
+    large, small = [[*upper, *lower] for upper, lower in starts] or [zeros] * len(rights), [zeros] * len(rights)
+    for k, pair in enumerate(left):
+        for sums, a, b in ((small, "low", "finite"), (large, "high", "high"), (small, "finite", "low")):
+            for j, right in enumerate(rights):
+                sums[j] = multiply(sums[j], [x for block in pair for x in getattr(block, a)], getattr(right[k], b))
+    totals = [list(map(operator.add, *both)) for both in zip(large, small, strict=True)]
+    return [[total[:2], total[2:]] for total in totals]
 
 
 def _on_tensor_cores(sums: list[Value], left: list[Value], right: Block) -> list[Value]:

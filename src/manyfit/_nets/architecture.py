@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 from .._lang import Target, Type
 from .._lang.expression import Expression
+from .._lang.fragments import SIDE
+from .._sizes import pieces, power_of_two, round_up
 
 QUAD = 4  # inputs are padded to a multiple of this, and a GPU's lane owns this many columns of a product
 
@@ -55,6 +57,11 @@ class Architecture(NamedTuple):
         return self.layers[-1].bias + self.layers[-1].width
 
     @property
+    def blocks(self) -> int:
+        """How many blocks of a tensor core the weights fill."""
+        return sum(blocks_in(layer.inputs) * blocks_in(layer.outputs) for layer in self.layers)
+
+    @property
     def parameters(self) -> int:
         return parameter_count(self.sizes)
 
@@ -63,12 +70,8 @@ def parameter_count(sizes: tuple[int, ...]) -> int:
     return sum((inputs + 1) * outputs for inputs, outputs in itertools.pairwise(sizes))
 
 
-def round_up(number: int, multiple: int) -> int:
-    return -(-number // multiple) * multiple
-
-
-def power_of_two(at_least: int) -> int:
-    return 1 << max(at_least - 1, 0).bit_length()
+def blocks_in(units: int) -> int:
+    return pieces(units, SIDE)
 
 
 def strip_for(sizes: tuple[int, ...], type: Type, target: Target) -> int:

@@ -4,33 +4,18 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
 from .._arrays import Call, View, to_numpy
-from .._arrays.intake import filled
+from .._arrays.checks import LARGEST_COUNT, checked_choice, real_array
+from .._arrays.intake import filled, take
+from .._backends import Device
 from .architecture import Architecture
 
 LOSSES = ("squared", "cross_entropy")
-MOST = 2**31 - 2**24  # rows, epochs or cells; kernels count them in int32, and may step a little past the end
 _SMALL_BYTES = 2**24
-
-
-def choice(value: Any, name: str, choices: Collection[str], also: str = "") -> str:
-    if not isinstance(value, str) or value not in choices:
-        error = ValueError if isinstance(value, str) else TypeError
-        raise error(f"{name} is {value!r}; use one of {', '.join(map(repr, choices))}{also}.")
-    return value
-
-
-def whole(value: Any, name: str, least: int, most: int = MOST) -> int:
-    if not isinstance(value, numbers.Integral) or isinstance(value, bool):
-        raise TypeError(f"{name} must be a whole number, not {value!r}.")
-    if not least <= int(value) <= most:
-        raise ValueError(f"{name} is {value}; use a number from {least} to {most:,}.")
-    return int(value)
 
 
 def real(value: Any, name: str, least: float) -> float:
@@ -41,20 +26,15 @@ def real(value: Any, name: str, least: float) -> float:
     return float(value)
 
 
-def reals(value: Any, name: str) -> np.ndarray:
-    array = to_numpy(value, name)
-    if array.dtype.kind == "c":
-        raise TypeError(f"{name} must be real, not {array.dtype}.")
-    return array
-
-
-def per_net(value: Any, name: str, nets: int, least: float = 0, below: float = math.inf) -> np.ndarray:
-    array = reals(value, name).astype(np.float64)
+def per_net(value: Any, name: str, nets: int, least: float = 0) -> np.ndarray:
+    if type(value) in (int, float) and least <= value and abs(value) < 1e300:
+        return np.full(nets, float(value))
+    array = real_array(value, name).astype(np.float64)
     if array.shape not in ((), (1,), (nets,)):
         raise ValueError(f"{name} has shape {array.shape}; give one number, or one for each of the {nets} nets.")
-    is_bad = ~(np.isfinite(array) & (array >= least) & (array < below))
+    is_bad = ~(np.isfinite(array) & (array >= least))
     if is_bad.any():
-        bounds = f" of at least {least}" * (least > -math.inf) + f" and below {below}" * (below < math.inf)
+        bounds = f" of at least {least}" * (least > -math.inf)
         raise ValueError(f"{name} holds {array[is_bad].flat[0]}; use finite numbers{bounds}.")
     return np.broadcast_to(array, nets)
 
@@ -82,7 +62,10 @@ class OutOfRange(IndexError, ValueError):
 
 
 def check_loss(loss: Any, architecture: Architecture) -> None:
-    if choice(loss, "loss", LOSSES) == "cross_entropy" and architecture.output.name not in ("sigmoid", "softmax"):
+    if checked_choice(loss, "loss", LOSSES) == "cross_entropy" and architecture.output.name not in (
+        "sigmoid",
+        "softmax",
+    ):
         raise ValueError(
             f'loss is "cross_entropy", which needs probabilities, but the outputs are {architecture.output.name}. '
             'Make the population with output_activation="sigmoid" or "softmax", or use loss="squared".'
@@ -118,8 +101,8 @@ def inputs(call: Call, x: Any, name: str, architecture: Architecture, nets: int)
         )
     if len(shape) == 3 and shape[0] not in (1, nets):
         raise ValueError(f"{name} has shape {shape}, with rows for {shape[0]} nets, but {nets} nets are to run.")
-    if shape[-2] > MOST:
-        raise ValueError(f"{name} has {shape[-2]:,} rows; pass at most {MOST:,} at a time.")
+    if shape[-2] > LARGEST_COUNT:
+        raise ValueError(f"{name} has {shape[-2]:,} rows; pass at most {LARGEST_COUNT:,} at a time.")
     return view.broadcast((nets, *shape[-2:]))
 
 
@@ -142,7 +125,7 @@ def targets(call: Call, y: Any, name: str, architecture: Architecture, nets: int
 
 def sample_weights(sample_weight: Any, nets: int, rows: int, dtype: np.dtype) -> np.ndarray:
     """Shaped (1, rows) or (nets, rows), and scaled to a mean of one for each net."""
-    weights = reals(sample_weight, "sample_weight")
+    weights = real_array(sample_weight, "sample_weight")
     if weights.shape not in ((rows,), (1, rows), (nets, rows)):
         raise ValueError(f"sample_weight has shape {weights.shape}; it must be ({rows},), or ({nets}, {rows}).")
     weights = np.atleast_2d(weights)
@@ -170,3 +153,30 @@ def check_shared_rows(view: View, name: str, counts: np.ndarray | None, *, are_p
             if np.isfinite(block[row, column]):
                 remedy = 'With loss="cross_entropy", targets lie between 0 and 1.'
             raise ValueError(f"{name} holds {block[row, column]} in row {first + row}, column {column}. {remedy}")
+
+
+def joined_layers(weights: Any, biases: Any) -> tuple[list[int], np.ndarray, Device | None]:
+    """The layers' sizes, the parameters, and the GPU that the weights were on."""
+    for name, layers in (("weights", weights), ("biases", [] if biases is None else biases)):
+        if not isinstance(layers, list | tuple):
+            raise TypeError(f"{name} must be a list with one array for each layer, not {type(layers).__name__}.")
+    if not weights or (biases is not None and len(biases) != len(weights)):
+        raise ValueError(f"weights has {len(weights)} layers and biases {len(biases or ())}; give one or more of each.")
+    sizes: list[int] = []
+    pieces: list[np.ndarray] = []
+    resident = None
+    for k, layer in enumerate(weights):
+        taken = take(layer, f"weights[{k}]")
+        resident = resident or (taken.view.queue.device if taken.view.queue else None)
+        matrix = real_array(filled(taken), f"weights[{k}]")
+        given, matrix = matrix.shape, matrix[None] if matrix.ndim == 2 else matrix
+        if matrix.ndim != 3 or not matrix.size or (k and matrix.shape[::2] != (len(pieces[0]), sizes[-1])):
+            wanted = f"({len(pieces[0])}, out, {sizes[-1]}) to follow weights[{k - 1}]" if k else "(size, out, in)"
+            raise ValueError(f"weights[{k}] has shape {given}; it must be {wanted}.")
+        nets, outputs, inputs = matrix.shape
+        bias = np.zeros(outputs, matrix.dtype) if biases is None else real_array(biases[k], f"biases[{k}]")
+        if bias.shape not in ((nets, outputs), (outputs,)):
+            raise ValueError(f"biases[{k}] has shape {bias.shape}; it must be {(nets, outputs)} to suit weights[{k}].")
+        sizes += [outputs] if k else [inputs, outputs]
+        pieces += [matrix.reshape(nets, -1), np.broadcast_to(bias, (nets, outputs))]
+    return sizes, np.concatenate(pieces, axis=1), resident

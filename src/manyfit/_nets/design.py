@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._arrays.checks import LARGEST_COUNT, checked_choice, checked_count, checked_type, real_array
 from .._backends import Device, fastest_for_host, requested
 from .._lang.traced import Recorder
 from . import arguments
@@ -17,22 +18,28 @@ from .neurons import SQUASHERS
 
 HIDDEN_ACTIVATIONS = (*SQUASHERS, "linear")
 OUTPUT_ACTIVATIONS = (*HIDDEN_ACTIVATIONS, "softmax")
+MOST_LAYERS = 32  # each has its own code; so many take the CPU ten seconds to compile, and twice as many over thirty
+MOST_UNITS = 2**22  # of one net, inputs included; a tile of their signals is indexed in int32
+MOST_NETS = 2**27
 _TYPICAL_ROWS = 20_000  # that each net meets, for choosing a device before any data are known
+_WIDE_STEP = 20_000  # multiply-adds of one step of all nets; below, a GPU's latency makes it no faster than a core
 
 
 def make_design(
     sizes: Any, size: Any, activation: Any, output_activation: Any, gain: Any, clamp: Any, dtype: Any
 ) -> Design:
     widths = _widths(sizes)
-    lengths = [len(each) for each in (*widths, arguments.reals(gain, "gain")) if each.ndim]
+    lengths = [len(each) for each in (*widths, real_array(gain, "gain")) if each.ndim]
     nets = max(lengths, default=1) if size is None else size
-    nets = arguments.whole(nets, "size", 1)
+    nets = checked_count(nets, "size", 1, MOST_NETS)
     for k, width in enumerate(widths):
         if width.shape not in ((), (nets,)):
             raise ValueError(f"sizes[{k}] has shape {width.shape}; give one width, or one for each of the {nets} nets.")
     widest = tuple(int(width.max()) for width in widths)
-    if parameter_count(tuple(width + 64 for width in widest)) > arguments.MOST:
-        raise ValueError(f"sizes is {list(widest)}, which is more than the {arguments.MOST:,} weights a net may have.")
+    if sum(widest) > MOST_UNITS:
+        raise ValueError(f"sizes is {list(widest)}, which is more than the {MOST_UNITS:,} units a net may have.")
+    if parameter_count(tuple(width + 64 for width in widest)) > LARGEST_COUNT:
+        raise ValueError(f"sizes is {list(widest)}, which is more than the {LARGEST_COUNT:,} weights a net may have.")
     if clamp is not None and not arguments.real(clamp, "clamp", 0):
         raise ValueError("clamp is 0, which would make every sum zero. Use clamp=None for no clamp.")
     numbers: list[float] = []
@@ -46,7 +53,7 @@ def make_design(
         output,
         tuple(numbers),
         None if clamp is None else float(clamp),
-        _dtype(dtype),
+        checked_type("float32" if dtype is None else dtype),
         np.stack([np.broadcast_to(width, nets) for width in widths], axis=1).astype(np.int32),
         arguments.per_net(gain, "gain", nets, least=-math.inf).copy(),
         np.arange(nets, dtype=np.int32),
@@ -55,11 +62,17 @@ def make_design(
 
 def choose_device(design: Design, device: str | Device | None, resident: Device | None = None) -> Device:
     """The named device, else the one that holds the weights, else the one that suits so many nets of this size."""
-    count = parameter_count(design.sizes)
-    is_wide = len(design) >= 64 or count >= 2**16  # a GPU is no faster for a few small nets, however long they train
-    work, nbytes = 6.0 * _TYPICAL_ROWS * len(design) * count * is_wide, len(design) * count * design.dtype.itemsize
-    float64 = design.dtype == np.float64
-    return requested(device) or resident or fastest_for_host(work, nbytes, float64=float64, at_once=4 * nbytes)
+    return requested(device) or resident or fastest_for(design, _TYPICAL_ROWS, 1, 0)
+
+
+def fastest_for(design: Design, rows: int, batch: int, data_bytes: int) -> Device:
+    """For training in which each net meets `rows` rows in all, `batch` at a time."""
+    cells = len(design) * parameter_count(design.sizes)
+    work = cells * rows * (6 + 10 / batch) if cells * batch >= _WIDE_STEP else 0
+    nbytes = cells * design.dtype.itemsize
+    return fastest_for_host(
+        work, nbytes + data_bytes, float64=design.dtype == np.float64, at_once=4 * nbytes + data_bytes
+    )
 
 
 def _widths(sizes: Any) -> list[np.ndarray]:
@@ -67,7 +80,9 @@ def _widths(sizes: Any) -> list[np.ndarray]:
         raise TypeError(f"sizes must list the layers' widths, such as [30, 10, 1], not {sizes!r}.")
     if len(sizes) < 2:
         raise ValueError(f"sizes is {list(sizes)}; give at least the numbers of inputs and outputs, such as [30, 1].")
-    widths = [arguments.reals(width, f"sizes[{k}]") for k, width in enumerate(sizes)]
+    if len(sizes) - 1 > MOST_LAYERS:
+        raise ValueError(f"sizes lists {len(sizes) - 1:,} layers after the inputs; a net may have {MOST_LAYERS}.")
+    widths = [real_array(width, f"sizes[{k}]") for k, width in enumerate(sizes)]
     for k, width in enumerate(widths):
         if width.dtype.kind not in "iu":
             raise TypeError(f"sizes[{k}] must be a whole number, or one for each net, not {sizes[k]!r}.")
@@ -83,20 +98,10 @@ def _activation(function: Any, name: str, names: Sequence[str], numbers: list[fl
     if not callable(function):
         if isinstance(function, str) and function == "softmax" not in names:
             raise ValueError(f'{name} is "softmax", which only outputs can be. Use output_activation="softmax".')
-        return Activation(arguments.choice(function, name, names, ", or a function"))
+        return Activation(checked_choice(function, name, names, ", or a function"))
     recorder = Recorder()
     expression = recorder.finish(recorder.call(function, recorder.input(0)))
     if any(step[0] == "array" for step in expression):
         raise ValueError(f"{name} uses an array; it must be a function of one sum and of plain numbers.")
     numbers += recorder.numbers
     return Activation("function", expression, len(numbers) - len(recorder.numbers))
-
-
-def _dtype(dtype: Any) -> np.dtype:
-    try:
-        found = np.dtype(np.float32 if dtype is None else dtype)
-    except TypeError:
-        found = np.dtype(object)
-    if found not in (np.float32, np.float64):
-        raise ValueError(f'dtype is {dtype!r}; use "float32" or "float64".')
-    return found

@@ -1,7 +1,7 @@
 """Training kernels that keep a net on chip for whole epochs, and the rules by which a net stops.
 
 A launch covers epochs `first_epoch` to `stop_epoch` of the present fit, and of each the steps `first_step` to
-`stop_step`. An epoch too long for one launch is carried on by the next.
+`stop_step`. Unless it `closes` them, the epoch is carried on by the next launch, or closed by `steps.close_epoch`.
 """
 
 from __future__ import annotations
@@ -12,12 +12,14 @@ from typing import NamedTuple
 from .. import _lang as lang
 from .._lang import BOOL, I32, I64, Team, Type, Value, Var, select
 from .._status import Status
+from . import warps
 from .architecture import Architecture
+from .blocks import BlockedNet
+from .candidates import Plan
 from .crew import Crew
 from .lanes import Lanes
 from .operands import Examples, Order, Region, Sources, Total
 from .optimisers import MOMENTS, Optimiser, Rule, Update
-from .plan import Plan
 from .tile import Rows, Tile
 from .units import Units
 
@@ -89,7 +91,7 @@ def _run_epochs(
     """
     type, carried = spec.architecture.type, lang.buffer("means", spec.architecture.type)
     first_step, stop_step, stop_epoch = (lang.scalar(name, I32) for name in ("first_step", "stop_step", "stop_epoch"))
-    closes, earlier = stop_step == lang.scalar("steps", I32), carried.get(net, first_step > 0)
+    closes, earlier = lang.scalar("closes", I32) != 0, carried.get(net, first_step > 0)
     record, counter = Record(type, team, net, is_real), Var(lang.scalar("first_epoch", I32))
     with lang.loop() as go_on_if:
         epoch, was_running = counter.value, record.is_running.value
@@ -183,6 +185,74 @@ def train_tiles(spec: Training, plan: Plan) -> None:
     def store(homes: Sequence[Region]) -> None:
         if len(homes) == 1 or tile.weights is not tile.home:
             crew.copy(tile.weights, homes[0], architecture.cells)
+
+    _run_epochs(spec, crew.team, net, always, train, validate, store)
+
+
+def train_warps(spec: Training, plan: Plan) -> None:
+    """Batches of any size, one warp per net, with the weights and the optimiser's moments on chip."""
+    lang.flush_denormals()
+    lang.limit_registers(plan.registers)
+    architecture, type, always = spec.architecture, spec.architecture.type, lang.constant(True, BOOL)
+    net, crew = (lang.scalar("first", I32) + lang.group()).to(I64), Crew(architecture.strip)
+    arrays = [BlockedNet(architecture, crew, home) for home in spec.homes(net)]
+    warp, optimiser = warps.Warp(architecture, net, arrays[0]), Optimiser(spec.rule, type, net)
+    examples, batch = Examples(spec.sources, type, net), lang.scalar("batch", I32)
+    scratch, drawn = warps.Gradient.scratch(architecture), lang.on_chip(I32, plan.lanes)
+
+    def tile(
+        examples: Examples, rows: list[Value], weights: list[Value], total: Total
+    ) -> tuple[warps.Trail, warps.Signals]:
+        """Also the output units' deltas. A row without weight is read as zeros, whatever it holds."""
+        inputs = warps.load_inputs(examples, architecture.sizes[0], rows)
+        if examples.is_weighted:
+            inputs = [
+                [[select(weight != 0, x, 0) for x in block] for block, weight in zip(pair, weights, strict=True)]
+                for pair in inputs
+            ]
+        trail, cost, lines = warp.forward(inputs), lang.constant(0, type), []
+        for half, (row, weight) in enumerate(zip(rows, weights, strict=True)):
+            line = []
+            for _, exists, judged in warp.judge(spec.loss, trail, half, examples, row):
+                cost += select(exists & (weight != 0), judged.loss * weight, 0)
+                line.append(select(exists & (weight != 0), judged.delta * weight, 0))
+            lines.append([*line, lang.constant(0, type)])
+        total.add(cost)
+        return trail, [[line[2 * k : 2 * k + 2] for line in lines] for k in range(len(trail.sums))]
+
+    def train(epoch: Value, first_step: Value, stop_step: Value) -> Value:
+        order, total = Order(net, epoch), Total(type)
+        first_drawn = Var(first_step * batch - plan.lanes)
+        for step in lang.count(first_step, stop_step):
+            begin = step * batch
+            end = begin + lang.minimum(batch, examples.count - begin)
+            gradient, scale = warps.Gradient(architecture, arrays[0], scratch), 1 / (end - begin).to(type)
+            for top in lang.count(begin, end, warps.ROWS):
+                with lang.when(top - first_drawn.value > plan.lanes - warps.ROWS):
+                    drawn[crew.team.lane] = order[lang.minimum(top + crew.team.lane, examples.count - 1)]
+                    first_drawn.value = top
+                lang.barrier()
+                places = warps.own_rows(top)
+                rows = [drawn[lang.minimum(place, end - 1) - first_drawn.value] for place in places]
+                weights = [
+                    select(place < end, examples.weight(row), 0) for place, row in zip(places, rows, strict=True)
+                ]
+                trail, deltas = tile(examples, rows, weights, total)
+                gradient.add(trail, warps.entrywise(scale.__mul__, deltas))
+            gradient.apply(arrays, optimiser.step(epoch, step))
+        return crew.team.sum([total.value])[0]
+
+    def validate(held_out: Examples, count: Value) -> Value:
+        total = Total(type)
+        for top in lang.count(0, count, warps.ROWS):
+            lang.barrier()  # keeps the compiler from hoisting every weight into a register
+            places = warps.own_rows(top)
+            tile(held_out, [lang.minimum(p, count - 1) for p in places], [(p < count).to(type) for p in places], total)
+        return crew.team.sum([total.value])[0]
+
+    def store(homes: Sequence[Region]) -> None:
+        for array, home in zip(arrays, homes, strict=False):
+            array.store(home)
 
     _run_epochs(spec, crew.team, net, always, train, validate, store)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._arrays import Call, View
 from .._backends import Memory, Queue
-from . import arguments
+from . import arguments, steps
 from .members import Members
 from .operands import Source, Sources
 from .passes import Pass
@@ -51,6 +51,8 @@ def evaluate(members: Members, task: Task, x: Any, y: Any, loss: str, which: Any
         runner = Runner(members, queue, Pass(architecture, task, loss, sources), views[0].shape[0], rows, args)
         for first, stop in runner.run(0, rows, results.get("means")):
             if task == "gradients":
+                if runner.args["parts"] > 1:
+                    runner.over_gradients(steps.add_parts)
                 gradients = {"stored": runner.args["partials"], "public": results["gradients"]}
                 members.unpack(queue, runner.args | gradients, first, stop)
 

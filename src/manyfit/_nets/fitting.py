@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Call, View
+from .._arrays.checks import LARGEST_COUNT, checked_choice, checked_count, checked_flag
 from .._lang.random import checked_seed
 from . import arguments
 from .members import Members
@@ -37,32 +38,30 @@ def checked_settings(
     seed: Any,
 ) -> Settings:
     arguments.check_loss(loss, members.architecture)
-    arguments.choice(optimizer, "optimizer", DEFAULT_RATES)
+    checked_choice(optimizer, "optimizer", DEFAULT_RATES)
     for name, value in (("patience", patience), ("stop_ratio", stop_ratio)):
         if value is not None and validation is None:
             raise ValueError(f"{name} is {value!r}, but it watches the validation loss. Pass validation=(x, y) too.")
-    if not isinstance(shuffle, bool | np.bool_):
-        raise TypeError(f"shuffle must be True or False, not {shuffle!r}.")
     tables = _tables(members, x, y, sample_weight, validation, loss)
     return Settings(
         tables,
-        arguments.whole(epochs, "epochs", 0),
+        checked_count(epochs, "epochs", 0),
         _batch(batch_size, optimizer, tables["x"].shape[1]),
         optimizer,
         _rates(optimizer, learning_rate, momentum, weight_decay, len(members)),
         loss,
-        arguments.MOST if patience is None else arguments.whole(patience, "patience", 1),
+        LARGEST_COUNT if patience is None else checked_count(patience, "patience", 1),
         math.inf if stop_ratio is None else arguments.real(stop_ratio, "stop_ratio", 1),
-        bool(shuffle),
+        checked_flag(shuffle, "shuffle"),
         checked_seed(seed),
     )
 
 
 def _batch(batch_size: Any, optimiser: str, rows: int) -> int:
     if isinstance(batch_size, str):
-        arguments.choice(batch_size, "batch_size", ["auto"], ", a number of rows, or None for all")
+        checked_choice(batch_size, "batch_size", ["auto"], ", a number of rows, or None for all")
         batch_size = None if optimiser == "rprop" else _AUTO_BATCH
-    return rows if batch_size is None else min(rows, arguments.whole(batch_size, "batch_size", 1, 2**63))
+    return rows if batch_size is None else min(rows, checked_count(batch_size, "batch_size", 1, 2**63))
 
 
 def _rates(optimiser: str, learning_rate: Any, momentum: Any, weight_decay: Any, nets: int) -> np.ndarray:

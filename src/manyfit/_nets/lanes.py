@@ -9,14 +9,13 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from .. import _lang as lang
-from .._lang import Operand, Team, Value, Var, select
+from .._lang import Operand, Team, Value, select
 from .architecture import Architecture, Layer
 from .neurons import Neurons
 from .operands import Examples, Region
 from .optimisers import Update
+from .rows import layer_sums
 from .units import Trail, dot
-
-_UNITS_AT_ONCE = 10  # whose sums stay in registers
 
 
 class Lanes:
@@ -26,7 +25,7 @@ class Lanes:
         self._layers, type = architecture.layers, architecture.type
         self._neurons = Neurons(architecture, net)
         self._arrays = [Region(lang.private(type, architecture.parameters)) for _ in homes]
-        self._signals = [lang.private(type, layer.inputs) for layer in self._layers]
+        self._signals = [lang.private(type, size) for size in architecture.sizes]
         self._deltas = [lang.private(type, layer.outputs) for layer in self._layers[:-1]]  # slopes, until `learn`
         for own, stored in self._places():
             for array, home in zip(self._arrays, homes, strict=True):
@@ -46,8 +45,10 @@ class Lanes:
                 response = self._neurons.hidden(layer, unit, total, may_be_padding=False)
                 self._signals[layer.number + 1][unit] = response.output
                 self._deltas[layer.number][unit] = response.slope
-        totals = dict(self._sums(last))
-        judged = self._neurons.outputs(loss, totals.keys, totals.__getitem__, partial(examples.target, row))
+        for unit, total in self._sums(last):
+            self._signals[-1][unit] = total
+        units = partial(range, last.outputs)
+        judged = self._neurons.outputs(loss, units, self._signals[-1].__getitem__, partial(examples.target, row))
         return Trail([], [], [each for _, each in judged])
 
     def learn(self, trail: Trail, deltas: Sequence[Value], update: Update) -> None:
@@ -69,16 +70,9 @@ class Lanes:
             if layer.number:
                 deltas = [self._deltas[layer.number - 1][unit] for unit in range(layer.inputs)]
 
-    def _sums(self, layer: Layer) -> Iterator[tuple[int, Value]]:
-        weights, blocks = self._arrays[0] + layer.public_start, -(-layer.outputs // _UNITS_AT_ONCE)
-        for block in range(blocks):
-            units = range(layer.outputs * block // blocks, layer.outputs * (block + 1) // blocks)
-            sums = {unit: Var(weights[layer.inputs * layer.outputs + unit]) for unit in units}
-            for k in lang.count(0, layer.inputs):
-                signal = self._signals[layer.number][k]
-                for unit, total in sums.items():
-                    total.value = lang.mad(weights[k * layer.outputs + unit], signal, total.value)
-            yield from ((unit, total.value) for unit, total in sums.items())
+    def _sums(self, layer: Layer) -> Iterator[tuple[Operand, Value]]:
+        weights = self._arrays[0] + layer.public_start
+        return layer_sums(layer, weights, layer.outputs, layer.inputs, self._signals[layer.number])
 
     def _places(self) -> Iterator[tuple[Value, Value]]:
         """Each weight's place here, and among the net's cells in device memory."""

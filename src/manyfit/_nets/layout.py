@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .. import _lang as lang
-from .._lang import I32, I64, U64, Team, Type, Value, Var, maths, random, select
+from .._lang import I32, I64, U64, Team, Type, Value, maths, random, select
 from .operands import INITIAL_WEIGHTS, Region, Source, Table, chosen_net
 
 LINES_PER_GROUP = 64  # a line is one row of one net's matrix
@@ -59,17 +59,14 @@ def pack(type: Type, strip: int, source: Source) -> None:
 
 
 def unpack(type: Type, strip: int) -> None:
-    """If `parts` is zero, from the chosen nets' cells; otherwise from the sum of that many for each net in turn."""
+    """If `parts` is zero, from the chosen nets' cells; otherwise from the first of that many for each net in turn."""
     parts = lang.scalar("parts", I32)
     for cell in _cells(strip):
         slot = (cell.position - lang.scalar("first", I32)).to(I64)
-        first = select(parts == 0, chosen_net(cell.position), slot * parts)
-        total = Var(_stored(type, first)[cell.stored])
-        for part in lang.count(1, parts, unroll=8):
-            total.value += _stored(type, first + part)[cell.stored]
+        value = _stored(type, select(parts == 0, chosen_net(cell.position), slot * parts))[cell.stored]
         with lang.when(cell.is_public):
             public = Region.row("public", type, cell.position, lang.scalar("parameters", I32))
-            public[cell.public] = select(cell.is_used, total.value, 0)
+            public[cell.public] = select(cell.is_used, value, 0)
 
 
 def initialise(type: Type, strip: int) -> None:

@@ -17,7 +17,6 @@ from .architecture import Activation, Architecture, strip_for
 from .operands import Source
 from .optimisers import MOMENTS
 
-_CACHE_LINE = 64
 _BYTES_AT_ONCE = 2**26  # on their way to the host
 
 
@@ -54,11 +53,7 @@ class Snapshot:
 
 
 def allocate(queue: Queue, count: int, dtype: np.dtype) -> Memory:
-    """On the CPU, a vector that straddles two cache lines costs two loads."""
-    if not queue.target.is_cpu:
-        return queue.allocate(count * dtype.itemsize)
-    memory = queue.allocate(count * dtype.itemsize + _CACHE_LINE)
-    return memory + -memory.address % _CACHE_LINE
+    return queue.allocate(count * dtype.itemsize)
 
 
 def on_queue(view: View, queue: Queue) -> View:
@@ -148,7 +143,7 @@ class Members:
     def unpack(self, queue: Queue, args: Mapping[str, Any], first: int, stop: int) -> None:
         """`args` has `stored`, `public` and `parts`."""
         args = {**args, "parameters": self.architecture.parameters}
-        self._each_layer(queue, layout.unpack, args, range(first, stop), 10 + args["parts"])
+        self._each_layer(queue, layout.unpack, args, range(first, stop), 10)
 
     def read(self, stored: Memory, nets: np.ndarray | None = None) -> np.ndarray:
         """The chosen nets' cells on the host, shaped like `parameters`."""

@@ -7,8 +7,9 @@ minus the error term of the textbooks.
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from .. import _lang as lang
 from .._lang import F32, I32, Operand, Value, Var, maths, select
@@ -83,6 +84,13 @@ class Judged(NamedTuple):
     delta: Value
 
 
+class Sharing(NamedTuple):
+    """A team whose lanes each judge some of one row's output units."""
+
+    team: lang.Team
+    exists: Callable[[Any], Value]  # whether a unit is more than padding
+
+
 class Neurons:
     """The units of the population's net number `net`. What a kernel leaves unused costs nothing."""
 
@@ -110,10 +118,11 @@ class Neurons:
         units: Callable[[], Iterable[Unit]],
         total: Callable[[Unit], Value],
         target: Callable[[Unit], Value],
+        sharing: Sharing | None = None,
     ) -> Iterator[tuple[Unit, Judged]]:
-        """Judge output units of one row. `units()` loops over them: over all, if the activation is the softmax."""
+        """Judge output units of one row, over which `units()` loops. A softmax needs all, in one lane or `sharing`."""
         if self._architecture.output.name == "softmax":
-            yield from self._softmax(loss, units, total, target)
+            yield from self._softmax(loss, units, total, target, sharing)
             return
         for unit in units():
             raw, wanted = total(unit), target(unit)
@@ -132,28 +141,34 @@ class Neurons:
         units: Callable[[], Iterable[Unit]],
         total: Callable[[Unit], Value],
         target: Callable[[Unit], Value],
+        sharing: Sharing | None,
     ) -> Iterator[tuple[Unit, Judged]]:
-        top, partition, shared = Var(-float("inf"), self._type), Var(0, self._type), Var(0, self._type)
-        for unit in units():
-            top.value = lang.maximum(top.value, self._clamped(total(unit)))
-        largest = top.value
-        for unit in units():
-            partition.value += maths.exp(self._clamped(total(unit)) - largest)
-        inverse, log_partition = maths.reciprocal(partition.value), maths.log(partition.value)
+        def over_units(term: Callable[[Unit], Value], combine: Callable[[Value, Value], Value], start: float) -> Value:
+            result = Var(start, self._type)
+            for unit in units():
+                result.value = combine(
+                    result.value, select(sharing.exists(unit), term(unit), start) if sharing else term(unit)
+                )
+            return sharing.team.reduce_each([result.value], combine)[0] if sharing else result.value
+
+        largest = over_units(lambda unit: self._clamped(total(unit)), lang.maximum, -math.inf)
+        partition = over_units(lambda unit: maths.exp(self._clamped(total(unit)) - largest), operator.add, 0)
+        inverse, log_partition = maths.reciprocal(partition), maths.log(partition)
 
         def probability(unit: Unit) -> Value:
             return lang.rounded(maths.exp(self._clamped(total(unit)) - largest) * inverse)
 
-        for unit in units():  # the term through which every output depends on every sum
-            output = probability(unit)
-            shared.value += target(unit) if loss == "cross_entropy" else (output - target(unit)) * output
+        def coupling(unit: Unit) -> Value:
+            return target(unit) if loss == "cross_entropy" else (probability(unit) - target(unit)) * probability(unit)
+
+        shared = over_units(coupling, operator.add, 0)  # through which every output depends on every sum
         for unit in units():
             raw, wanted, output = total(unit), target(unit), probability(unit)
             clamped, error = self._clamped(raw), output - wanted
             if loss == "cross_entropy":
-                cost, delta = wanted * (log_partition - (clamped - largest)), output * shared.value - wanted
+                cost, delta = wanted * (log_partition - (clamped - largest)), output * shared - wanted
             else:
-                cost, delta = error * error * 0.5, output * (error - shared.value)
+                cost, delta = error * error * 0.5, output * (error - shared)
             yield unit, Judged(clamped, output, cost, self._through_clamp(raw, delta))
 
     def _respond(self, activation: Activation, total: Value) -> Response:

@@ -11,6 +11,7 @@ from .._arrays.access import decode, storage_type
 from .._lang import I32, I64, U64, Operand, Type, Value, Var, random
 
 WIDEST_LOAD = 16  # bytes
+CACHE_LINE = 64
 INITIAL_WEIGHTS, ROW_ORDER = 0, 1  # purposes of random streams
 
 
@@ -38,6 +39,9 @@ class Region:
     def get(self, index: Operand, where: Value, otherwise: Operand = 0) -> Value:
         return self._array.get(self._start + index, where, otherwise)
 
+    def prefetch(self, index: Operand) -> None:
+        self._array.prefetch(self._start + index)
+
     def run(self, index: Operand, count: int) -> list[Value]:
         """`count` neighbours, a power of two or a multiple of four, from a place aligned to that."""
         each = min(count, WIDEST_LOAD // self._array.type.itemsize)
@@ -64,6 +68,10 @@ class Table:
 
     def __getitem__(self, place: tuple[Value, Operand]) -> Value:
         return self.columns(*place, 1)[0]
+
+    def prefetch(self, row: Value, place: Operand) -> None:
+        """What lies `place` elements past the start of `row`."""
+        self._cells.prefetch(row.to(I64) * self._row_stride + place)
 
     def columns(self, row: Value, first: Operand, count: int) -> list[Value]:
         """`first` and `count` are multiples of `run`, unless `count` is one."""

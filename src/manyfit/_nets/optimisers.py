@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from .. import _lang as lang
-from .._lang import I64, Operand, Type, Value, mad, maths, select
+from .._lang import F32, I64, Operand, Type, Value, mad, maths, select
 
 # PyTorch's defaults.
 DEFAULT_RATES = {"sgd": 1e-3, "adam": 1e-3, "rprop": 1e-2}
@@ -19,6 +19,13 @@ MOMENTS = {"sgd": ("velocity",), "adam": ("mean", "mean_square"), "rprop": ("las
 
 # From a cell and its gradient, given as two factors, to the new cell.
 Update = Callable[[Sequence[Value], Value, Operand], list[Value]]
+
+
+def _root(square: Value) -> Value:
+    """A GPU's exact float32 root takes ten instructions. What is added here is far below the square of Adam's ε."""
+    if square.type != F32 or lang.target().is_cpu:
+        return maths.sqrt(square)
+    return lang.rounded(square * maths.rsqrt(square + 1e-36))
 
 
 class Rule(NamedTuple):
@@ -51,7 +58,7 @@ class Optimiser:
             mean = mad(gradient - mean, 1 - _BETAS[0], mean)
             square = mad(gradient * (1 - _BETAS[1]), gradient, square * _BETAS[1])
             return [
-                mad(-rate * mean, maths.reciprocal(mad(maths.sqrt(square), unbias, _EPSILON)), weight),
+                mad(-rate * mean, maths.reciprocal(mad(_root(square), unbias, _EPSILON)), weight),
                 mean,
                 square,
             ]

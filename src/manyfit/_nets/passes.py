@@ -6,16 +6,21 @@ shared by `parts` jobs, whose losses and gradients are stored apart and added up
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .. import _lang as lang
 from .._lang import I32, I64, Team, Value, Var, select
-from .architecture import Architecture, Layer
+from . import warps
+from .architecture import Architecture
+from .blocks import BlockedNet
+from .candidates import Plan
 from .crew import Crew
 from .neurons import Neurons
 from .operands import Examples, Order, Region, Sources, Total, chosen_net
-from .plan import Plan
+from .rows import looped_sums, unrolled_sums
 from .tile import Rows, Tile
 from .units import Units
 from .workspace import Task
@@ -96,46 +101,69 @@ def rows_pass(spec: Pass, plan: Plan) -> None:
     architecture, task, loss, sources = spec
     lang.limit_registers(plan.registers)
     type, crew, parts = architecture.type, Crew(architecture.strip), lang.scalar("parts", I32)
-    position, at_once = lang.scalar("first", I32) + lang.group() // parts, plan.lanes * plan.rows
+    position, at_once = lang.scalar("first", I32) + lang.group() // parts, plan.rows_per_group
     net, examples = chosen_net(position), Examples(sources, type, position)
-    neurons, total = Neurons(architecture, net), Total(type)
-    weights = Region(lang.on_chip(type, architecture.cells))
-    crew.copy(Region.row("weights", type, net, architecture.cells), weights, architecture.cells)
+    neurons, total, count = Neurons(architecture, net), Total(type), architecture.sizes[-1]
+    weights = home = Region.row("weights", type, net, architecture.cells)
+    if not lang.target().is_cpu:
+        weights = Region(lang.on_chip(type, architecture.cells))
+        crew.copy(home, weights, architecture.cells)
 
     for top in lang.count(lang.group() % parts * at_once, examples.count, parts * at_once):
         places = [top + crew.team.lane + k * plan.lanes for k in range(plan.rows)]
         rows = [lang.minimum(place, examples.count - 1) for place in places]
-        signals = [examples.x.columns(row, 0, architecture.sizes[0]) for row in rows]
-        lang.barrier()  # also keeps the compiler from hoisting every weight into a register
-        *hidden, last = architecture.layers
-        for layer in hidden:
-            signals = [
-                [neurons.hidden(layer, unit, each, may_be_padding=False).output for unit, each in enumerate(line)]
-                for line in _dense(layer, weights, signals)
-            ]
-        for place, row, line in zip(places, rows, _dense(last, weights, signals), strict=True):
+        lines: Sequence[Any]
+        if lang.target().is_cpu:
+            lines = [looped_sums(architecture, neurons, weights, examples, row) for row in rows]
+        else:
+            lines = unrolled_sums(architecture, neurons, weights, examples, rows)
+        units: Any = partial(lang.count, 0, count) if lang.target().is_cpu else partial(range, count)
+        for place, row, line in zip(places, rows, lines, strict=True):
             cost = Var(0, type)
-            with lang.when(place < examples.count):
-                units, target = partial(range, last.outputs), partial(examples.target, row)
-                for unit, judged in neurons.outputs(loss, units, line.__getitem__, target):
+            # A CPU's masked scatter is slow, so there the spare lanes store the last row once more.
+            with lang.when(lang.constant(True, lang.BOOL) if lang.target().is_cpu else place < examples.count):
+                for unit, judged in neurons.outputs(loss, units, line.__getitem__, partial(examples.target, row)):
                     cost.value += judged.loss
                     if task == "outputs":
-                        _outputs(architecture, position, examples, place)[unit] = judged.output
-            total.add(cost.value)
+                        _outputs(architecture, position, examples, row)[unit] = judged.output
+            total.add(select(place < examples.count, cost.value, 0))
     if task == "loss":
         _store_loss(crew.team, total, lang.group(), lang.constant(True, lang.BOOL))
 
 
-def _dense(layer: Layer, weights: Region, signals: list[list[Value]]) -> list[list[Value]]:
-    """The layer's sums for each of a lane's rows."""
-    sums = [weights.run(layer.bias, layer.width)[: layer.outputs]] * len(signals)
-    for k in range(layer.inputs):
-        row = weights.run(layer.start + k * layer.width, layer.width)
-        sums = [
-            [lang.mad(signal[k], weight, total) for weight, total in zip(row, line, strict=False)]
-            for signal, line in zip(signals, sums, strict=True)
-        ]
-    return sums
+def warps_pass(spec: Pass, plan: Plan) -> None:
+    architecture, task, loss, sources = spec
+    lang.limit_registers(plan.registers)
+    type, crew, parts = architecture.type, Crew(architecture.strip), lang.scalar("parts", I32)
+    position, step = lang.scalar("first", I32) + lang.group() // parts, parts * plan.rows_per_group
+    net, examples = chosen_net(position), Examples(sources, type, position)
+    first_top, offset = lang.group() % parts * plan.rows_per_group, (lang.lane() >> 5) * plan.rows
+    tiles = [offset + k for k in range(0, plan.rows, warps.ROWS)]
+
+    def inputs(top: Value) -> warps.Signals:
+        rows = [lang.minimum(place, examples.count - 1) for place in warps.own_rows(top)]
+        return warps.load_inputs(examples, architecture.sizes[0], rows)
+
+    coming = [warps.Coming(inputs(first_top + tile)) for tile in tiles]
+    weights = BlockedNet(architecture, crew, Region.row("weights", type, net, architecture.cells), is_split=True)
+    lang.barrier()
+    warp, total = warps.Warp(architecture, net, weights, holds=plan.holds_weights), Total(type)
+    for top in lang.count(first_top, examples.count, step):
+        signals = [each.exchange(inputs(top + step + tile)) for each, tile in zip(coming, tiles, strict=True)]
+        if not plan.holds_weights or plan.tiles_on_chip:
+            lang.barrier()  # keeps the compiler from hoisting every weight into a register, or putting off the loads
+        trails = zip(tiles, list(map(warp.forward, signals)), strict=True)
+        for (tile, trail), half in itertools.product(trails, range(2)):
+            place = warps.own_rows(top + tile)[half]
+            row, cost = lang.minimum(place, examples.count - 1), lang.constant(0, type)
+            for unit, exists, judged in warp.judge(loss, trail, half, examples, row):
+                cost += select(exists, judged.loss, 0)
+                if task == "outputs":
+                    with lang.when(exists & (place < examples.count)):
+                        _outputs(architecture, position, examples, place)[unit] = judged.output
+            total.add(select(place < examples.count, cost, 0))
+    if task == "loss":
+        _store_loss(crew.team, total, lang.group(), lang.constant(True, lang.BOOL))
 
 
 def add_losses(type: lang.Type) -> None:

@@ -11,13 +11,12 @@ import numpy as np
 
 from .. import _store
 from .._arrays import Call
-from .._arrays.intake import filled, take
 from .._arrays.kinds import kind_of
 from .._backends import Device, DeviceError, find, requested
 from .._lang.random import checked_seed
 from .._status import FitWarning, Status
 from . import arguments, saving
-from .design import choose_device, make_design
+from .design import choose_device, fastest_for, make_design
 from .evaluate import evaluate
 from .fitting import checked_settings
 from .history import History
@@ -70,7 +69,7 @@ class Population:
         device: str | Device | None = None,
     ) -> Self:
         """From each layer's weights, `(size, out, in)`, and biases, `(size, out)`. One net may leave out `size`."""
-        sizes, parameters, resident = _joined(weights, biases)
+        sizes, parameters, resident = arguments.joined_layers(weights, biases)
         design = make_design(sizes, len(parameters), activation, output_activation, gain, clamp, dtype)
         with np.errstate(over="ignore"):
             arrays = {"weights": parameters.astype(design.dtype, copy=False)}
@@ -86,12 +85,14 @@ class Population:
 
     def _settled(self, x: Any) -> Members:
         """If no device was named, the first data decide for good: nets follow arrays that are on a GPU."""
-        if self._may_move:
-            queue = kind_of(x).queue
-            if queue is not None and queue.device is not self._members.device:
-                self._members = Members.restored(self._members.snapshot(), queue.device)
-            self._may_move = False
+        if self._may_move and (queue := kind_of(x).queue) is not None:
+            self._move(queue.device)
+        self._may_move = False
         return self._members
+
+    def _move(self, device: Device) -> None:
+        if device is not self._members.device:
+            self._members = Members.restored(self._members.snapshot(), device)
 
     def forward(self, x: Any, *, which: Any = None) -> Any:
         """The outputs, `(nets, rows, out)`, for `x` of shape `(rows, in)` or `(nets, rows, in)`.
@@ -142,12 +143,16 @@ class Population:
         With `validation=(x, y)` each net ends with the weights of its best epoch. It stops after `patience` epochs
         without gain, or once its validation loss exceeds `stop_ratio` times its best.
         """
+        is_free = self._may_move and self.device == "cpu" and kind_of(x).queue is None
         settings = checked_settings(
             self._settled(x), x, y, epochs=epochs, batch_size=batch_size, optimizer=optimizer,
             learning_rate=learning_rate, momentum=momentum, weight_decay=weight_decay, loss=loss,
             sample_weight=sample_weight, validation=validation, patience=patience, stop_ratio=stop_ratio,
             shuffle=shuffle, seed=seed,
         )  # fmt: skip
+        if is_free:  # a first fit that is longer than was assumed may be worth a GPU after all
+            rows, nbytes = settings.tables["x"].shape[1], sum(view.distinct_bytes for view in settings.tables.values())
+            self._move(fastest_for(self._members.design, rows * settings.epochs, settings.batch, nbytes))
         history = train(self._members, settings, progress)
         if failed := np.count_nonzero(history.status == Status.NOT_FINITE):
             warnings.warn(
@@ -235,30 +240,3 @@ class Population:
         with contextlib.suppress(DeviceError):
             device = find(name)
         vars(self).update(vars(self._of(snapshot, device)))
-
-
-def _joined(weights: Any, biases: Any) -> tuple[list[int], np.ndarray, Device | None]:
-    """The layers' sizes, the parameters, and the GPU that the weights were on."""
-    for name, layers in (("weights", weights), ("biases", [] if biases is None else biases)):
-        if not isinstance(layers, list | tuple):
-            raise TypeError(f"{name} must be a list with one array for each layer, not {type(layers).__name__}.")
-    if not weights or (biases is not None and len(biases) != len(weights)):
-        raise ValueError(f"weights has {len(weights)} layers and biases {len(biases or ())}; give one or more of each.")
-    sizes: list[int] = []
-    pieces: list[np.ndarray] = []
-    resident = None
-    for k, layer in enumerate(weights):
-        taken = take(layer, f"weights[{k}]")
-        resident = resident or (taken.view.queue.device if taken.view.queue else None)
-        matrix = arguments.reals(filled(taken), f"weights[{k}]")
-        given, matrix = matrix.shape, matrix[None] if matrix.ndim == 2 else matrix
-        if matrix.ndim != 3 or not matrix.size or (k and matrix.shape[::2] != (len(pieces[0]), sizes[-1])):
-            wanted = f"({len(pieces[0])}, out, {sizes[-1]}) to follow weights[{k - 1}]" if k else "(size, out, in)"
-            raise ValueError(f"weights[{k}] has shape {given}; it must be {wanted}.")
-        nets, outputs, inputs = matrix.shape
-        bias = np.zeros(outputs, matrix.dtype) if biases is None else arguments.reals(biases[k], f"biases[{k}]")
-        if bias.shape not in ((nets, outputs), (outputs,)):
-            raise ValueError(f"biases[{k}] has shape {bias.shape}; it must be {(nets, outputs)} to suit weights[{k}].")
-        sizes += [outputs] if k else [inputs, outputs]
-        pieces += [matrix.reshape(nets, -1), np.broadcast_to(bias, (nets, outputs))]
-    return sizes, np.concatenate(pieces, axis=1), resident

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any
 
 from .._arrays import View
@@ -10,12 +10,19 @@ from .._backends import KernelSpec, Memory, Queue
 from .._lang import I32
 from . import passes, plan
 from .architecture import QUAD, Architecture
+from .candidates import Plan
 from .members import Members, allocate, group_lanes
 from .operands import WIDEST_LOAD, Source
 from .tile import stage_count
 from .workspace import Task, Workspace
 
-_KERNELS = {"units": passes.units_pass, "rows": passes.rows_pass, "tiles": passes.tiles_pass}
+KERNELS = {
+    "units": passes.units_pass,
+    "rows": passes.rows_pass,
+    "warps": passes.warps_pass,
+    "tiles": passes.tiles_pass,
+}
+_MOST_QUEUED = 4e9  # operations for each unit of the device, so that Ctrl-C finds little to wait for
 _IN_ORDER = {"shuffles": 0, "seed": 0, "epoch": 0, "earlier_epochs": 0}
 
 
@@ -37,9 +44,7 @@ def table_args(name: str, view: View) -> dict[str, Any]:
     return {name: view.memory, f"{name}_net": net, f"{name}_row": row, f"{name}_column": column}
 
 
-def scratch_args(
-    queue: Queue, architecture: Architecture, task: Task, chosen: plan.Plan, jobs: int
-) -> dict[str, Memory]:
+def scratch_args(queue: Queue, architecture: Architecture, task: Task, chosen: Plan, jobs: int) -> dict[str, Memory]:
     """What a tile keeps in device memory."""
     if chosen.kind != "tiles":
         return {}
@@ -62,9 +67,10 @@ class Runner:
     ) -> None:
         architecture, task, target = spec.architecture, spec.task, plan.limits(queue.device)
         self._queue, self._spec, self._nets = queue, spec, nets
+        self._queued = 0.0
         self._plan = chosen = plan.plan_pass(architecture, task, nets, rows, target)
         self._spread = spread = plan.spread_pass(architecture, task, chosen, nets, rows, target)
-        self._kernel: KernelSpec = (_KERNELS[chosen.kind], chosen.lanes, spec, chosen)
+        self._kernel: KernelSpec = (KERNELS[chosen.kind], chosen.lanes, spec, chosen)
         scratch = scratch_args(queue, architecture, task, chosen, spread.nets * spread.parts)
         self.args = {**members.args, **_IN_ORDER, **scratch, "crew": spread.crew, **args}
         if spec.sources.y:
@@ -83,8 +89,6 @@ class Runner:
         for first in range(0, self._nets, spread.nets):
             count = min(spread.nets, self._nets - first)
             args.update(first=first, stop=first + count)
-            if first and work * spread.nets > 1e11:
-                queue.finish()  # so that Ctrl-C finds little queued
             is_direct = means is not None and slots == 1 and not begin
             own = args | {"losses": means + first * architecture.type.itemsize} if means and is_direct else args
             groups = -(-count // chosen.nets_per_group) * slots
@@ -92,10 +96,26 @@ class Runner:
                 rounds, stages = -(-(end - begin) // (parts * chosen.rows)), stage_count(architecture, task)
                 for number in range(rounds * stages):
                     own["round"], own["stage"] = divmod(number, stages)
-                    queue.launch(self._kernel, groups, own, work=count * work / (rounds * len(architecture.layers)))
+                    self._launch(groups, own, count * work / (rounds * len(architecture.layers)))
             else:
-                queue.launch(self._kernel, groups, own, work=count * work)
+                self._launch(groups, own, count * work)
             if means is not None and not is_direct:
                 adding = args | {"slots": slots, "means": means, "adds": int(begin > 0)}
                 queue.launch((passes.add_losses, group_lanes(queue), architecture.type), count, adding)
             yield first, first + count
+
+    def over_gradients(self, body: Callable[..., None], *more: Hashable) -> None:
+        """Launch one of the `steps` that read the gradients' parts, for the nets that `run` last yielded."""
+        queue, architecture, lanes = self._queue, self._spec.architecture, group_lanes(self._queue)
+        crew = max(1, min(architecture.cells // (lanes * (64 if queue.target.is_cpu else 1)), 8 * queue.target.units))
+        nets = self.args["stop"] - self.args["first"]
+        kernel: Any = body, lanes, architecture.type, *more
+        work = nets * architecture.cells * (20 + 4 * self.args["parts"])
+        queue.launch(kernel, nets * crew, self.args | {"crew": crew}, work=work)
+
+    def _launch(self, groups: int, args: Mapping[str, Any], work: float) -> None:
+        if self._queued > _MOST_QUEUED * self._queue.target.units:
+            self._queue.finish()
+            self._queued = 0
+        self._queue.launch(self._kernel, groups, args, work=work)
+        self._queued += work

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from .._arrays.checks import checked_count
 from .._lang.expression import evaluate_in_numpy
 from .._store import Stored, WrongFunction
-from . import arguments
 from .architecture import Activation, parameter_count
 from .design import make_design
 from .members import Design, Snapshot
@@ -67,7 +67,7 @@ def from_stored(stored: Stored, function: Callable[..., Any] | tuple[Any, Any] |
     elif function is not None:
         raise WrongFunction("uses no function of yours. Load it without function=.")
     state = {"weights": parameters, **{name: arrays[name] for name in moments}}
-    epochs = arguments.whole(settings["epochs"], "epochs", 0, 2**55)
+    epochs = checked_count(settings["epochs"], "epochs", 0, 2**55)
     return Snapshot(design, state, optimiser, arrays["steps"].astype(np.int64), epochs)
 
 

@@ -1,7 +1,8 @@
-"""Training kernels that run between passes, and the one that ends every fit. None depends on the layers' sizes."""
+"""Kernels that run between passes, and the one that ends every fit. None depends on the layers' sizes."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial
 
 from .. import _lang as lang
@@ -16,22 +17,32 @@ def _cells(name: str, type: Type, row: Value) -> Region:
     return Region.row(name, type, row, lang.scalar("cells", I32))
 
 
-def take_step(type: Type, rule: Rule) -> None:
-    """Add up the parts of each running net's gradient and apply it, with `crew` groups per net."""
-    lang.flush_denormals()
-    team, crew, parts = Team(), lang.scalar("crew", I32), lang.scalar("parts", I32)
-    slot, cells = lang.group() // crew, lang.scalar("cells", I32)
-    net = (lang.scalar("first", I32) + slot).to(I64)
-    update = Optimiser(rule, type, net).step(lang.scalar("epoch", I32), lang.scalar("step", I32))
-    arrays = [_cells(name, type, net) for name in ("weights", *MOMENTS[rule.name])]
+def _gradient(type: Type) -> Iterator[tuple[Value, Value]]:
+    """Loop over this group's share of a net's cells, with the sum of the gradient's parts. `crew` groups take a net."""
+    team, crew, parts, cells = Team(), *(lang.scalar(name, I32) for name in ("crew", "parts", "cells"))
     share = (cells + crew * team.size - 1) // (crew * team.size) * team.size
     start = lang.group() % crew * share
+    for index in team.share(lang.minimum(start + share, cells), start):
+        total = Var(0, type)
+        for part in lang.count(0, parts, unroll=8):
+            total.value += _cells("partials", type, lang.group() // crew * parts + part)[index]
+        yield index, total.value
+
+
+def add_parts(type: Type) -> None:
+    """Into the first."""
+    for index, total in _gradient(type):
+        _cells("partials", type, lang.group() // lang.scalar("crew", I32) * lang.scalar("parts", I32))[index] = total
+
+
+def take_step(type: Type, rule: Rule) -> None:
+    lang.flush_denormals()
+    net = (lang.scalar("first", I32) + lang.group() // lang.scalar("crew", I32)).to(I64)
+    update = Optimiser(rule, type, net).step(lang.scalar("epoch", I32), lang.scalar("step", I32))
+    arrays = [_cells(name, type, net) for name in ("weights", *MOMENTS[rule.name])]
     with lang.when(Region.row("records", I32, net, 3)[STATUS] == Status.MAX_ITER):
-        for index in team.share(lang.minimum(start + share, cells), start):
-            gradient = Var(0, type)
-            for part in lang.count(0, parts, unroll=8):
-                gradient.value += _cells("partials", type, slot * parts + part)[index]
-            apply_update(arrays, [index], [gradient.value], update)
+        for index, total in _gradient(type):
+            apply_update(arrays, [index], [total], update)
 
 
 def keep_weights(type: Type) -> None:

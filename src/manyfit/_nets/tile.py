@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from .. import _lang as lang
 from .._lang import I32, I64, Operand, Value, Var, select
-from .architecture import QUAD, Architecture, Layer, round_up
+from .._sizes import round_up
+from .architecture import QUAD, Architecture, Layer
+from .candidates import Plan
 from .crew import Crew, Matrix
 from .neurons import Neurons
 from .operands import Examples, Order, Region, Total
-from .plan import Plan
 from .workspace import Task, Workspace
 
 Stage = Callable[[], None]
@@ -182,8 +183,9 @@ class Tile:
         crew = self._crew
         for layer in self._architecture.layers:
             signals, deltas = self._signals(layer.number)._replace(is_transposed=True), self._deltas(layer.number + 1)
-            for k, first, totals in crew.multiply(self._type, (layer.depth, layer.width, self._rows), signals, deltas):
-                line = self.gradient + (k * layer.width + layer.start)
+            shape, into = (layer.depth, layer.width, self._rows), Matrix(self.gradient + layer.start, layer.width)
+            for k, first, totals in crew.multiply(self._type, shape, signals, deltas, into=into):
+                line = into.cells + k * layer.width
                 pairs = zip(crew.read(line, first), totals, strict=True)
                 crew.write(line, first, [select(rows.is_first, total, earlier + total) for earlier, total in pairs])
             for unit in crew.each(layer.width):

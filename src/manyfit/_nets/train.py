@@ -1,27 +1,24 @@
-"""One fit: its arrays on the device, and its epochs cut into launches that leave room for Ctrl-C."""
+"""One fit: its arrays on the device, the loop over its epochs, and its history."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .._arrays import View
-from .._backends.threads import thread_count
 from .._progress import Progress
 from .._status import Status
 from . import epochs, plan, steps
 from .history import History
+from .launches import Launches, Passes
 from .members import Members, allocate, group_lanes, on_queue
 from .operands import Source, Sources
 from .optimisers import MOMENTS, Rule
 from .passes import Pass
-from .runner import Runner, scratch_args, source_of, table_args
-
-LAUNCH_SECONDS = 0.2
+from .runner import Runner, source_of, table_args
 
 
 @dataclass(frozen=True)
@@ -95,72 +92,41 @@ class _Fit:
 
     def run(self) -> Iterator[float]:
         """Yields the epochs done since it last did."""
-        moments = len(MOMENTS[self._settings.optimiser])
-        shape = len(self._members), self._settings.batch, self._held_out
-        chosen = plan.plan_training(self._spec.architecture, moments, *shape, plan.limits(self._queue.device))
-        if self._settings.epochs:
-            yield from self._in_one_kernel(chosen) if chosen else self._pass_by_pass()
+        if not self._settings.epochs:
+            return
+        architecture, nets, batch = self._spec.architecture, len(self._members), self._settings.batch
+        target = plan.limits(self._queue.device)
+        chosen = plan.plan_training(architecture, len(MOMENTS[self._settings.optimiser]), nets, batch, target)
+        if chosen is None:
+            yield from self._epoch_by_epoch(Passes(self._members, self._spec, self._args).epoch)
+        elif plan.validates_apart(architecture, chosen, nets, self._held_out, target):
+            launches = Launches(self._members, self._spec._replace(validation=None), chosen, self._args)
+            yield from self._epoch_by_epoch(lambda epoch: launches.epochs(epoch, epoch + 1, closes=False))
+        else:
+            yield from self._many_epochs_at_once(Launches(self._members, self._spec, chosen, self._args))
         self._begun = self._settings.epochs
 
-    def _in_one_kernel(self, chosen: plan.Plan) -> Iterator[float]:
-        queue, architecture, nets, target = self._queue, self._spec.architecture, len(self._members), self._queue.target
-        step_work, step_seconds = plan.step_cost(architecture, chosen, self._settings.batch, target)
-        epoch_seconds = step_seconds * (self._steps + self._held_out / max(self._settings.batch, chosen.rows))
-        # Only the cuts within an epoch change a bit of the history, and they do not depend on the threads.
-        steps_at_once = max(1, min(self._steps, int(LAUNCH_SECONDS / step_seconds)))
-        side_by_side = (thread_count() if target.is_cpu else 4 * target.units) * chosen.nets_per_group
-        waves = max(1, int(LAUNCH_SECONDS / epoch_seconds))
-        job_bytes = plan.scratch_cells(architecture, "gradients", chosen, target) * architecture.type.itemsize
-        nets_at_once = max(1, min(nets, waves * side_by_side, plan.SCRATCH_BYTES // max(job_bytes, 1)))
-        epochs_at_once = waves / -(-nets // side_by_side) / 4  # a cautious start, until a launch has been timed
-
-        kernel = epochs.train_tiles if chosen.kind == "tiles" else epochs.train_online
-        args = self._args | scratch_args(queue, architecture, "gradients", chosen, nets_at_once)
+    def _many_epochs_at_once(self, launches: Launches) -> Iterator[float]:
         while self._begun < self._settings.epochs and (not self._begun or self._is_any_running()):
-            length = max(1, int(epochs_at_once)) if steps_at_once == self._steps else 1
-            first_epoch, started = self._begun, time.perf_counter()
-            self._begun = stop_epoch = min(first_epoch + length, self._settings.epochs)
-            for first_step in range(0, self._steps, steps_at_once):
-                stop_step = min(first_step + steps_at_once, self._steps)
-                args.update(first_epoch=first_epoch, stop_epoch=stop_epoch, first_step=first_step, stop_step=stop_step)
-                done = (stop_epoch - first_epoch) * (stop_step - first_step)
-                for first in range(0, nets, nets_at_once):
-                    count = min(nets_at_once, nets - first)
-                    args.update(first=first, stop=first + count)
-                    groups, work = -(-count // chosen.nets_per_group), step_work * done * count
-                    queue.launch((kernel, chosen.lanes, self._spec, chosen), groups, args, work=work)
-                    queue.finish()
-                    yield done / self._steps * count / nets
-            epochs_at_once = length * LAUNCH_SECONDS / max(time.perf_counter() - started, LAUNCH_SECONDS / 4)
+            first, self._begun = self._begun, min(self._begun + launches.epochs_at_once, self._settings.epochs)
+            yield from launches.epochs(first, self._begun, closes=True)
 
-    def _pass_by_pass(self) -> Iterator[float]:
-        queue, members, spec, args, batch = self._queue, self._members, self._spec, self._args, self._settings.batch
-        architecture, nets, lanes = spec.architecture, len(members), group_lanes(self._queue)
-        gradients = Runner(members, queue, Pass(architecture, "gradients", spec.loss, spec.sources), nets, batch, args)
+    def _epoch_by_epoch(self, train: Callable[[int], Iterator[float]]) -> Iterator[float]:
+        """Validation is a pass of its own, whose rows the whole device shares."""
+        queue, spec, nets, validation = self._queue, self._spec, len(self._members), None
         if spec.validation:
             held_out = {"rows": self._held_out}
             for name in "xy":
                 held_out |= table_args(name, self._tables[f"validation_{name}"])
-            task = Pass(architecture, "loss", spec.loss, spec.validation)
-            validation = Runner(members, queue, task, nets, self._held_out, held_out)
-        crew = max(1, min(architecture.cells // (lanes * (64 if queue.target.is_cpu else 1)), 8 * queue.target.units))
-        steps_per_wait = max(1, min(64, int(1e10 / (nets * architecture.cells * batch))))
+            task = Pass(spec.architecture, "loss", spec.loss, spec.validation)
+            validation = Runner(self._members, queue, task, nets, self._held_out, held_out)
+        closing = steps.close_epoch, group_lanes(queue), spec.architecture.type, bool(validation)
         for epoch in range(self._settings.epochs):
             self._begun = epoch + 1
-            for step in range(self._steps):
-                gradients.args.update(epoch=epoch, step=step)
-                for first, stop in gradients.run(step * batch, min((step + 1) * batch, self._rows), args["means"]):
-                    work = (stop - first) * architecture.cells * (20 + 4 * gradients.args["parts"])
-                    kernel = steps.take_step, lanes, architecture.type, spec.rule
-                    queue.launch(kernel, (stop - first) * crew, gradients.args | {"crew": crew}, work=work)
-                if (step + 1) % steps_per_wait == 0:
-                    queue.finish()
-                yield 1 / self._steps
-            if spec.validation:
-                for _ in validation.run(0, self._held_out, args["validation_means"]):
-                    yield 0
-            closing = steps.close_epoch, lanes, architecture.type, bool(spec.validation)
-            queue.launch(closing, nets, args | {"epoch": epoch})
+            yield from train(epoch)
+            for _ in validation.run(0, self._held_out, self._args["validation_means"]) if validation else ():
+                yield 0
+            queue.launch(closing, nets, self._args | {"epoch": epoch})
             if not self._is_any_running():
                 return
 
@@ -183,10 +149,17 @@ class _Fit:
         return records
 
     def history(self, records: np.ndarray) -> History:
-        losses = [np.full((len(records), self._settings.epochs), np.nan, self._spec.architecture.type) for _ in "tv"]
-        for name, array in zip(("train_loss", "validation_loss")[: 1 + bool(self._held_out)], losses, strict=False):
+        shape, type = (len(records), self._settings.epochs), self._spec.architecture.type
+        stopped = np.flatnonzero(records[:, epochs.EPOCHS_DONE] < shape[1])
+
+        def losses(name: str) -> np.ndarray:
+            array = np.empty(shape, type)
             if array.size:
                 self._queue.read(array, self._args[name])
-                array[np.arange(self._settings.epochs) >= records[:, epochs.EPOCHS_DONE, None]] = np.nan
+            is_past = np.arange(shape[1]) >= records[stopped, epochs.EPOCHS_DONE, None]
+            array[stopped] = np.where(is_past, np.nan, array[stopped])
+            return array
+
+        held_out = losses("validation_loss") if self._held_out else np.broadcast_to(type.type(np.nan), shape)
         best_epoch, status = records[:, epochs.BEST_EPOCH].astype(np.int64), records[:, epochs.STATUS].astype(np.int8)
-        return History(losses[0], losses[1], best_epoch, status)
+        return History(losses("train_loss"), held_out, best_epoch, status)

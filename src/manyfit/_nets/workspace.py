@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 from typing import Literal, NamedTuple
 
-from .architecture import QUAD, Architecture, round_up
+from .._sizes import round_up
+from .architecture import QUAD, Architecture
 
 Task = Literal["outputs", "activations", "loss", "gradients"]
 

@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._nets import arguments
+from .._arrays.checks import checked_count
 from .._nets.ensemble import train_ensemble
 
 _PARAMETERS = """
@@ -85,7 +85,7 @@ class _MLPEnsemble(BaseEstimator):  # type: ignore[misc]
             y,
             classifies=classifies,
             hidden=[hidden] if isinstance(hidden, numbers.Number) else hidden,
-            size=arguments.whole(options.pop("n_estimators"), "n_estimators", 1),
+            size=checked_count(options.pop("n_estimators"), "n_estimators", 1),
             seed=int(check_random_state(options.pop("random_state")).randint(2**31 - 1)),
             **options,
         )
