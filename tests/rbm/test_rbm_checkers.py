@@ -12,7 +12,7 @@ from manyfit import _lang as lang
 from manyfit._rbm.chains import Gibbs
 from manyfit._rbm.divergence import Divergence
 from manyfit._rbm.layout import Shape
-from manyfit._rbm.plan import Task, plan_for
+from manyfit._rbm.plans import Task, plan_for
 from manyfit._rbm.program import persistent_kernel
 
 

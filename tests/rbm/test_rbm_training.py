@@ -10,7 +10,7 @@ from rbm_reference import Reference, random_parameters
 from scipy.special import logit
 
 import manyfit as mf
-from manyfit._rbm import program, training
+from manyfit._rbm import cost, training
 
 EVERYTHING = {"k": 3, "persistent": True, "momentum": 0.5, "weight_decay": 0.01, "seed": 2**40 + 5}
 
@@ -32,7 +32,7 @@ def assert_same_as_the_loop(device, plan, visible, hidden, data, **options):
     np.testing.assert_allclose(history.reconstruction_error, errors, rtol=1e-11)
 
 
-@pytest.mark.parametrize("plan", ["lane", "group", "crew"])
+@pytest.mark.parametrize("plan", ["lane", "ahead", "group", "crew"])
 def test_online_updates_are_in_sequence(device, plan):
     assert_same_as_the_loop(device, plan, 6, 3, rows_of((10, 6)), epochs=30, batch_size=1, learning_rate=0.1)
 
@@ -42,7 +42,9 @@ def test_batches_with_a_short_last_one(device, plan):
     assert_same_as_the_loop(device, plan, 71, 40, rows_of((120, 71)), epochs=34, batch_size=23, shuffle=False)
 
 
-@pytest.mark.parametrize(("plan", "visible", "hidden"), [("lane", 8, 2), ("cramped", 64, 33), ("crew", 31, 16)])
+@pytest.mark.parametrize(
+    ("plan", "visible", "hidden"), [("lane", 8, 2), ("ahead", 8, 2), ("cramped", 64, 33), ("crew", 31, 16)]
+)
 def test_grey_data_persistent_chains_momentum_decay_and_a_schedule(device, plan, visible, hidden):
     data, options = rows_of((29, visible), grey=True), EVERYTHING | {"learning_rate": lambda epoch: 0.1 / (1 + epoch)}
     assert_same_as_the_loop(device, plan, visible, hidden, data, epochs=20, batch_size=3, **options)
@@ -102,7 +104,7 @@ def test_where_a_fit_is_cut_into_launches_changes_nothing(device, updates, monke
 
 
 def test_an_update_too_long_for_one_launch_goes_phase_by_phase(device, monkeypatch):
-    monkeypatch.setattr(program, "_LAUNCH_SECONDS", 0)
+    monkeypatch.setattr(cost, "_LAUNCH_SECONDS", 0)
     assert_same_as_the_loop(device, "group", 6, 3, rows_of((10, 6)), epochs=2, batch_size=1)
 
 

@@ -138,7 +138,7 @@ def score(
     """The rows' mean log-likelihood in nats, and the log Z behind it with its standard error."""
     import pandas as pd
 
-    from .._rbm.machine import AIS_STEPS
+    from .._rbm.partition import AIS_STEPS
 
     machine, units = _load(model, device, output)
     rows, _ = _read(file, output, machine, units, columns, ignore, divide)

@@ -1,49 +1,37 @@
-"""Checking what a user passes, apart from the data."""
+"""Checking what a user passes, apart from the rows of data."""
 
 from __future__ import annotations
 
-import operator
 from typing import Any
 
 import numpy as np
 
-from .._arrays import to_numpy
-from .._lang import F32, F64, Type
-
-LARGEST_COUNT = 2**31 - 2**20  # kernels count in int32, and step a little past the end
-
-
-def checked_count(value: Any, name: str, least: int = 1, most: int = LARGEST_COUNT) -> int:
-    if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__") or np.ndim(value):
-        raise TypeError(f"{name} must be a whole number, not {value!r}.")
-    number = operator.index(value)
-    if not least <= number <= most:
-        raise ValueError(f"{name} is {number}; use a whole number from {least} to {most:,}.")
-    return number
+from .._arrays.checks import LARGEST_COUNT, checked_count, real_array
+from .._lang import F32, F64, I8, Type
+from .._sizes import pieces
+from .layout import UNKNOWN, check_sizes
+from .state import State
 
 
-def checked_flag(value: Any, name: str) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name} must be True or False, not {value!r}.")
-    return bool(value)
-
-
-def checked_type(dtype: Any) -> Type:
-    name = str(dtype).removeprefix("torch.")
-    for type in F32, F64:
-        try:
-            if name == type.name or (dtype is not None and np.dtype(dtype) == type):
-                return type
-        except TypeError:
-            continue
-    raise ValueError(f'dtype is {dtype!r}; use "float32" or "float64".')
-
-
-def real_array(value: Any, name: str) -> np.ndarray:
-    array = to_numpy(value, name)
-    if array.dtype.kind == "c":
-        raise TypeError(f"{name} is complex; pass real numbers.")
-    return array
+def checked_parameters(weights: Any, visible_bias: Any, hidden_bias: Any, type: Type) -> list[np.ndarray]:
+    names = "weights", "visible_bias", "hidden_bias"
+    parts = [real_array(*pair) for pair in zip((weights, visible_bias, hidden_bias), names, strict=True)]
+    shape = parts[0].shape
+    if len(shape) not in (2, 3) or not all(shape):
+        raise ValueError(f"weights has shape {shape}; pass (hidden, visible), or (size, hidden, visible).")
+    *lead, hidden, visible = shape
+    check_sizes(visible, hidden, lead[0] if lead else 1)
+    for name, part, length in zip(names[1:], parts[1:], (visible, hidden), strict=True):
+        if part.shape not in ((length,), (*lead, length)):
+            is_turned = parts[1].shape[-1:] + parts[2].shape[-1:] == (hidden, visible)
+            raise ValueError(
+                f"{name} has shape {part.shape}, but weights of shape {shape} need {(*lead, length)}."
+                + " Weights are (hidden, visible): transpose them." * is_turned
+            )
+    for name, part in zip(names, parts, strict=True):
+        if not (-np.finfo(type).max <= F64.type(part.min()) and F64.type(part.max()) <= np.finfo(type).max):
+            raise ValueError(f"{name} holds NaN, or a number too large for {type}; pass finite numbers.")
+    return parts
 
 
 def per_machine(value: Any, name: str, size: int | None) -> np.ndarray:
@@ -64,3 +52,35 @@ def setting(value: Any, name: str, size: int | None, below: float = np.inf) -> n
         limit = f" and below {below:g}" if below < np.inf else ""
         raise ValueError(f"{name} is {array[is_bad][0]:g}; it must be at least 0{limit}.")
     return array
+
+
+def rates(learning_rate: Any, epochs: int, state: State) -> np.ndarray:
+    """(epochs, machines), from the epoch that the machine has reached."""
+    shape = epochs, state.machines
+    if not callable(learning_rate):
+        return np.broadcast_to(setting(learning_rate, "learning_rate", state.size), shape)
+    numbers = range(state.epochs, state.epochs + epochs)
+    return np.reshape([setting(learning_rate(n), f"learning_rate({n})", state.size) for n in numbers], shape)
+
+
+def chain_count(value: int, name: str, least: int, state: State) -> int:
+    """Each unit of each chain needs a place in the random stream, and each chain a job."""
+    most = min(2**32 // pieces(max(state.visible, state.hidden), 4), LARGEST_COUNT // state.machines)
+    return checked_count(value, name, least, most)
+
+
+def known_units(given: Any, count: int, state: State) -> np.ndarray:
+    """`sample`'s `given`, as int8 with three axes."""
+    values, full = real_array(given, "given"), (*state.lead, count, state.visible)
+    fits = all(n in (1, m) for n, m in zip(values.shape[::-1], full[::-1], strict=False))
+    if not fits or values.ndim > len(full) or values.shape[-1:] != full[-1:]:
+        raise ValueError(f"given has shape {values.shape}; pass one row of {state.visible}, or {full}.")
+    values = values.reshape((1,) * (3 - values.ndim) + values.shape)
+    is_unknown = np.isnan(values)
+    if (is_bad := ~is_unknown & (values != 0) & (values != 1)).any():
+        place = tuple(np.argwhere(is_bad)[0])
+        raise ValueError(
+            f"given has {values[place]:g} in row {place[1]}, column {place[2]}; a known unit is 0 or 1, and an "
+            "unknown one NaN." + " These look like 0-255 pixels: threshold them at 127." * bool(values[place] > 1)
+        )
+    return np.where(is_unknown, I8.type(UNKNOWN), values == 1).astype(I8, order="C")

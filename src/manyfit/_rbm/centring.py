@@ -13,7 +13,7 @@ from __future__ import annotations
 from .. import _lang as lang
 from .._lang import I32, I64, Team, Value, Var
 from .operands import Matrix
-from .schedule import CrewSchedule, Learn
+from .schedules import CrewSchedule, Learn
 
 FIRST_OFFSET = 0.5
 _OFFSET_RATE = 0.01

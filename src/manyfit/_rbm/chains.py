@@ -17,20 +17,21 @@ from typing import Any
 import numpy as np
 
 from .. import _lang as lang
+from .._arrays import Call
 from .._backends import Device, Queue
-from .._lang import I8, I32, I64, U8, U64, Value
-from .._lang.random import Stream
+from .._lang import F64, I8, I32, I64, U8, Value
 from .._progress import Progress
-from .layout import Direction, pack_states, pieces, unpack_states
+from .._sizes import pieces
+from .cost import host_work, phases_per_launch
+from .layout import UNKNOWN, Direction, pack_states, unpack_states
 from .operands import Draw
-from .plan import Task, plan_for, rows_per_job
-from .program import Flow, Program, launch, phases_per_launch
+from .plans import Task, cpu_rows_per_job, plan_for, rows_per_job
+from .program import Flow, Program, launch
 from .purposes import Purpose
-from .schedule import Layer, Schedule
+from .schedules import Layer, Schedule
 from .state import State, allocate
 from .units import probability, softplus
 
-UNKNOWN = -1  # in `given`
 _MOST_STEPS = 1000  # in a launch, whose log-weights are summed in the machine's own precision
 
 
@@ -49,6 +50,7 @@ class Gibbs(Program):
             flow.run("down", step=step)
             flow.run("up", step=step)
         if self.anneals:
+            flow.meet()
             flow.run("add_up")
 
 
@@ -108,8 +110,7 @@ class _Phases:
     def _draw(self, into: Layer, step: Value) -> Draw:
         purposes = (Purpose.SAMPLE_VISIBLE, Purpose.SAMPLE_HIDDEN), (Purpose.ANNEAL_VISIBLE, Purpose.ANNEAL_HIDDEN)
         purpose = purposes[self._program.anneals][into is self._hidden]
-        stream = Stream(lang.scalar("seed", U64), purpose=purpose, model=self._schedule.machine, step=step)
-        return Draw(into, stream, self._first_row)
+        return Draw(into, purpose, self._schedule.machine, step, self._first_row)
 
 
 class _Chains:
@@ -121,7 +122,7 @@ class _Chains:
         blocks = pieces(count, shape.batch)
         self.jobs = state.machines * blocks
         off = np.tile(pack_states(np.zeros((1, shape.batch, shape.hidden), bool)).ravel(), self.jobs)
-        self.visible_bytes = self.jobs * shape.block_length(shape.visible, binary=True)
+        self.visible_bytes = self.jobs * shape.bits_length(shape.visible)
         self.args: dict[str, Any] = {"jobs": self.jobs, "blocks": blocks, "chains": count, "seed": seed}
         self.args |= {"hidden": queue.place(off), "visible": allocate(queue, self.visible_bytes, U8)}
         self.args["parameters"] = state.parameters.on(queue.device)
@@ -136,6 +137,12 @@ class _Chains:
             launch(self._queue, program, self.shape, plan, args, 2 * (stop - first))
             yield
             bar.advance(stop - first)
+
+
+def device_for_chains(call: Call, state: State, count: int, steps: int) -> Device:
+    shape = state.shape(cpu_rows_per_job(state.shape(1), count))
+    work = host_work(shape, state.machines * pieces(count, shape.batch), 2 * steps)
+    return call.choose(work, state.nbytes, float64=state.type == F64, at_once=state.nbytes)
 
 
 def sample(

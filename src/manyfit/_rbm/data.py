@@ -9,11 +9,11 @@ import numpy as np
 from .. import _lang as lang
 from .._arrays import Call, View
 from .._arrays.access import decode, storage_type
+from .._arrays.checks import LARGEST_COUNT
 from .._arrays.intake import Input, filled
 from .._backends import Device, Queue, cpu_device
 from .._lang import BOOL, F32, F64, I32, I64, Team, Value, Var
-from .arguments import LARGEST_COUNT
-from .layout import pieces
+from .._sizes import pieces
 from .state import State
 
 _NONE = 2**31 - 1  # no row is bad

@@ -11,14 +11,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from .. import _lang as lang
-from .._lang import I32, I64, U64, Operand, Value, Var
-from .._lang.random import Stream
+from .._lang import I32, I64, Operand, Value, Var
 from .centring import Centring
 from .layout import Direction
 from .operands import Draw, Matrix, States
 from .program import Flow, Program
 from .purposes import Purpose
-from .schedule import CrewSchedule, Layer, Schedule
+from .schedules import CrewSchedule, Layer, Schedule
 from .units import probability
 
 MEASURED_EVERY = 8  # persistent chains reconstruct nothing, so one batch in this many takes a pass for the error alone
@@ -50,9 +49,12 @@ class Divergence(Program):
                     flow.run("wake", **now, step=step)
                     flow.run("dream", **now, step=step + 1)
                 flow.run("last_wake", **now)
+                flow.meet()
                 flow.run("correlate", **now)
+                flow.meet()
                 if self.centered:
                     flow.run("centre", **now)
+                    flow.meet()
             if not flow.is_stepped:
                 flow.run("record", epoch=epoch)
 
@@ -158,7 +160,7 @@ class _Phases:
     def _draw(self, into: Layer, epoch: Value, batch: Value, step: Operand) -> Draw:
         purpose = Purpose.TRAIN_VISIBLE if into is self._visible else Purpose.TRAIN_HIDDEN
         steps = lang.scalar("first_step", I64) + self._update(epoch, batch).to(I64) * (self._k + 1) + step
-        return Draw(into, Stream(lang.scalar("seed", U64), purpose=purpose, model=self._schedule.machine, step=steps))
+        return Draw(into, purpose, self._schedule.machine, steps)
 
     def _setting_index(self, epoch: Value) -> Value:
         return epoch * lang.scalar("jobs", I32) + self._schedule.machine

@@ -13,13 +13,15 @@ from .. import _lang as lang
 from .._backends import Device
 from .._lang import F32, F64, I32, I64, Team, Value, Var, maths
 from .._progress import Progress
-from .layout import Shape, pieces
+from .._sizes import pieces
+from .layout import Shape
 from .operands import Matrix
 from .state import State
 
 MOST_UNITS = 25
 _OWN_UNITS = 3  # a lane takes all states of these, which share the rest of each sum
 _FACTORS = 64  # each at most 2, multiplied together for one logarithm
+_TERM_OPERATIONS = 80  # an exponential in float64
 _TERMS_PER_LAUNCH = {True: 5e9, False: 3e7}  # on a GPU or not: a few tenths of a second where float64 is slow
 
 
@@ -67,7 +69,11 @@ def _exact_kernel(shape: Shape, type: lang.Type) -> None:
         lang.buffer("shares", type)[lang.group()] = largest + maths.log(total)
 
 
-def terms(state: State) -> float:
+def work(state: State) -> float:
+    return _TERM_OPERATIONS * _terms(state)
+
+
+def _terms(state: State) -> float:
     return state.machines * 2.0 ** min(state.visible, state.hidden) * max(state.visible, state.hidden)
 
 
@@ -77,14 +83,14 @@ def exact_log_partition(state: State, device: Device, progress: bool | None) -> 
     type, lanes = F64 if target.has_float64 else F32, 8 if target.is_cpu else min(128, target.max_lanes)
     each = _groups_per_machine(min(state.visible, state.hidden), lanes)
     groups = state.machines * each
-    at_once = min(2**20, max(target.units, int(groups * _TERMS_PER_LAUNCH[device._is_gpu] / terms(state))))
+    at_once = min(2**20, max(target.units, int(groups * _TERMS_PER_LAUNCH[device._is_gpu] / _terms(state))))
     log_z = np.full(state.machines, -np.inf)
     with Progress(progress, groups, "Summing") as bar, device._queue() as queue:
         args = {"parameters": state.parameters.on(device), "shares": queue.allocate(at_once * type.itemsize)}
         for first in range(0, groups, at_once):
             shares = np.empty(min(at_once, groups - first), type)
-            spec, work = (_exact_kernel, lanes, state.shape(1), type), 80 * terms(state) * len(shares) / groups
-            queue.launch(spec, len(shares), args | {"first_group": first}, work=work)
+            spec = _exact_kernel, lanes, state.shape(1), type
+            queue.launch(spec, len(shares), args | {"first_group": first}, work=work(state) * len(shares) / groups)
             queue.read(shares, args["shares"])
             with np.errstate(invalid="ignore"):  # a machine that diverged gives NaN
                 np.logaddexp.at(log_z, np.arange(first, first + len(shares)) // each, shares)

@@ -14,22 +14,20 @@ from enum import Enum
 
 import numpy as np
 
+from .._arrays.checks import LARGEST_COUNT
 from .._lang import Type
+from .._sizes import pieces, round_up
 
 SLACK = 256  # elements after a matrix that a CPU's last strip may read, and never uses
+UNKNOWN = -1  # among the int8 states that a sample is given
+
+_MOST_UNITS = 10_000_000  # of a layer
+_MOST_NUMBERS = 2**36  # of all machines together
 
 
 class Direction(Enum):
     UP = "from the visible units to the hidden"
     DOWN = "from the hidden units to the visible"
-
-
-def pieces(length: int, size: int) -> int:
-    return -(-length // size)
-
-
-def round_up(length: int, size: int) -> int:
-    return pieces(length, size) * size
 
 
 def octets(units: int) -> int:
@@ -40,6 +38,18 @@ def octets(units: int) -> int:
 def pitch(hidden: int) -> int:
     """The length of a row of the parameters, or of any matrix with a column for each hidden unit."""
     return round_up(hidden + 1, 16)
+
+
+def check_sizes(visible: int, hidden: int, machines: int) -> None:
+    """Kernels count a machine's weights in int32."""
+    if max(visible, hidden) > _MOST_UNITS:
+        raise ValueError(
+            f"there are {visible:,} visible and {hidden:,} hidden units; use at most {_MOST_UNITS:,} of each."
+        )
+    if (numbers := (visible + 1) * pitch(hidden)) > LARGEST_COUNT:
+        raise ValueError(f"{visible:,} visible and {hidden:,} hidden units need over 2 billion weights; use fewer.")
+    if machines > (most := _MOST_NUMBERS // numbers):
+        raise ValueError(f"size is {machines:,}; use at most {most:,} machines of {visible:,}×{hidden:,} at a time.")
 
 
 @dataclass(frozen=True)
@@ -64,15 +74,18 @@ class Shape:
         """The units of the layer that is read, and of the one that is computed."""
         return (self.visible, self.hidden) if direction is Direction.UP else (self.hidden, self.visible)
 
-    def block_length(self, units: int, *, binary: bool) -> int:
-        """Of a block of states, in bytes if they are binary and else in numbers."""
-        return self.batch * (round_up(octets(units), 4) if binary else 8 * octets(units))
+    def bits_length(self, units: int) -> int:
+        """Of a block of binary states, in bytes."""
+        return self.batch * round_up(octets(units), 4)
+
+    def reals_length(self, units: int) -> int:
+        return self.batch * 8 * octets(units)
 
 
-def join_parameters(weights: np.ndarray, visible_bias: np.ndarray, hidden_bias: np.ndarray) -> np.ndarray:
+def join_parameters(weights: np.ndarray, visible_bias: np.ndarray, hidden_bias: np.ndarray, type: Type) -> np.ndarray:
     """The matrices of machines whose `weights` are (machines, hidden, visible)."""
     machines, hidden, visible = weights.shape
-    matrix = np.zeros((machines, visible + 1, pitch(hidden)), weights.dtype)
+    matrix = np.zeros((machines, visible + 1, pitch(hidden)), type)
     for part, values in zip(split_parameters(matrix, hidden), (weights, visible_bias, hidden_bias), strict=True):
         part[...] = values
     return matrix

@@ -10,25 +10,20 @@ import numpy as np
 
 from .. import _store
 from .._arrays import Call
-from .._arrays.transfer import upload
+from .._arrays.checks import checked_count, checked_flag, checked_type
 from .._backends import Device, DeviceError, find, requested
-from .._lang import F64, I8
+from .._lang import F64
 from .._lang.random import checked_seed
 from .._status import FitWarning
-from . import exact
-from .arguments import LARGEST_COUNT, checked_count, checked_flag, checked_type, per_machine, real_array, setting
-from .chains import UNKNOWN, anneal, sample
-from .data import readable_by, survey, take_rows
-from .layout import join_parameters, pieces, pitch
+from .arguments import chain_count, checked_parameters, known_units, per_machine, rates, setting
+from .chains import device_for_chains, sample
+from .data import take_rows
+from .layout import join_parameters
 from .mapping import Output, Rows
-from .results import History, LogPartition, mean_of_logs
+from .partition import AIS_CHAINS, AIS_STEPS, log_partition
+from .results import History, LogPartition
 from .state import Mirrored, State
-from .training import Settings, train
-
-_FIRST_WEIGHT = 0.01  # the standard deviation that Hinton's "Practical Guide" advises
-AIS_STEPS = 20_000
-_AIS_CHAINS = 100
-_DOUBTFUL_STDERR = 0.5  # fewer than four chains in a hundred then carry the estimate
+from .training import Settings, count_diverged, placed, train
 
 
 class RBM:
@@ -53,10 +48,7 @@ class RBM:
     ) -> None:
         visible, hidden = checked_count(n_visible, "n_visible"), checked_count(n_hidden, "n_hidden")
         size, type = None if size is None else checked_count(size, "size"), checked_type(dtype)
-        _check_weight_count(visible, hidden)
-        weights = np.random.default_rng(checked_seed(seed)).normal(0, _FIRST_WEIGHT, (size or 1, hidden, visible))
-        parameters = Mirrored(join_parameters(weights.astype(type), np.zeros(visible), np.zeros(hidden)))
-        self._adopt(State(visible, hidden, size, type, parameters, is_new=True), requested(device))
+        self._adopt(State.new(visible, hidden, size, type, checked_seed(seed)), requested(device))
 
     def _adopt(self, state: State, device: Device | None) -> None:
         if device is not None and state.type == F64 and not device._target.has_float64:
@@ -82,25 +74,11 @@ class RBM:
         device: str | Device | None = None,
     ) -> RBM:
         """A machine with copies of (hidden, visible), (visible,) and (hidden,) arrays. A leading axis gives `size`."""
-        type, names = checked_type(dtype), ("weights", "visible_bias", "hidden_bias")
-        parts = [real_array(*pair) for pair in zip((weights, visible_bias, hidden_bias), names, strict=True)]
-        shape = parts[0].shape
-        if len(shape) not in (2, 3) or not all(shape):
-            raise ValueError(f"weights has shape {shape}; pass (hidden, visible), or (size, hidden, visible).")
-        *lead, hidden, visible = shape
-        _check_weight_count(visible, hidden)
-        for name, part, length in zip(names[1:], parts[1:], (visible, hidden), strict=True):
-            if part.shape not in ((length,), (*lead, length)):
-                is_turned = parts[1].shape[-1:] + parts[2].shape[-1:] == (hidden, visible)
-                raise ValueError(
-                    f"{name} has shape {part.shape}, but weights of shape {shape} need {(*lead, length)}."
-                    + " Weights are (hidden, visible): transpose them." * is_turned
-                )
-        for name, part in zip(names, parts, strict=True):
-            if not (np.abs(part.astype(F64)) <= np.finfo(type).max).all():
-                raise ValueError(f"{name} holds NaN, or a number too large for {type}; pass finite numbers.")
-        parameters = Mirrored(join_parameters(parts[0].astype(type).reshape(-1, hidden, visible), parts[1], parts[2]))
-        return cls._of(State(visible, hidden, lead[0] if lead else None, type, parameters), requested(device))
+        type = checked_type(dtype)
+        weights, visible_bias, hidden_bias = checked_parameters(weights, visible_bias, hidden_bias, type)
+        *lead, hidden, visible = weights.shape
+        matrix = join_parameters(weights.reshape(-1, hidden, visible), visible_bias, hidden_bias, type)
+        return cls._of(State(visible, hidden, lead[0] if lead else None, type, Mirrored(matrix)), requested(device))
 
     @property
     def n_visible(self) -> int:
@@ -185,7 +163,7 @@ class RBM:
         settings = Settings(
             batch=min(rows, checked_count(batch_size, "batch_size")),
             k=checked_count(k, "k"),
-            rates=self._rates(learning_rate, epochs),
+            rates=rates(learning_rate, epochs, state),
             momentum=setting(momentum, "momentum", self.size, below=1),
             decay=setting(weight_decay, "weight_decay", self.size),
             persistent=checked_flag(persistent, "persistent"),
@@ -193,35 +171,14 @@ class RBM:
             shuffle=checked_flag(shuffle, "shuffle"),
             seed=checked_seed(seed),
         )
-        if settings.batch > (most := LARGEST_COUNT // max(state.visible + 8, 2 * pitch(state.hidden))):
-            raise ValueError(f"batch_size is {batch_size:,}; a machine of this size takes at most {most:,}.")
-        products = state.machines * state.visible * state.hidden * (2 * settings.k + 3)
-        device = self._choose(
-            call, products * settings.batch, epochs * pieces(rows, settings.batch), view.distinct_bytes
-        )
-        view = readable_by(device, view)
-        if view.queue is None and not device._target.is_cpu:
-            view = upload(view, device._queue())
-        found = survey(view, "data", state.type, wants_means=state.is_new or settings.centered)
+        device, view, found = placed(call, view, state, settings)
         self._device, self._log_z = device, None
         errors = train(state, device, view, found, settings, progress)
-        if diverged := int((~np.isfinite(errors).all(axis=1)).sum()):
+        if diverged := count_diverged(state, settings, errors):
             which = "the machine" if self.size is None else f"{diverged} of {self.size} machines"
             message = f"{which} diverged: the weights are not finite. Lower learning_rate or weight_decay."
             warnings.warn(message, FitWarning, stacklevel=2)
         return History(self._per_machine(errors))
-
-    def _rates(self, learning_rate: Any, epochs: int) -> np.ndarray:
-        shape = epochs, self._state.machines
-        if not callable(learning_rate):
-            return np.broadcast_to(setting(learning_rate, "learning_rate", self.size), shape)
-        numbers = range(self._state.epochs, self._state.epochs + epochs)
-        return np.reshape([setting(learning_rate(n), f"learning_rate({n})", self.size) for n in numbers], shape)
-
-    def _choose(self, call: Call, products: float, steps: int, nbytes: int = 0) -> Device:
-        """For `steps` dependent steps. A GPU ends none of them in less than some microseconds, however small it is."""
-        work = 2.0 * products * steps if products > 3e5 else 0.0
-        return call.choose(work, nbytes, float64=self.dtype == F64, at_once=nbytes)
 
     def transform(self, v: Any) -> Any:
         """The probability that each hidden unit is on, given each row of `v`."""
@@ -252,40 +209,21 @@ class RBM:
         `given` holds 0 or 1 for the visible units that stay fixed and NaN for the others, as one row or as `n`.
         """
         state, call = self._state, Call(given, self._device)
-        count, steps = self._chain_count(n, "n", 0), checked_count(steps, "steps", 0)
-        seed, known = checked_seed(seed), None if given is None else self._known(given, count)
+        count, steps = chain_count(n, "n", 0, state), checked_count(steps, "steps", 0)
+        seed, known = checked_seed(seed), None if given is None else known_units(given, count, state)
         states = np.zeros((state.machines, 0, state.visible))
         if count:
-            device = self._choose(call, 2 * state.machines * count * state.visible * state.hidden, steps + 1)
-            states = sample(state, device, count, steps, known, seed, progress)
-        return call.kind.from_host(self._per_machine(states).astype(self.dtype))
-
-    def _chain_count(self, value: int, name: str, least: int) -> int:
-        """Each unit of each chain needs a place in the random stream, and each chain a job."""
-        most = min(2**32 // pieces(max(self.n_visible, self.n_hidden), 4), LARGEST_COUNT // self._state.machines)
-        return checked_count(value, name, least, most)
-
-    def _known(self, given: Any, count: int) -> np.ndarray:
-        values, full = real_array(given, "given"), (*self._state.lead, count, self.n_visible)
-        fits = all(n in (1, m) for n, m in zip(values.shape[::-1], full[::-1], strict=False))
-        if not fits or values.ndim > len(full) or values.shape[-1:] != full[-1:]:
-            raise ValueError(f"given has shape {values.shape}; pass one row of {self.n_visible}, or {full}.")
-        values = values.reshape((1,) * (3 - values.ndim) + values.shape)
-        is_unknown = np.isnan(values)
-        if (is_bad := ~is_unknown & (values != 0) & (values != 1)).any():
-            place = tuple(np.argwhere(is_bad)[0])
-            raise ValueError(
-                f"given has {values[place]:g} in row {place[1]}, column {place[2]}; a known unit is 0 or 1, and an "
-                "unknown one NaN." + " These look like 0-255 pixels: threshold them at 127." * bool(values[place] > 1)
+            states = sample(
+                state, device_for_chains(call, state, count, steps + 1), count, steps, known, seed, progress
             )
-        return np.where(is_unknown, I8.type(UNKNOWN), values == 1).astype(I8, order="C")
+        return call.kind.from_host(self._per_machine(states).astype(self.dtype))
 
     def log_partition(
         self,
         method: str = "auto",
         *,
         steps: int = AIS_STEPS,
-        chains: int = _AIS_CHAINS,
+        chains: int = AIS_CHAINS,
         seed: int = 0,
         progress: bool | None = None,
     ) -> LogPartition:
@@ -294,35 +232,7 @@ class RBM:
         "ais" is annealed importance sampling, with `chains` chains of `steps` steps from the visible biases. Chains
         that mix too slowly give too small a value, and an error that does not show it: check with more steps.
         """
-        state, small = self._state, min(self.n_visible, self.n_hidden)
-        if not isinstance(method, str) or method not in ("auto", "exact", "ais"):
-            raise ValueError(f'method is {method!r}; use "auto", "exact" or "ais".')
-        steps, count, seed = checked_count(steps, "steps"), self._chain_count(chains, "chains", 2), checked_seed(seed)
-        if method == "exact" and small > exact.MOST_UNITS:
-            raise ValueError(
-                f'method is "exact", which needs a layer of at most {exact.MOST_UNITS} units, but the smaller one has '
-                f'{small}. Use "ais".'
-            )
-        if method != "ais" and small <= exact.MOST_UNITS:
-            device = self._choose(Call(None, self._device), 20 * exact.terms(state), 1)
-            value = exact.exact_log_partition(state, device, progress)
-            return self._log_partition(value, np.zeros_like(value), "exact")
-        device = self._choose(
-            Call(None, self._device), 2 * state.machines * count * state.visible * state.hidden, steps
-        )
-        value, stderr = mean_of_logs(anneal(state, device, count, steps, seed, progress))
-        if (stderr > _DOUBTFUL_STDERR).any():
-            message = (
-                f"a few chains carry the whole estimate of log Z (standard error {np.nanmax(stderr):.2g}), so it may "
-                f"be too small by much more than that. Use more than {steps:,} steps."
-            )
-            warnings.warn(message, FitWarning, stacklevel=2)
-        return self._log_partition(value, stderr, "ais")
-
-    def _log_partition(self, value: np.ndarray, stderr: np.ndarray, method: str) -> LogPartition:
-        if self.size is None:
-            return LogPartition(value.item(), stderr.item(), method)
-        return LogPartition(value, stderr, method)
+        return log_partition(self._state, self._device, method, steps, chains, seed, progress)
 
     def to(self, device: str | Device) -> RBM:
         """A copy on another device, which trains on from where this one is."""
@@ -334,11 +244,6 @@ class RBM:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (tuple(self._state.stored()), self.device)
-
-
-def _check_weight_count(visible: int, hidden: int) -> None:
-    if (visible + 1) * pitch(hidden) > LARGEST_COUNT:
-        raise ValueError(f"{visible:,} visible and {hidden:,} hidden units need over 2 billion weights; use fewer.")
 
 
 def restore(stored: _store.Stored, device: Device | None = None) -> RBM:

@@ -13,12 +13,13 @@ from .. import _lang as lang
 from .._arrays import Call, View
 from .._backends import Device, Memory, Queue
 from .._lang import F64, I32, I64, Value
+from .._sizes import pieces
 from .data import readable_by, survey, take_rows
-from .layout import Direction, octets, pieces
+from .layout import Direction, octets
 from .operands import Reals
-from .plan import Task, plan_for, rows_per_job
+from .plans import Task, plan_for, rows_per_job
 from .program import Flow, Program, launch
-from .schedule import Schedule
+from .schedules import Schedule
 from .staging import STAGED_BYTES, Order, block_bytes, stage
 from .state import State, allocate
 from .units import probability, softplus

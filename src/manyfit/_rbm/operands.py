@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from .. import _lang as lang
-from .._lang import I32, I64, U8, U32, Array, Operand, Value
+from .._lang import I32, I64, U8, U32, U64, Array, Operand, Value
 from .._lang.random import Stream
-from .layout import Shape, pieces
+from .._sizes import pieces
+from .layout import Shape
+from .purposes import Purpose
 
 
 def load_four(array: Array, index: Operand) -> list[Value]:
@@ -32,7 +35,14 @@ class Matrix:
 
     def run(self, row: Operand, columns: list[Value]) -> list[Value]:
         """One entry, or four neighbours from a column that is a multiple of four."""
-        return [self[row, columns[0]]] if len(columns) == 1 else load_four(self.array, self._index(row, columns[0]))
+        return [self[row, columns[0]]] if len(columns) == 1 else self.four(row, columns[0])
+
+    def four(self, row: Operand, column: Operand) -> list[Value]:
+        return load_four(self.array, self._index(row, column))
+
+    def pair(self, row: Operand, column: Operand) -> list[Value]:
+        """From an even column."""
+        return self.array.wide(self._index(row, column), 2)
 
     def _index(self, row: Operand, column: Operand) -> Operand:
         return self.start + (row * self.pitch + column)
@@ -51,31 +61,39 @@ class States(Protocol):
 class Bits:
     def __init__(self, name: str, shape: Shape, units: int, block: Value) -> None:
         self._array = lang.buffer(name, U8)
-        self._start = block.to(I64) * shape.block_length(units, binary=True)
+        self._start = block.to(I64) * shape.bits_length(units)
         self._shape = shape
 
     def at(self, row: Operand, unit: Value) -> Value:
-        return ((self._byte(row, unit >> 3) >> (unit & 7)) & 1).to(self._shape.type)
+        return ((self.byte(row, unit >> 3) >> (unit & 7)) & 1).to(self._shape.type)
 
     def octet(self, row: Operand, octet: Operand) -> list[Value]:
-        byte = self._byte(row, octet)
+        byte = self.byte(row, octet)
         return [(byte & (1 << bit)) != 0 for bit in range(8)]
 
     def put(self, row: Operand, octet: Operand, byte: Value) -> None:
-        self._array[self._index(row, octet)] = byte.to(U8)
+        self._array[self._start + self._place(row, octet)] = byte.to(U8)
 
-    def _byte(self, row: Operand, octet: Operand) -> Value:
-        return self._array[self._index(row, octet)].to(I32)
+    def byte(self, row: Operand, octet: Operand) -> Value:
+        return self._array[self._start + self._place(row, octet)].to(I32)
 
-    def _index(self, row: Operand, octet: Operand) -> Value:
+    def bytes(self, places: Sequence[tuple[Value, Value]]) -> list[Value]:
+        """Of several (row, octet) at once, as the latest draw left them."""
+        return [self.byte(*place) for place in places]
+
+    def words(self, row: Operand, number: Value, count: int) -> list[Value]:
+        """Units 32·number and on as a uint32, in `count` rows; that divides `row` and the batch."""
+        return self._array.words(self._start + self._place(row, number * 4), count)
+
+    def _place(self, row: Operand, octet: Operand) -> Value:
         octet = octet if isinstance(octet, Value) else lang.constant(octet, I32)
-        return self._start + ((octet >> 2) * (4 * self._shape.batch) + (octet & 3)) + row * 4
+        return (octet >> 2) * (4 * self._shape.batch) + (octet & 3) + row * 4
 
 
 class Reals:
     def __init__(self, name: str, shape: Shape, units: int, block: Value) -> None:
         self._array = lang.buffer(name, shape.type)
-        self._start = block.to(I64) * shape.block_length(units, binary=False)
+        self._start = block.to(I64) * shape.reals_length(units)
         self._batch = shape.batch
 
     def at(self, row: Operand, unit: Operand) -> Value:
@@ -101,11 +119,14 @@ class Draw:
     """
 
     into: Sink
-    stream: Stream
+    purpose: Purpose
+    machine: Value
+    step: Value
     first_row: Operand = 0
 
     def uniforms(self, row: Value, quad: Value, units: int, type: lang.Type) -> list[Value]:
-        return self.stream.uniforms((row + self.first_row).to(U32) * pieces(units, 4) + quad.to(U32), type)
+        stream = Stream(lang.scalar("seed", U64), purpose=self.purpose, model=self.machine, step=self.step)
+        return stream.uniforms((row + self.first_row).to(U32) * pieces(units, 4) + quad.to(U32), type)
 
 
 def as_byte(states: list[Value]) -> Value:

@@ -6,6 +6,7 @@ is traced into one persistent kernel. Elsewhere the host follows it, and launche
 
 from __future__ import annotations
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -13,18 +14,11 @@ from typing import Any
 
 from .. import _lang as lang
 from .._backends import Arguments, KernelSpec, Queue
-from .._lang import I32
-from .cpu_schedule import CpuSchedule
-from .gpu_schedule import GpuSchedule
-from .lane_schedule import LaneSchedule
+from .._lang import I32, U16
+from .cost import phase_work, phases_per_launch
 from .layout import Shape
-from .plan import Plan
-from .schedule import Schedule
-
-# Rough rates, only to cut work into launches: products a second, and seconds that a phase takes at least.
-_LAUNCH_SECONDS = 0.2
-_CORE_RATE, _UNIT_RATE = 1e10, 5e10
-_CORE_PHASE, _GROUP_PHASE = 1e-7, 4e-6
+from .plans import Plan
+from .schedules import Schedule, posts_length, schedule_for
 
 
 @dataclass(frozen=True)
@@ -33,7 +27,8 @@ class Flow:
 
     number: Callable[[str], Any]  # an int32 argument of the launch
     loop: Callable[[Any, Any], Iterable[Any]]
-    run: Callable[..., None]  # a phase, with its counters by name; it has ended everywhere before the next starts
+    run: Callable[..., None]  # a phase, with its counters by name; the next may read the states that it drew
+    meet: Callable[[], None]  # the next phase may read whatever else the earlier ones stored
     is_stepped: bool
 
 
@@ -48,28 +43,22 @@ class Program(ABC):
     def sequence(self, flow: Flow) -> None: ...
 
 
-def _schedule(shape: Shape, plan: Plan) -> Schedule:
-    lang.flush_denormals()
-    if not plan.crew:
-        return LaneSchedule(shape, plan)
-    return CpuSchedule(shape, plan) if lang.target().is_cpu else GpuSchedule(shape, plan)
-
-
 def _whole_kernel(program: Program, shape: Shape, plan: Plan) -> None:
-    schedule = _schedule(shape, plan)
+    schedule = schedule_for(shape, plan)
     phases = program.phases(schedule)
 
     def run(phase: str, **counters: Any) -> None:
         getattr(phases, phase)(**counters)
-        schedule.wait()
+        schedule.pass_on()
 
+    schedule.meet()
     phases.start()
-    program.sequence(Flow(lambda name: lang.scalar(name, I32), lang.count, run, is_stepped=False))
+    program.sequence(Flow(lambda name: lang.scalar(name, I32), lang.count, run, schedule.meet, is_stepped=False))
     phases.finish()
 
 
 def _phase_kernel(program: Program, shape: Shape, plan: Plan, phase: str, counters: tuple[str, ...]) -> None:
-    phases = program.phases(_schedule(shape, plan))
+    phases = program.phases(schedule_for(shape, plan))
     getattr(phases, phase)(**{name: lang.scalar(name, I32) for name in counters})
 
 
@@ -79,27 +68,20 @@ def persistent_kernel(program: Program, shape: Shape, plan: Plan) -> KernelSpec:
 
 def launch(queue: Queue, program: Program, shape: Shape, plan: Plan, args: Arguments, phases: int) -> None:
     """Run the program's sequence, of about `phases` phases, for `args["jobs"]` jobs."""
-    groups, work = plan.groups(args["jobs"]), 2.0 * shape.weights * shape.batch * args["jobs"]
+    groups, work = plan.groups(args["jobs"]), phase_work(shape) * args["jobs"]
     if not plan.is_stepped:
-        arrived = {"arrived": queue.counter()} if plan.crew > 1 else {}
-        queue.launch(persistent_kernel(program, shape, plan), groups, {**args, **arrived}, work=work * phases)
+        own = {"arrived": queue.counter()} if plan.crew > 1 else {}
+        if plan.posts_states:
+            own["posts"] = queue.allocate(args["jobs"] * posts_length(shape) * U16.itemsize)
+        queue.launch(persistent_kernel(program, shape, plan), groups, {**args, **own}, work=work * phases)
         return
+
+    launched, at_once = itertools.count(1), max(1, phases_per_launch(queue, shape, plan, args["jobs"]))
 
     def run(phase: str, **counters: int) -> None:
         spec = _phase_kernel, plan.lanes, program, shape, plan, phase, tuple(counters)
         queue.launch(spec, groups, {**args, **counters}, work=work)
+        if not next(launched) % at_once:  # Ctrl-C would wait for all that is queued
+            queue.finish()
 
-    program.sequence(Flow(args.__getitem__, range, run, is_stepped=True))
-
-
-def phases_per_launch(queue: Queue, shape: Shape, plan: Plan, jobs: int) -> int:
-    """How many keep the device for about a fifth of a second, after which the host hears Ctrl-C."""
-    products = shape.weights * shape.batch * jobs
-    if shape.type == lang.F64:
-        products *= 16 if queue.device._is_gpu else 2  # most GPUs have few float64 units
-    if queue.device._is_gpu:
-        busy = min(plan.groups(jobs), queue.target.units)
-        seconds = (_GROUP_PHASE if plan.crew else 5e-9 * shape.weights * shape.batch) + products / (_UNIT_RATE * busy)
-    else:
-        seconds = (_CORE_PHASE * plan.groups(jobs) + products / _CORE_RATE) * (1 if queue.target.is_cpu else 10)
-    return int(_LAUNCH_SECONDS / (seconds + plan.is_stepped * 2e-5))
+    program.sequence(Flow(args.__getitem__, range, run, lambda: None, is_stepped=True))

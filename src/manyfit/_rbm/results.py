@@ -46,11 +46,3 @@ class LogPartition:
 
     def __float__(self) -> float:
         return float(self.value)
-
-
-def mean_of_logs(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The logarithm of each row's mean weight, and its standard error to first order."""
-    largest = log_weights.max(axis=1)
-    weights = np.exp(log_weights - largest[:, None])
-    mean = weights.mean(axis=1)
-    return largest + np.log(mean), weights.std(axis=1, ddof=1) / (mean * np.sqrt(weights.shape[1]))

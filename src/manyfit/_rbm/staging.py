@@ -10,8 +10,9 @@ from .._arrays import View
 from .._backends import Queue
 from .._lang import I32, I64, U8, U64, Team, Value
 from .._lang.random import Shuffle, Stream
+from .._sizes import pieces
 from .data import Source
-from .layout import Shape, octets, pieces
+from .layout import Shape, octets
 from .operands import Bits, Reals, as_byte
 from .purposes import Purpose
 from .state import allocate
@@ -71,7 +72,7 @@ def _staging_kernel(shape: Shape, source: Source, team_size: int, binary: bool, 
 
 
 def block_bytes(shape: Shape, *, binary: bool) -> int:
-    return shape.block_length(shape.visible, binary=binary) * (1 if binary else shape.type.itemsize)
+    return shape.bits_length(shape.visible) if binary else shape.reals_length(shape.visible) * shape.type.itemsize
 
 
 def stage(queue: Queue, view: View, shape: Shape, order: Order, *, binary: bool) -> dict[str, Any]:

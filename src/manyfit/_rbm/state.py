@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
 
+from .._arrays.checks import checked_count, checked_type
 from .._backends import Device, Memory, Queue
 from .._lang import Type
 from .._store import Stored
-from .arguments import checked_count, checked_type
-from .layout import SLACK, Shape, join_parameters, pack_states, pitch, split_parameters, unpack_states
+from .layout import SLACK, Shape, check_sizes, join_parameters, pack_states, pitch, split_parameters, unpack_states
 
 KIND = "rbm"
 _PARTS = "weights", "visible_bias", "hidden_bias"
-_CACHE_LINE = 64
+_FIRST_WEIGHT = 0.01  # the standard deviation that Hinton's "Practical Guide" advises
+_DRAWN_AT_ONCE = 2**20  # in float64, beside the machine
 
 
 def allocate(queue: Queue, length: int, type: Type) -> Memory:
-    """Room for `length` numbers, from the start of a cache line, with the slack that the CPU's products need."""
-    memory = queue.allocate((length + SLACK) * type.itemsize + _CACHE_LINE)
-    return memory + -memory.address % _CACHE_LINE
+    """Room for `length` numbers, with the slack that the CPU's products need."""
+    return queue.allocate((length + SLACK) * type.itemsize)
 
 
 class Mirrored:
@@ -74,9 +75,24 @@ class State:
     chains: Mirrored | None = None  # the persistent chains' hidden states, packed
     offsets: Mirrored | None = None  # of the hidden units, for centring
 
+    @staticmethod
+    def new(visible: int, hidden: int, size: int | None, type: Type, seed: int) -> State:
+        check_sizes(visible, hidden, size or 1)
+        matrix, random = np.zeros((size or 1, visible + 1, pitch(hidden)), type), np.random.default_rng(seed)
+        weights, rows = split_parameters(matrix, hidden)[0], max(1, _DRAWN_AT_ONCE // visible)
+        machines = max(1, rows // hidden)
+        for machine, row in itertools.product(range(0, len(matrix), machines), range(0, hidden, rows)):
+            piece = weights[machine : machine + machines, row : row + rows]
+            piece[...] = random.normal(0, _FIRST_WEIGHT, piece.shape)
+        return State(visible, hidden, size, type, Mirrored(matrix), is_new=True)
+
     @property
     def machines(self) -> int:
         return self.size or 1
+
+    @property
+    def nbytes(self) -> int:
+        return self.machines * (self.visible + 1) * pitch(self.hidden) * self.type.itemsize
 
     @property
     def lead(self) -> tuple[int, ...]:
@@ -114,6 +130,7 @@ class State:
         """Raises KeyError, TypeError or ValueError if the pieces do not belong together: kernels check no index."""
         settings, arrays = stored.settings, stored.arrays
         machines, hidden, visible = (checked_count(n, "an axis of the weights") for n in arrays["weights"].shape)
+        check_sizes(visible, hidden, machines)
         type = checked_type(arrays["weights"].dtype)
         size = None if settings["size"] is None else checked_count(settings["size"], "size")
         if (size or 1) != machines:
@@ -126,8 +143,8 @@ class State:
 
         def matrix(suffix: str) -> Mirrored:
             shapes = (hidden, visible), (visible,), (hidden,)
-            parts = [array(name + suffix, *shape).astype(type) for name, shape in zip(_PARTS, shapes, strict=True)]
-            return Mirrored(join_parameters(*parts))
+            parts = [array(name + suffix, *shape) for name, shape in zip(_PARTS, shapes, strict=True)]
+            return Mirrored(join_parameters(parts[0], parts[1], parts[2], type))
 
         epochs, steps = (checked_count(settings[name], name, 0, 2**56) for name in ("epochs", "steps"))
         state = State(visible, hidden, size, type, matrix(""), bool(settings["is_new"]), epochs, steps)

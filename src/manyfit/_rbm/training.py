@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from .._arrays import View
+from .._arrays import Call, View
+from .._arrays.checks import LARGEST_COUNT
+from .._arrays.transfer import upload
 from .._backends import Device, Queue
-from .._lang import U8
+from .._lang import F64, U8
 from .._progress import Progress
+from .._sizes import pieces
 from .centring import FIRST_OFFSET
-from .data import Survey
+from .cost import host_work, phases_per_launch
+from .data import Survey, readable_by, survey
 from .divergence import MEASURED_EVERY, Divergence
-from .layout import Shape, join_parameters, pack_states, pieces
-from .plan import Task, plan_for
-from .program import launch, phases_per_launch
+from .layout import Shape, join_parameters, pack_states, pitch
+from .plans import Task, plan_for, stepped_plan
+from .program import launch
 from .staging import STAGED_BYTES, Order, block_bytes, stage
 from .state import Mirrored, State, allocate
 
@@ -40,6 +44,32 @@ class Settings:
     shuffle: bool
     seed: int
 
+    @property
+    def phases(self) -> int:
+        """Of an update, with its gradient counted twice."""
+        return 2 * self.k + 3
+
+
+def placed(call: Call, data: View, state: State, settings: Settings) -> tuple[Device, View, Survey]:
+    """The device for this fit, and the data on it, checked."""
+    if settings.batch > (most := LARGEST_COUNT // max(state.visible + 8, 2 * pitch(state.hidden))):
+        raise ValueError(f"batch_size is {settings.batch:,}; a machine of this size takes at most {most:,}.")
+    phases = len(settings.rates) * pieces(data.shape[1], settings.batch) * settings.phases
+    work, nbytes = host_work(state.shape(settings.batch), state.machines, phases), data.distinct_bytes
+    device = call.choose(work, nbytes + state.nbytes, float64=state.type == F64, at_once=nbytes + state.nbytes)
+    data = readable_by(device, data)
+    if data.queue is None and not device._target.is_cpu:
+        data = upload(data, device._queue())
+    return device, data, survey(data, "data", state.type, wants_means=state.is_new or settings.centered)
+
+
+def count_diverged(state: State, settings: Settings, errors: np.ndarray) -> int:
+    """The errors miss what the last updates did, but only steps as large as these can overflow."""
+    is_finite = np.isfinite(errors).all(axis=1)
+    if errors.size and settings.rates.max() * (1 + settings.decay.max()) > 1:
+        is_finite &= np.isfinite(state.parameters.numpy()).all(axis=(1, 2))
+    return int((~is_finite).sum())
+
 
 def train(
     state: State, device: Device, data: View, survey: Survey, settings: Settings, progress: bool | None
@@ -50,11 +80,12 @@ def train(
     program = Divergence(
         survey.is_binary, settings.persistent, settings.centered, bool(settings.momentum.any()), settings.k == 1
     )
-    plan = plan_for(shape, Task.CENTRED if settings.centered else Task.TRAINING, machines, queue.target)
-    members, phases = max(1, plan.crew), 2 * settings.k + 3
-    updates = phases_per_launch(queue, shape, plan, machines) // phases
-    if not updates and plan.crew:  # even one update would keep Ctrl-C waiting
-        plan = replace(plan, is_stepped=True, holds_weights=False)
+    task = Task.CENTRED if settings.centered else Task.TRAINING
+    plan = plan_for(shape, task, machines, queue.target)
+    updates = phases_per_launch(queue, shape, plan, machines) // settings.phases
+    if not updates:  # even one update would keep Ctrl-C waiting
+        plan = stepped_plan(shape, task, machines, queue.target)
+    members = max(1, plan.crew)
     updates = min(
         updates,
         STAGED_BYTES // (sets * block_bytes(shape, binary=survey.is_binary)),
@@ -77,7 +108,7 @@ def train(
             # Counted before the work, so that a fit after Ctrl-C replays no random number.
             state.steps += order.blocks * (settings.k + 1)
             state.epochs = order.first_epoch + count
-            launch(queue, program, shape, plan, args, order.blocks * phases)
+            launch(queue, program, shape, plan, args, order.blocks * settings.phases)
             queue.read(errors, args["errors"])
             squares[epoch : epoch + count] += errors.sum(axis=2, dtype=float)
             bar.advance(order.blocks)
@@ -99,7 +130,7 @@ def _prepare(state: State, survey: Survey, settings: Settings) -> dict[str, Mirr
         assert survey.means is not None
         weights, _, hidden_bias = state.parts()
         means = np.clip(survey.means, _SMALLEST_MEAN, 1 - _SMALLEST_MEAN)
-        state.parameters = Mirrored(join_parameters(weights, np.log(means / (1 - means)), hidden_bias))
+        state.parameters = Mirrored(join_parameters(weights, np.log(means / (1 - means)), hidden_bias, state.type))
         state.is_new = False
     kept = {"parameters": state.parameters}
     if settings.momentum.any():
@@ -125,7 +156,7 @@ def _workspace(queue: Queue, state: State, shape: Shape, survey: Survey, setting
     args: dict[str, Any] = {"jobs": machines, "blocks": 1, "k": settings.k, "seed": settings.seed}
     layers = {"visible": shape.visible, "from_data" if settings.persistent else "hidden": shape.hidden}
     for name, units in layers.items():
-        args[name] = allocate(queue, machines * shape.block_length(units, binary=True), U8)
+        args[name] = allocate(queue, machines * shape.bits_length(units), U8)
     args["probabilities"] = allocate(queue, machines * 2 * shape.batch * shape.pitch, type)
     args["momentum"], args["decay"] = (queue.place(each.astype(type)) for each in (settings.momentum, settings.decay))
     if settings.centered:

@@ -11,11 +11,12 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .._arrays.checks import checked_count
 from .._arrays.intake import take
 from .._backends import requested
 from .._lang import F32
 from .._rbm import RBM, restore
-from .._rbm.arguments import checked_count, setting
+from .._rbm.arguments import setting
 from .._rbm.data import survey
 from .._rbm.state import KIND
 from .._store import Stored

@@ -1,21 +1,22 @@
-"""The products on a GPU.
+"""The products on a GPU's plain adders: in float64, and where there are no tensor cores.
 
-A group computes a tile of the result. Each lane holds `tall` rows of four columns, for one slice of the sum's depth;
-the slices meet on chip, in a fixed order. A binary state is a predicate on an addition: it costs no multiplication,
-and one byte read feeds 32 additions.
+Each lane holds `tall` rows of four columns of a tile, for one slice of the sum's depth. A binary state is a predicate
+on an addition: it costs no multiplication, and one byte read feeds 32 additions.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from .. import _lang as lang
-from .._lang import BOOL, I32, Array, Operand, Team, Value, Var
-from .layout import Direction, Shape, octets, pieces
-from .operands import Draw, Matrix, States, as_byte, load_four
-from .plan import Plan
-from .schedule import Activate, CrewSchedule, Learn, steps
-from .tiling import Tiling
+from ... import _lang as lang
+from ..._lang import BOOL, Array, Operand, Value, Var
+from ..._sizes import pieces
+from ..layout import Direction, Shape, octets
+from ..operands import Matrix, States, load_four
+from ..plans import Plan, Tiling
+from ..plans.adders import scratch_length, weights_length
+from .base import steps
+from .gpu import GpuSchedule, Run
 
 _LOADS_IN_FLIGHT = 8
 
@@ -41,60 +42,44 @@ def _add(sums: list[Var], state: Value, terms: list[Value]) -> None:
             total.value = lang.mad(state, term, total.value)
 
 
-class GpuSchedule(CrewSchedule):
+class AdderSchedule(GpuSchedule):
     def __init__(self, shape: Shape, plan: Plan) -> None:
         super().__init__(shape, plan)
-        self._tilings = {Direction.UP: plan.up, Direction.DOWN: plan.down}
-        self._scratch = lang.on_chip(shape.type, plan.scratch_length)
+        self._scratch = lang.on_chip(shape.type, scratch_length(plan))
         self._weights = {
-            direction: lang.on_chip(shape.type, tiling.weights_length) if plan.holds_weights else self._scratch
-            for direction, tiling in self._tilings.items()
+            direction: lang.on_chip(shape.type, weights_length(tiling)) if plan.holds_weights else self._scratch
+            for direction, tiling in self.tilings.items()
         }
 
     def refresh(self) -> None:
         """Where each group has one tile in each direction, its weights stay on chip for a whole Gibbs chain."""
         if self.plan.holds_weights:
-            for direction, tiling in self._tilings.items():
+            for direction, tiling in self.tilings.items():
                 across = pieces(8 * octets(self.shape.ends(direction)[1]), tiling.width)
                 self._fetch_weights(direction, self.member % across * tiling.width, 0)
             lang.barrier()
 
-    def propagate(
-        self, direction: Direction, source: States, rows: Value, activate: Activate, draw: Draw | None = None
-    ) -> None:
-        tiling, (inputs, units) = self._tilings[direction], self.shape.ends(direction)
-        for top, left in self.tiles(self.shape.batch, 8 * octets(units), tiling.height, tiling.width):
-            place = _Place(tiling, self.shape.type)
-            for first in steps(0, octets(inputs), tiling.depth // 8):
-                if not self.plan.holds_weights:
-                    self._fetch_weights(direction, left, first * 8)
-                    lang.barrier()
-                self._add_octets(direction, source, top, first, place)
-                if not self.plan.holds_weights:
-                    lang.barrier()
-            for row, column, totals, is_real in self._totals(tiling, place, top, left):
-                is_real = is_real & (row < rows) & (column < 8 * octets(units))
-                nibble = Var(0, I32)
-                with lang.when(is_real):
-                    chances = [activate(row, column + k, total) for k, total in enumerate(totals)]
-                    if draw is not None:
-                        uniforms = draw.uniforms(row, column >> 2, units, self.shape.type)
-                        nibble.value = as_byte([u < p for u, p in zip(uniforms, chances, strict=True)])
-                if draw is not None:
-                    pair = Team(2)
-                    (byte,) = pair.sum([nibble.value << (column & 4)])
-                    with lang.when(is_real & pair.is_leader):
-                        draw.into.put(row, column >> 3, byte)
+    def layer_runs(self, direction: Direction, source: States, top: Value, left: Value) -> Iterator[Run]:
+        tiling, (inputs, _) = self.tilings[direction], self.shape.ends(direction)
+        place = _Place(tiling, self.shape.type)
+        for first in steps(0, octets(inputs), tiling.depth // 8):
+            if not self.plan.holds_weights:
+                self._fetch_weights(direction, left, first * 8)
+                lang.barrier()
+            self._add_octets(direction, source, top, first, place)
+            if not self.plan.holds_weights:
+                lang.barrier()
+        return self._runs(tiling, place, top, left)
 
     def _weight_index(self, direction: Direction, visible: Operand, hidden: Operand) -> Operand:
         """On chip the weights lie as they do in memory, with gaps that spread a warp's reads over the banks."""
-        tiling = self._tilings[direction]
+        tiling = self.tilings[direction]
         if direction is Direction.UP:
             return (visible + visible // 32) * tiling.width + hidden
         return visible * tiling.depth + visible // 4 * 4 + hidden
 
     def _fetch_weights(self, direction: Direction, left: Value, first: Operand) -> None:
-        tiling = self._tilings[direction]
+        tiling = self.tilings[direction]
         corner: tuple[Operand, Operand] = first, left
         size = tiling.depth, tiling.width
         if direction is Direction.DOWN:
@@ -104,7 +89,7 @@ class GpuSchedule(CrewSchedule):
 
     def _add_octets(self, direction: Direction, source: States, top: Value, first: Value, place: _Place) -> None:
         """Add the inputs whose weights are on chip, from octet `first` on. Slices take four octets at a time."""
-        tiling, weights = self._tilings[direction], self._weights[direction]
+        tiling, weights = self.tilings[direction], self._weights[direction]
         batch, tall = self.shape.batch, tiling.tall
         rows = [lang.minimum(top + place.row + k, batch - 1) for k in range(tall)]
         if batch % tall == 0:  # then one address serves them all
@@ -127,34 +112,31 @@ class GpuSchedule(CrewSchedule):
                         for state, four in zip(eight, terms, strict=True):
                             _add(sums, state, four)
 
-    def correlate(self, data: States, model: States, probabilities: Matrix, rows: Value, learn: Learn) -> None:
+    def gradient_runs(
+        self, data: States, model: States, probabilities: Matrix, rows: Value, top: Value, left: Value
+    ) -> Iterator[Run]:
         shape, tiling = self.shape, self.plan.outer
         half = tiling.depth * tiling.width
-        for top, left in self.tiles(shape.visible + 1, shape.hidden + 1, tiling.height, tiling.width):
-            place = _Place(tiling, shape.type)
-            octet = lang.minimum((top + place.row) >> 3, octets(shape.visible) - 1)
-            for first in steps(0, shape.batch, tiling.depth):
-                self._fetch(
-                    probabilities, (first, left), (2 * tiling.depth, tiling.width), self._scratch,
-                    lambda r, j: r * tiling.width + j, lambda r: r + r // tiling.depth * (shape.batch - tiling.depth),
-                )  # fmt: skip
-                lang.barrier()
-                with lang.when(place.is_active):
-                    for row in lang.count(
-                        place.slice, lang.minimum(rows - first, tiling.depth), tiling.slices, unroll=2
-                    ):
-                        index = row * tiling.width + place.quad * 4
-                        sides = [
-                            (data.octet(first + row, octet), load_four(self._scratch, index)),
-                            (model.octet(first + row, octet), [-p for p in load_four(self._scratch, index + half)]),
-                        ]
-                        for eight, four in sides:
-                            for sums, state in zip(place.sums, eight, strict=True):
-                                _add(sums, state, four)
-                lang.barrier()
-            for unit, column, totals, is_real in self._totals(tiling, place, top, left):
-                with lang.when(is_real & (unit <= shape.visible) & (column <= shape.hidden)):
-                    learn(unit, [column + k for k in range(4)], totals)
+        place = _Place(tiling, shape.type)
+        octet = lang.minimum((top + place.row) >> 3, octets(shape.visible) - 1)
+        for first in steps(0, shape.batch, tiling.depth):
+            self._fetch(
+                probabilities, (first, left), (2 * tiling.depth, tiling.width), self._scratch,
+                lambda r, j: r * tiling.width + j, lambda r: r + r // tiling.depth * (shape.batch - tiling.depth),
+            )  # fmt: skip
+            lang.barrier()
+            with lang.when(place.is_active):
+                for row in lang.count(place.slice, lang.minimum(rows - first, tiling.depth), tiling.slices, unroll=2):
+                    index = row * tiling.width + place.quad * 4
+                    sides = [
+                        (data.octet(first + row, octet), load_four(self._scratch, index)),
+                        (model.octet(first + row, octet), [-p for p in load_four(self._scratch, index + half)]),
+                    ]
+                    for eight, four in sides:
+                        for sums, state in zip(place.sums, eight, strict=True):
+                            _add(sums, state, four)
+            lang.barrier()
+        return self._runs(tiling, place, top, left)
 
     def _fetch(
         self,
@@ -175,17 +157,14 @@ class GpuSchedule(CrewSchedule):
             for number in (first + lang.lane() + k * lanes for k in range(at_once)):
                 row, column = number // across, number % across * 4
                 inside = lang.minimum(source_row(row) + corner[0], matrix.rows - 1)
-                four = matrix.run(inside, [lang.minimum(column + corner[1], matrix.pitch - 4)] * 4)
+                four = matrix.four(inside, lang.minimum(column + corner[1], matrix.pitch - 4))
                 loaded.append((number < quads, index(row, column), four))
             for is_real, start, four in loaded:
                 with lang.when(is_real):
                     for k, value in enumerate(four):
                         into[start + k] = value
 
-    def _totals(
-        self, tiling: Tiling, place: _Place, top: Value, left: Value
-    ) -> Iterator[tuple[Value, Value, list[Value], Value]]:
-        """Loop over the tile's runs of four: the row, the first column, the whole sums, and whether the run exists."""
+    def _runs(self, tiling: Tiling, place: _Place, top: Value, left: Value) -> Iterator[Run]:
         per_slice = tiling.across * tiling.down
         runs = per_slice * tiling.tall
         with lang.when(place.is_active):
@@ -194,13 +173,7 @@ class GpuSchedule(CrewSchedule):
                 for k, total in enumerate(sums):
                     self._scratch[start + (line * per_slice * 4 + k)] = total.value
         lang.barrier()
-        for first in steps(0, runs, self.plan.lanes):
-            run = first + lang.lane()
-            totals = [Var(0, self.shape.type) for _ in range(4)]
-            with lang.when(run < runs):
-                for slice in lang.count(0, tiling.slices, unroll=min(tiling.slices, 32)):
-                    for total, part in zip(totals, load_four(self._scratch, (slice * runs + run) * 4), strict=True):
-                        total.value += part
+        for run, totals, exists in self.add_slices(tiling, self._scratch, lambda run: run * 4, runs * 4):
             row = top + run // tiling.across % tiling.down * tiling.tall + run // per_slice
-            yield row, left + run % tiling.across * 4, [total.value for total in totals], run < runs
+            yield Run(row, left + run % tiling.across * 4, totals, exists)
         lang.barrier()

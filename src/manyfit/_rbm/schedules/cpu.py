@@ -10,13 +10,13 @@ import itertools
 import operator
 from collections.abc import Iterator
 
-from .. import _lang as lang
-from .._lang import BOOL, I32, Operand, Team, Value, Var
-from .layout import Direction, Shape, octets, round_up
-from .operands import Draw, Matrix, Reals, States
-from .plan import Plan
-from .schedule import Activate, CrewSchedule, Learn, steps
-from .tiling import Tiling
+from ... import _lang as lang
+from ..._lang import BOOL, I32, Operand, Team, Value, Var
+from ..._sizes import round_up
+from ..layout import Direction, Shape, octets
+from ..operands import Draw, Matrix, Reals, States
+from ..plans import Plan, Tiling
+from .base import Activate, CrewSchedule, Learn, steps
 
 _DENSE_GAIN = 3  # a listed term costs about as much as this many of a plain product (784×256, AVX2)
 

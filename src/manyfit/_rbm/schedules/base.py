@@ -1,4 +1,4 @@
-"""The two matrix products that every algorithm here is made of, apart from how a device computes them.
+"""What an algorithm may ask of a schedule.
 
 A job is one machine and, outside training, one block of rows. It is done by one lane, or by a crew of groups.
 """
@@ -9,11 +9,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Protocol
 
-from .. import _lang as lang
-from .._lang import I32, I64, U32, Operand, Team, Value, Var
-from .layout import Direction, Shape
-from .operands import Bits, Draw, Matrix, Reals, Sink, States
-from .plan import Plan
+from ... import _lang as lang
+from ..._lang import I32, I64, U32, Operand, Team, Value, Var
+from ..._sizes import pieces
+from ..layout import Direction, Shape
+from ..operands import Bits, Draw, Matrix, Reals, Sink, States
+from ..plans import Plan
 
 Activate = Callable[[Value, Value, Value], Value]  # (row, unit, its total input) -> its probability
 Learn = Callable[[Value, list[Value], list[Value]], None]  # (visible unit, a run of hidden ones, their sums)
@@ -77,11 +78,20 @@ class Schedule(ABC):
         team = Team()
         return team.sum([value])[0], team.is_leader
 
-    def wait(self) -> None:
-        """Until the crew has finished a phase."""
+    def pass_on(self) -> None:
+        """End a phase: the next may read the states that this one drew."""
+        if not self.plan.posts_states or self.plan.crew == 1:
+            self._wait()
+
+    def meet(self) -> None:
+        """Between two phases: the next may read all that earlier ones stored."""
+        if self.plan.posts_states:
+            self._wait()
+
+    def _wait(self) -> None:
         if self.plan.crew > 1:
             lang.launch_barrier(lang.buffer("arrived", U32))
-        else:
+        elif self.plan.crew:
             lang.barrier()
 
 
@@ -93,9 +103,14 @@ class CrewSchedule(Schedule):
 
     def tiles(self, rows: int, columns: int, height: int, width: int) -> Iterator[tuple[Value, Value]]:
         """Loop over the first row and column of each of this group's tiles."""
-        across = -(-columns // width)
-        for tile in steps(self.member, -(-rows // height) * across, self.plan.crew):
-            yield tile // across * height, tile % across * width
+        across, crew = pieces(columns, width), self.plan.crew
+        count = pieces(rows, height) * across
+        if crew > 1 and count <= crew:
+            with lang.when(self.member < count):
+                yield self.member // across * height, self.member % across * width
+        else:
+            for tile in steps(self.member, count, crew):
+                yield tile // across * height, tile % across * width
 
     def lines(self, team: Team, count: int) -> Iterator[tuple[Value, Value]]:
         """Like `Team.problems`, over the teams of the crew."""

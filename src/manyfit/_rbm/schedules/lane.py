@@ -5,13 +5,15 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable
+from dataclasses import replace
 
-from .. import _lang as lang
-from .._lang import BOOL, I32, Operand, Team, Value, Var
-from .layout import Direction, Shape, octets, pieces
-from .operands import Bits, Draw, Matrix, States, as_byte
-from .plan import Plan
-from .schedule import Activate, Layer, Learn, Schedule
+from ... import _lang as lang
+from ..._lang import BOOL, I32, I64, Operand, Team, Value, Var
+from ..._sizes import pieces, round_up
+from ..layout import Direction, Shape, octets
+from ..operands import Bits, Draw, Matrix, States, as_byte, load_four
+from ..plans import Plan
+from .base import Activate, Layer, Learn, Schedule
 
 
 def _number(index: Operand) -> int:
@@ -44,10 +46,41 @@ class _HeldLayer:
             self._home.put(*place, byte.value)
 
 
+def _uniforms(draw: Draw, row: Value, units: int, type: lang.Type) -> list[Value]:
+    return [u for quad in _indices(pieces(units, 4)) for u in draw.uniforms(row, quad, units, type)]
+
+
+class _Supply:
+    """One layer's random numbers for as many steps as the group has lanes. Steps only grow within a launch."""
+
+    def __init__(self, shape: Shape, units: int) -> None:
+        self._shape, self._units, self._lanes = shape, units, Team().size
+        self._row_length = round_up(units, 4)
+        self._step_length = shape.batch * self._row_length
+        self._numbers = lang.on_chip(shape.type, self._lanes * self._step_length)
+        self._stop = Var(0, I64)
+
+    def rows(self, draw: Draw) -> list[list[Value]]:
+        with lang.when(draw.step >= self._stop.value, rare=True):
+            lang.barrier()
+            later = replace(draw, step=draw.step + lang.lane())
+            drawn = [
+                u for row in _indices(self._shape.batch) for u in _uniforms(later, row, self._units, self._shape.type)
+            ]
+            for k, uniform in enumerate(drawn):
+                self._numbers[lang.lane() * self._step_length + k] = uniform
+            self._stop.value = draw.step + self._lanes
+            lang.barrier()
+        first = ((draw.step - self._stop.value).to(I32) + self._lanes) * self._step_length
+        numbers = [u for k in range(0, self._step_length, 4) for u in load_four(self._numbers, first + k)]
+        return [numbers[k : k + self._row_length] for k in range(0, len(numbers), self._row_length)]
+
+
 class LaneSchedule(Schedule):
     def __init__(self, shape: Shape, plan: Plan) -> None:
-        job = lang.group() * Team().size + lang.lane()
-        self._is_real = job < lang.scalar("jobs", I32)
+        job = lang.group() if plan.draws_ahead else lang.group() * Team().size + lang.lane()
+        self._is_real = lang.lane() == 0 if plan.draws_ahead else job < lang.scalar("jobs", I32)
+        self._supplies = {direction: _Supply(shape, shape.ends(direction)[1]) for direction in Direction}
         self._stores: dict[Matrix | Layer, Callable[[], None]] = {}
         super().__init__(shape, plan, lang.minimum(job, lang.scalar("jobs", I32) - 1), lang.constant(0, I32))
 
@@ -81,9 +114,6 @@ class LaneSchedule(Schedule):
     def total(self, value: Value) -> tuple[Value, Value]:
         return value, self._is_real
 
-    def wait(self) -> None:
-        """A lane has nobody to wait for."""
-
     def propagate(
         self, direction: Direction, source: States, rows: Value, activate: Activate, draw: Draw | None = None
     ) -> None:
@@ -92,6 +122,7 @@ class LaneSchedule(Schedule):
         def weight(k: int, unit: Value) -> Value:
             return self.parameters[(k, unit) if direction is Direction.UP else (unit, k)]
 
+        ahead = self._supplies[direction].rows(draw) if draw is not None and self.plan.draws_ahead else None
         for row in _indices(self.shape.batch):
             with lang.when(self._has(row, rows)):
                 states, chances = self._row(source, row, inputs), []
@@ -101,7 +132,7 @@ class LaneSchedule(Schedule):
                         total = lang.mad(state, weight(k, unit), total)
                     chances.append(activate(row, unit, total))
                 if draw is not None:
-                    uniforms = [u for q in _indices(pieces(units, 4)) for u in draw.uniforms(row, q, units, total.type)]
+                    uniforms = ahead[_number(row)] if ahead else _uniforms(draw, row, units, total.type)
                     drawn = [*(u < p for u, p in zip(uniforms, chances[:-1], strict=False)), lang.constant(True, BOOL)]
                     for octet in range(octets(units)):
                         draw.into.put(row, octet, as_byte(drawn[8 * octet : 8 * octet + 8]))

@@ -1,0 +1,84 @@
+"""Choosing a plan. `python -m benchmarks.sweep rbm` times each choice beside its rivals."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..._lang import F32, Target
+from ..._sizes import pieces, power_of_two
+from ..layout import Shape
+from .adders import adder_plan
+from .cpu import cpu_plan
+from .plan import Plan, Task
+from .tensor_cores import tensor_plan
+
+_LANE_WEIGHTS = 64  # of float32, with the biases; their velocities must fit in a GPU's registers too
+_LANE_PRODUCTS = 256  # weights × rows, all of which are unrolled
+_MOST_DRAWN_AHEAD = 64  # random numbers in a step, which each lane keeps on chip
+_GROUP_PRODUCTS = 100_000  # weights × rows that one group of a GPU adds in the time of a barrier between groups
+_THREAD_PRODUCTS = 8_000_000  # weights × rows that one core adds while the others are woken
+_UNBROKEN_PRODUCTS = 10**9  # the most for one core between two chances to hear Ctrl-C
+_CPU_GROUPS = 64  # a constant, so that results do not depend on the thread count
+
+
+def plan_for(shape: Shape, task: Task, jobs: int, target: Target) -> Plan:
+    if fits_a_lane(shape) and task is not Task.CENTRED:
+        return lane_plan(task, jobs, target, ahead=draws_ahead(shape, task, jobs, target))
+    return _group_plan(shape, task, jobs, target)
+
+
+def stepped_plan(shape: Shape, task: Task, jobs: int, target: Target) -> Plan:
+    """For work that must be cut more finely than a persistent kernel can be."""
+    return replace(_group_plan(shape, task, jobs, target), is_stepped=True, holds_weights=False, posts_states=False)
+
+
+def fits_a_lane(shape: Shape) -> bool:
+    return shape.weights * shape.type.itemsize <= 4 * _LANE_WEIGHTS and shape.weights * shape.batch <= _LANE_PRODUCTS
+
+
+def draws_ahead(shape: Shape, task: Task, jobs: int, target: Target) -> bool:
+    """While there are too few jobs to fill the lanes."""
+    numbers = 4 * shape.batch * (pieces(shape.visible, 4) + pieces(shape.hidden, 4))
+    is_few = jobs <= (1 if target.is_cpu else 4 * target.units)
+    return is_few and task is not Task.MAPPING and numbers <= _MOST_DRAWN_AHEAD
+
+
+def lane_plan(task: Task, jobs: int, target: Target, *, ahead: bool) -> Plan:
+    lanes = (target.vector_bytes // 4 if ahead or jobs > 1 else 1) if target.is_cpu else min(32, target.max_lanes)
+    return Plan(lanes, 0, writes_rows=task is Task.MAPPING, draws_ahead=ahead)
+
+
+def _group_plan(shape: Shape, task: Task, jobs: int, target: Target) -> Plan:
+    if target.is_cpu:
+        return cpu_plan(shape, task, cpu_crew(shape, jobs), target)
+    planner = tensor_plan if uses_tensor_cores(shape, target) else adder_plan
+    return planner(shape, task, gpu_crew(shape, jobs, target), jobs > target.units, target)
+
+
+def uses_tensor_cores(shape: Shape, target: Target) -> bool:
+    return target.has_tensor_cores and shape.type == F32
+
+
+def gpu_crew(shape: Shape, jobs: int, target: Target) -> int:
+    products, spare = shape.weights * shape.batch, max(1, target.units // power_of_two(jobs))
+    return min(spare, power_of_two(pieces(products, 4096))) if products > _GROUP_PRODUCTS else 1
+
+
+def cpu_crew(shape: Shape, jobs: int) -> int:
+    products, spare = shape.weights * shape.batch, _CPU_GROUPS // power_of_two(jobs)
+    return max(spare if products >= _THREAD_PRODUCTS and spare >= 8 else 1, pieces(products, _UNBROKEN_PRODUCTS))
+
+
+def cpu_groups(shape: Shape, jobs: int) -> int:
+    """How many threads the jobs can keep busy."""
+    return pieces(jobs, 8) if fits_a_lane(shape) else jobs * cpu_crew(shape, jobs)
+
+
+def cpu_rows_per_job(shape: Shape, rows: int) -> int:
+    return 1 if rows == 1 or fits_a_lane(replace(shape, batch=1)) else 10
+
+
+def rows_per_job(shape: Shape, rows: int, target: Target) -> int:
+    """Outside training rows are independent. They go in blocks of a few sizes, so that a new count compiles nothing."""
+    few = cpu_rows_per_job(shape, rows)
+    return few if target.is_cpu or few == 1 or rows <= few else 100

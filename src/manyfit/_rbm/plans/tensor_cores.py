@@ -1,0 +1,92 @@
+"""Tiles for tensor cores."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterator
+
+from ..._lang import Target
+from ..._sizes import pieces, power_of_two
+from ..layout import Shape
+from .plan import CROWDED_BYTES, UNUSED, Plan, Product, Task, Tiling, even_sizes, products
+
+CHUNK = 32  # terms of a sum that a warp takes at once
+CHUNK_WORDS = 16 * CHUNK * 3 // 2  # its weights for 16 columns, each in three halves of a word
+_MOST_ROWS = 64  # of a warp
+# On an H100, a chain of 784×500 with its weights on chip is 6% faster with 8 warps than with 16, and
+# 10,000×2,000, which waits for memory, is 12% slower.
+_HOLDING_LANES, _STREAMING_LANES = 256, 512
+
+
+def most_chunks(lanes: int) -> int:
+    """In flight in a warp. Beyond 256 lanes, each has half the registers."""
+    return 4 if lanes <= 256 else 2
+
+
+def sums_pitch(tiling: Tiling) -> int:
+    """The gap spreads a warp's stores over the banks."""
+    return tiling.width + 4
+
+
+def _sums_length(tiling: Tiling) -> int:
+    return tiling.slices * tiling.height * sums_pitch(tiling)
+
+
+def held_length(tiling: Tiling, inputs: int) -> int:
+    return pieces(inputs + 1, CHUNK) * tiling.across * CHUNK_WORDS
+
+
+def on_chip_length(shape: Shape, plan: Plan) -> int:
+    """Sums come first and held weights last. The gradient's sums may cover the weights, which are then out of date."""
+    held = held_length(plan.up, shape.visible) + held_length(plan.down, shape.hidden) if plan.holds_weights else 0
+    return max(max(_sums_length(plan.up), _sums_length(plan.down)) + held, _sums_length(plan.outer))
+
+
+def _candidates(product: Product, lanes: int, room: int) -> Iterator[Tiling]:
+    warps, grain = lanes // 32, 32 if product.is_outer else 8
+    sizes = [1 << k for k in range(warps.bit_length())]
+    for across, down in itertools.product(sizes, sizes):
+        if slices := warps // (across * down):
+            each = pieces(product.depth, slices * CHUNK)
+            chunks = pieces(each, pieces(each, most_chunks(lanes) // (2 if product.is_outer else 1)))
+            for tall in even_sizes(pieces(product.rows, down * grain), _MOST_ROWS // grain):
+                tiling = Tiling(down * tall * grain, 16 * across, slices * chunks * CHUNK, tall * grain, across, slices)
+                if _sums_length(tiling) <= room:
+                    yield tiling
+
+
+def _cycles(product: Product, tiling: Tiling, lanes: int, crew: int, is_held: bool) -> float:
+    """A rough time. A quarter of a multiprocessor multiplies a chunk by eight rows in 48 cycles."""
+    sides, eights = 2 if product.is_outer else 1, tiling.tall // 8
+    multiplying = 48 * eights + (0 if is_held else 130)
+    fetching = sides * tiling.depth * (tiling.height / 48 + (0 if is_held else tiling.width / 12))
+    chunks = sides * tiling.depth // (tiling.slices * CHUNK)
+    step = (300 if is_held else 700) + fetching + chunks * max(pieces(lanes, 128) * multiplying, 200)
+    finishing = _sums_length(tiling) / 16 + pieces(tiling.height * tiling.width, 4 * lanes) * 400
+    finishing += 5 * tiling.height * pieces(tiling.width, 32) * product.is_outer  # each cache line is a request
+    return pieces(product.tiles(tiling), crew) * (pieces(product.depth, tiling.depth) * step + finishing)
+
+
+@functools.lru_cache(256)
+def tensor_plan(shape: Shape, task: Task, crew: int, is_crowded: bool, target: Target) -> Plan:
+    """`is_crowded` says that there are more groups than units, so that each should leave room for others."""
+    (up, down, outer), is_stepped = products(shape), task.is_stepped(crew, target)
+    room = min(target.on_chip_bytes - 1024, CROWDED_BYTES if is_crowded else target.on_chip_bytes) // 4
+    blocks = pieces(up.rows, 8) * max(pieces(each.columns, 16) * pieces(each.depth, CHUNK) for each in (up, down))
+    wanted = min(32 * power_of_two(blocks // (crew * 16) if is_crowded else pieces(2 * blocks, crew)), target.max_lanes)
+    wanted = min(wanted, power_of_two(room // 40))  # the smallest tile has 20 sums a lane
+
+    def planned(lanes: int, holds_weights: bool) -> Plan:
+        def best(product: Product, is_held: bool) -> Tiling:
+            return min(_candidates(product, lanes, room), key=lambda each: _cycles(product, each, lanes, crew, is_held))
+
+        tilings = best(up, holds_weights), best(down, holds_weights), best(outer, False) if task.learns else UNUSED
+        posts = crew > 1 and not is_stepped
+        return Plan(lanes, crew, *tilings, is_stepped, holds_weights, uses_tensor_cores=True, posts_states=posts)
+
+    if not is_stepped and task is not Task.MAPPING:
+        plan = planned(min(wanted, _HOLDING_LANES), True)
+        if max(up.tiles(plan.up), down.tiles(plan.down)) <= crew and on_chip_length(shape, plan) <= room:
+            return plan
+    return planned(min(wanted, _HOLDING_LANES if is_crowded else _STREAMING_LANES), False)

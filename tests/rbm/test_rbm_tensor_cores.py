@@ -1,0 +1,67 @@
+"""Tensor cores work in float32 only, so these runs are short enough that rounding changes none of their draws."""
+
+import numpy as np
+import pytest
+from rbm_plans import forced
+from rbm_reference import Reference, random_parameters
+
+import manyfit as mf
+
+
+@pytest.fixture
+def gpu(device):
+    if device == "cpu":
+        pytest.skip("the CPU has its own schedule")
+    return device
+
+
+def assert_same_as_the_loop(device, plan, visible, hidden, rows, grey=False, size=2, **options):
+    start, data = (
+        random_parameters(visible, hidden, (size,), scale=0.2),
+        np.random.default_rng(1).random((rows, visible)),
+    )
+    data = data.astype("f4") if grey else data.round()
+    rbm = mf.RBM.from_weights(*start, device=device)
+    with forced(plan):
+        errors = rbm.fit(data, **options).reconstruction_error
+    for machine in range(size):
+        reference = Reference(*(part[machine] for part in start), machine)
+        np.testing.assert_allclose(errors[machine], reference.fit(data, **options), rtol=1e-5)
+        for ours, theirs in (rbm.weights, reference.w), (rbm.visible_bias, reference.b), (rbm.hidden_bias, reference.c):
+            np.testing.assert_allclose(ours[machine], theirs, rtol=0, atol=1e-6)
+
+
+def test_persistent_chains_outlast_a_short_batch(gpu):
+    assert_same_as_the_loop(gpu, "tensor", 41, 19, 25, epochs=3, batch_size=11, k=2, persistent=True, momentum=0.5)
+
+
+def test_a_crew_learns_from_grey_rows(gpu):
+    assert_same_as_the_loop(gpu, "tensor-crew", 71, 40, 50, grey=True, epochs=2, batch_size=35)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("plan", ["tensor", "tensor-crew"])
+@pytest.mark.parametrize(
+    ("visible", "hidden", "rows", "options"),
+    [
+        (1, 1, 3, {"batch_size": 1}),
+        (32, 31, 9, {"batch_size": 8, "k": 150}),  # more draws than a post can count
+        (300, 17, 75, {"batch_size": 70, "k": 2, "persistent": True, "centered": True}),
+        (15, 270, 20, {"batch_size": 9, "grey": True}),
+    ],
+)
+def test_awkward_sizes(gpu, plan, visible, hidden, rows, options):
+    assert_same_as_the_loop(gpu, plan, visible, hidden, rows, epochs=2, **options)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("plan", ["tensor", "tensor-crew"])
+def test_sampling_annealing_and_mapping(gpu, plan):
+    start, data = random_parameters(70, 12, scale=0.3), np.random.default_rng(0).random((13, 70))
+    rbm, reference = mf.RBM.from_weights(*start, device=gpu), Reference(*start)
+    with forced(plan):
+        np.testing.assert_array_equal(rbm.sample(13, steps=5), reference.sample(13, 5))
+        np.testing.assert_allclose(rbm.reconstruct(data), reference.down(reference.up(data)), atol=1e-6)
+        np.testing.assert_allclose(rbm.free_energy(data.round()), reference.free_energy(data.round()), atol=1e-5)
+        estimate = rbm.log_partition("ais", steps=100, chains=20)
+    assert abs(estimate.value - reference.log_z()) < 4 * estimate.stderr
