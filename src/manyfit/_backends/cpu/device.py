@@ -12,14 +12,13 @@ from ... import _lang as lang
 from ..base import Arguments, Device, KernelSpec, Memory, Queue
 from ..cache import cached
 from ..packing import Packer
-from ..threads import run_together, thread_count
-from . import jit, vectorise
+from ..threads import thread_count
+from . import crew, jit, vectorise
 
 # In rough operations, of which a core does some 30 billion a second.
 _WORK_PER_THREAD = 3e6  # less than this is done before a thread has woken
 _WORK_PER_TAKE = 1e6  # between two visits to the shared counter
 _UNINTERRUPTED_WORK = 3e8  # beyond this the calling thread only waits, so that it can hear Ctrl-C
-_CANCELLED = 2**62
 _CACHE_LINE = 64
 
 
@@ -79,18 +78,10 @@ class _CpuQueue(Queue):
 
     def launch(self, spec: KernelSpec, groups: int, args: Arguments, *, on_chip: int = 0, work: float = 0) -> None:
         program = self.device._program(spec)
-        next_take = ctypes.c_int64()
         if work < 2 * _WORK_PER_THREAD:
-            program.function(program.packer.pack(args, groups, groups, 1, 1, on_chip), next_take)
+            program.function(program.packer.pack(args, groups, groups, 1, 1, on_chip), ctypes.c_int64())
             return
         threads = max(1, min(thread_count(), groups, int(work / _WORK_PER_THREAD)))
         grain = max(1, int(groups * _WORK_PER_TAKE / work))
         slots = program.packer.pack(args, groups, grain, threads, -(-groups // (grain * threads)), on_chip)
-
-        def cancel() -> None:
-            next_take.value = _CANCELLED
-
-        def task(_memory: Arguments = args) -> None:
-            program.function(slots, next_take)
-
-        run_together(task, threads, cancel, join_in=work / threads < _UNINTERRUPTED_WORK)
+        crew.run(program.function, slots, (program, args), threads, join_in=work / threads < _UNINTERRUPTED_WORK)
