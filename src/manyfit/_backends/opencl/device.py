@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
 import os
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -65,6 +67,13 @@ class OpenClDevice(Device):
         description = f"{handle.name.strip()} ({handle.platform.name.strip()}){notes}"
         name = f"opencl:{ordinal}" if ordinal else "opencl"
         super().__init__(name, description, target, is_gpu=_is_gpu(handle), largest_buffer=handle.max_mem_alloc_size)
+        self._queues: weakref.WeakSet[Queue] = weakref.WeakSet()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._never_release)
+
+    def _never_release(self) -> None:
+        """Releasing a kernel, a queue or its buffers is a call into the driver too, and would come at exit."""
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object([self, *self._queues]))
 
     @contextlib.contextmanager
     def _driver(self) -> Iterator[None]:
@@ -98,7 +107,8 @@ class OpenClDevice(Device):
 
     def _side_queue(self) -> Queue:
         with self._compiling, self._driver():
-            return _OpenClQueue(self)
+            self._queues.add(queue := _OpenClQueue(self))
+            return queue
 
 
 class _Program:
@@ -153,9 +163,10 @@ class _Lease:
     def __init__(self, spares: list[Any], buffer: Any) -> None:
         self._spares = spares
         self.buffer = buffer
+        self._is_kept, self._process = buffer.size <= _BUFFERS_KEPT, os.getpid()
 
-    def __del__(self) -> None:
-        if self.buffer.size <= _BUFFERS_KEPT:
+    def __del__(self, process: Callable[[], int] = os.getpid) -> None:  # at exit, `os` may be gone
+        if self._is_kept or process() != self._process:
             self._spares.append(self.buffer)
 
 
