@@ -1,10 +1,10 @@
-"""The GPU plans have no race under Oclgrind, fit an H100, and compile for NVIDIA's generations."""
+"""The GPU plans are clean under Oclgrind and compute-sanitizer, fit an H100, and compile for NVIDIA's generations."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from checkers import h100, nvrtc_compiles, oclgrind_report
+from checkers import SANITIZERS, h100, nvrtc_compiles, oclgrind_report, sanitizer_report
 from rbm_plans import forced
 
 import manyfit as mf
@@ -15,27 +15,37 @@ from manyfit._rbm.layout import Shape
 from manyfit._rbm.plans import Task, plan_for
 from manyfit._rbm.program import persistent_kernel
 
+SIZES = {
+    "group": (9, 3), "lane": (6, 3), "ahead": (6, 3), "cramped": (40, 9), "crew": (33, 9), "tensor": (40, 9),
+    "tensor-crew": (33, 9),
+}  # fmt: skip
 
-def everything(device, plan, visible, hidden):
-    data = np.random.default_rng(0).random((5, visible))
-    rbm = mf.RBM(visible, hidden, size=2, device=device)
+
+def everything(device, plan):
+    visible, hidden = SIZES[plan]
+    batch = 9 if plan.startswith("tensor") else 3
+    data, rbm = np.random.default_rng(0).random((batch + 2, visible)), mf.RBM(visible, hidden, size=2, device=device)
     with forced(plan):
-        rbm.fit(data.round(), epochs=1, batch_size=3, k=2, persistent=True, momentum=0.5, centered=plan != "lane")
+        centered = plan not in ("lane", "ahead")
+        rbm.fit(data.round(), epochs=1, batch_size=batch, k=2, persistent=True, momentum=0.5, centered=centered)
         rbm.reconstruct(data)
         rbm.free_energy(data)
         rbm.log_partition("ais", steps=2, chains=3)
+        if plan != "group":
+            rbm.fit(data, epochs=1, batch_size=batch)
     rbm.log_partition()
 
 
-@pytest.mark.parametrize(
-    "case",
-    [
-        ("group", 9, 3),
-        *(pytest.param(case, marks=pytest.mark.slow) for case in [("lane", 6, 3), ("cramped", 40, 9), ("crew", 33, 9)]),
-    ],
-)
-def test_no_race_and_no_stray_access(case):
-    assert oclgrind_report(everything, *case) == ""
+@pytest.mark.parametrize("plan", [pytest.param(plan, marks=[pytest.mark.slow] * (plan != "group")) for plan in SIZES])
+def test_no_race_and_no_stray_access(plan):
+    assert oclgrind_report(everything, plan) == ""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("plan", SIZES)
+@pytest.mark.parametrize("tool", SANITIZERS)
+def test_compute_sanitizer_is_clean(tool, plan):
+    assert sanitizer_report(tool, everything, plan) == ""
 
 
 @pytest.mark.parametrize(
@@ -43,6 +53,7 @@ def test_no_race_and_no_stray_access(case):
     [
         ("sm_75", Divergence(True, False, False, False, True), Task.TRAINING, Shape(6, 3, lang.F32, 1)),
         ("sm_90", Divergence(True, False, False, True, True), Task.TRAINING, Shape(784, 500, lang.F32, 100)),
+        pytest.param("sm_80", Gibbs(), Task.SAMPLING, Shape(784, 500, lang.F32, 100), marks=pytest.mark.slow),
         ("sm_120", Gibbs(anneals=True), Task.SAMPLING, Shape(784, 500, lang.F64, 100)),
     ],
 )

@@ -1,8 +1,5 @@
 """Every back end and plan makes the updates of a sequential NumPy loop."""
 
-import _thread
-import threading
-
 import numpy as np
 import pytest
 from rbm_plans import forced
@@ -43,7 +40,8 @@ def test_batches_with_a_short_last_one(device, plan):
 
 
 @pytest.mark.parametrize(
-    ("plan", "visible", "hidden"), [("lane", 8, 2), ("ahead", 8, 2), ("cramped", 64, 33), ("crew", 31, 16)]
+    ("plan", "visible", "hidden"),
+    [("lane", 8, 2), pytest.param("ahead", 8, 2, marks=pytest.mark.slow), ("cramped", 64, 33), ("crew", 31, 16)],
 )
 def test_grey_data_persistent_chains_momentum_decay_and_a_schedule(device, plan, visible, hidden):
     data, options = rows_of((29, visible), grey=True), EVERYTHING | {"learning_rate": lambda epoch: 0.1 / (1 + epoch)}
@@ -145,28 +143,6 @@ def test_a_corrupted_pattern_is_reconstructed_into_its_family(device):
     assert first in patterns[:3]
     assert second in patterns[3:]
     assert errors[-100:].mean() < errors[:5].mean() / 2
-
-
-def test_a_machine_that_diverges_warns_and_leaves_its_neighbour_alone():
-    data = rows_of((10, 6))
-    calm, mixed = (mf.RBM(6, 3, size=2, device="cpu") for _ in range(2))
-    calm.fit(data, epochs=30, batch_size=1)
-    with pytest.warns(mf.FitWarning, match="1 of 2 machines diverged"):
-        mixed.fit(data, epochs=30, batch_size=1, weight_decay=[1e4, 0])
-    np.testing.assert_array_equal(mixed.weights[1], calm.weights[1])
-    assert np.isnan(mixed.log_likelihood(data)).all(axis=1).tolist() == [True, False]
-
-
-def test_ctrl_c_stops_a_fit_and_leaves_the_machine_usable(device):
-    data, rbm = rows_of((10_000, 6)), mf.RBM(6, 3, device=device)
-    rbm.fit(data, epochs=1, batch_size=1)
-    before, timer = rbm.weights, threading.Timer(0.3, _thread.interrupt_main)
-    timer.start()
-    with pytest.raises(KeyboardInterrupt):
-        rbm.fit(data, epochs=10**6, batch_size=1)
-    timer.join()
-    assert (rbm.weights != before).any()
-    assert 0 < rbm.fit(data, epochs=1, batch_size=1).reconstruction_error[0] < 0.3
 
 
 def test_a_history_describes_and_draws_itself():

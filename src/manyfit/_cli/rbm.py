@@ -9,7 +9,18 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 import numpy as np
 import typer
 
-from .common import DeviceOption, FormatOption, OutputOption, check_outputs, load_array, load_table, say, write_result
+from .common import (
+    DeviceOption,
+    FormatOption,
+    ModelOption,
+    OutputOption,
+    check_model_output,
+    check_outputs,
+    load_array,
+    load_table,
+    say,
+    write_result,
+)
 
 if TYPE_CHECKING:
     from .._files.tables import Table
@@ -60,7 +71,7 @@ def train(
     ignore: IgnoreOption = None,
     divide: DivideOption = None,
     device: DeviceOption = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the model here.")] = None,
+    output: ModelOption = None,
     format: FormatOption = None,
 ) -> None:
     """Train on rows of numbers from 0 to 1, and print each epoch's reconstruction error."""
@@ -69,8 +80,7 @@ def train(
     from .. import _store
     from .._rbm import RBM
 
-    if str(output) == "-":
-        raise ValueError("-o: a model is no text. Name a file for it.")
+    check_model_output(output)
     machine, units = (None, _Units()) if resume is None else _load(resume, device, None)
     if machine is not None and hidden not in (None, machine.n_hidden):
         raise ValueError(f"--hidden is {hidden}, but {resume} has {machine.n_hidden} hidden units. Leave it out.")

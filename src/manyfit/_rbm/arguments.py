@@ -47,6 +47,8 @@ def per_machine(value: Any, name: str, size: int | None) -> np.ndarray:
 
 def setting(value: Any, name: str, size: int | None, below: float = np.inf) -> np.ndarray:
     """A rate for each machine, from zero to just under `below`."""
+    if type(value) is float and 0 <= value < min(below, 1e38):  # the checks below take a quarter of a short fit
+        return np.full(size or 1, value)
     array = per_machine(value, name, size)
     if (is_bad := (array < 0) | (array >= below)).any():
         limit = f" and below {below:g}" if below < np.inf else ""

@@ -10,6 +10,8 @@ two biases, the machine keeps its ordinary form and moves along
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from .. import _lang as lang
 from .._lang import I32, I64, Team, Value, Var
 from .operands import Matrix
@@ -46,23 +48,33 @@ class Centring:
         team, shape = self._team, self._shape
         last_row, last_column = lang.constant(shape.visible, I32), lang.constant(shape.hidden, I32)
 
-        def centred(i: Value, j: Value) -> Value:
-            plain = self._plain
-            return plain[i, j] - self._means[0, i] * plain[last_row, j] - plain[i, last_column] * self._offsets[0, j]
+        def centred(i: Value, run: list[Value]) -> list[Value]:
+            plain, mean = self._plain, self._means[0, i]
+            columns = zip(plain.run(i, run), plain.run(last_row, run), self._offsets.run(0, run), strict=True)
+            return [g - mean * bias - plain[i, last_column] * offset for g, bias, offset in columns]
+
+        def runs() -> Iterator[list[Value]]:
+            """A GPU's lane takes four hidden units at a time, since it must wait for each load."""
+            fours = 0 if lang.target().is_cpu else shape.hidden // 4
+            for j in team.share(fours) if fours else ():
+                yield [4 * j + k for k in range(4)]
+            for j in team.share(shape.hidden, 4 * fours):
+                yield [j]
 
         for i, is_real in self._schedule.lines(team, shape.visible):
             shift = Var(0, shape.type)
             with lang.when(is_real):
-                for j in team.share(shape.hidden):
-                    learn(i, [j], [gradient := centred(i, j)])
-                    shift.value += gradient * self._offsets[0, j]
+                for run in runs():
+                    learn(i, run, gradients := centred(i, run))
+                    for gradient, offset in zip(gradients, self._offsets.run(0, run), strict=True):
+                        shift.value += gradient * offset
             (total,) = team.sum([shift.value])
             with lang.when(is_real & team.is_leader):
                 learn(i, [last_column], [self._plain[i, last_column] - total])
         for j, is_real in self._schedule.lines(team, shape.hidden):
             shift = Var(0, shape.type)
-            for i in lang.count(team.lane, shape.visible, team.size, unroll=4):
-                shift.value += centred(i, j) * self._means[0, i]
+            for i in lang.count(team.lane, shape.visible, team.size, unroll=1 if lang.target().is_cpu else 8):
+                shift.value += centred(i, [j])[0] * self._means[0, i]
             (total,) = team.sum([shift.value])
             with lang.when(is_real & team.is_leader):
                 learn(last_row, [j], [self._plain[last_row, j] - total])

@@ -162,7 +162,9 @@ def sample(
             queue.finish()
         queue.read(packed := np.empty(chains.visible_bytes, U8), chains.args["visible"])
     states = unpack_states(packed, chains.shape.batch, state.visible)
-    return states.reshape(state.machines, -1, state.visible)[:, :count]
+    states = states.reshape(state.machines, -1, state.visible)[:, :count].astype(state.type)
+    states[~state.parameters.finite()] = np.nan  # a machine that diverged draws every unit as off
+    return states
 
 
 def anneal(state: State, device: Device, count: int, steps: int, seed: int, progress: bool | None) -> np.ndarray:

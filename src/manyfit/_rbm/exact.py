@@ -18,7 +18,7 @@ from .layout import Shape
 from .operands import Matrix
 from .state import State
 
-MOST_UNITS = 25
+MOST_SUMMED = 25
 _OWN_UNITS = 3  # a lane takes all states of these, which share the rest of each sum
 _FACTORS = 64  # each at most 2, multiplied together for one logarithm
 _TERM_OPERATIONS = 80  # an exponential in float64

@@ -21,7 +21,7 @@ from .._sizes import pieces, round_up
 SLACK = 256  # elements after a matrix that a CPU's last strip may read, and never uses
 UNKNOWN = -1  # among the int8 states that a sample is given
 
-_MOST_UNITS = 10_000_000  # of a layer
+MOST_UNITS = 10_000_000  # of a layer
 _MOST_NUMBERS = 2**36  # of all machines together
 
 
@@ -42,9 +42,9 @@ def pitch(hidden: int) -> int:
 
 def check_sizes(visible: int, hidden: int, machines: int) -> None:
     """Kernels count a machine's weights in int32."""
-    if max(visible, hidden) > _MOST_UNITS:
+    if max(visible, hidden) > MOST_UNITS:
         raise ValueError(
-            f"there are {visible:,} visible and {hidden:,} hidden units; use at most {_MOST_UNITS:,} of each."
+            f"there are {visible:,} visible and {hidden:,} hidden units; use at most {MOST_UNITS:,} of each."
         )
     if (numbers := (visible + 1) * pitch(hidden)) > LARGEST_COUNT:
         raise ValueError(f"{visible:,} visible and {hidden:,} hidden units need over 2 billion weights; use fewer.")

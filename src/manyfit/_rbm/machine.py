@@ -18,7 +18,7 @@ from .._status import FitWarning
 from .arguments import chain_count, checked_parameters, known_units, per_machine, rates, setting
 from .chains import device_for_chains, sample
 from .data import take_rows
-from .layout import join_parameters
+from .layout import MOST_UNITS, join_parameters
 from .mapping import Output, Rows
 from .partition import AIS_CHAINS, AIS_STEPS, log_partition
 from .results import History, LogPartition
@@ -46,7 +46,8 @@ class RBM:
         dtype: Any = "float32",
         device: str | Device | None = None,
     ) -> None:
-        visible, hidden = checked_count(n_visible, "n_visible"), checked_count(n_hidden, "n_hidden")
+        visible = checked_count(n_visible, "n_visible", most=MOST_UNITS)
+        hidden = checked_count(n_hidden, "n_hidden", most=MOST_UNITS)
         size, type = None if size is None else checked_count(size, "size"), checked_type(dtype)
         self._adopt(State.new(visible, hidden, size, type, checked_seed(seed)), requested(device))
 
@@ -211,12 +212,12 @@ class RBM:
         state, call = self._state, Call(given, self._device)
         count, steps = chain_count(n, "n", 0, state), checked_count(steps, "steps", 0)
         seed, known = checked_seed(seed), None if given is None else known_units(given, count, state)
-        states = np.zeros((state.machines, 0, state.visible))
+        states = np.zeros((state.machines, 0, state.visible), state.type)
         if count:
             states = sample(
                 state, device_for_chains(call, state, count, steps + 1), count, steps, known, seed, progress
             )
-        return call.kind.from_host(self._per_machine(states).astype(self.dtype))
+        return call.kind.from_host(self._per_machine(states))
 
     def log_partition(
         self,

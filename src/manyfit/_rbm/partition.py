@@ -29,17 +29,18 @@ def log_partition(
     call, small = Call(None, device), min(state.visible, state.hidden)
     method, steps = checked_choice(method, "method", ("auto", "exact", "ais")), checked_count(steps, "steps")
     chains, seed = chain_count(chains, "chains", 2, state), checked_seed(seed)
-    if method == "exact" and small > exact.MOST_UNITS:
+    if method == "exact" and small > exact.MOST_SUMMED:
         raise ValueError(
-            f'method is "exact", which needs a layer of at most {exact.MOST_UNITS} units, but the smaller one has '
+            f'method is "exact", which needs a layer of at most {exact.MOST_SUMMED} units, but the smaller one has '
             f'{small}. Use "ais".'
         )
-    if method != "ais" and small <= exact.MOST_UNITS:
+    if method != "ais" and small <= exact.MOST_SUMMED:
         device = call.choose(exact.work(state), 0, float64=state.type == F64)
         value = exact.exact_log_partition(state, device, progress)
         return _result(state, value, np.zeros_like(value), "exact")
     device = device_for_chains(call, state, chains, steps)
-    value, stderr = _mean_of_logs(anneal(state, device, chains, steps, seed, progress))
+    with np.errstate(invalid="ignore"):  # a machine that diverged gives NaN
+        value, stderr = _mean_of_logs(anneal(state, device, chains, steps, seed, progress))
     if (stderr > _DOUBTFUL_STDERR).any():
         message = (
             f"a few chains carry the whole estimate of log Z (standard error {np.nanmax(stderr):.2g}), so it may "
@@ -52,8 +53,7 @@ def log_partition(
 def _mean_of_logs(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The logarithm of each row's mean weight, and its standard error to first order."""
     largest = log_weights.max(axis=1)
-    with np.errstate(invalid="ignore"):  # a machine whose sums overflow gives NaN
-        weights = np.exp(log_weights - largest[:, None])
+    weights = np.exp(log_weights - largest[:, None])
     mean = weights.mean(axis=1)
     return largest + np.log(mean), weights.std(axis=1, ddof=1) / (mean * np.sqrt(weights.shape[1]))
 

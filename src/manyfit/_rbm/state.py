@@ -32,6 +32,7 @@ class Mirrored:
         self._type = array.dtype
         self._host: np.ndarray | None = np.ascontiguousarray(array)
         self._copies: dict[Device, Memory] = {}
+        self._finite: np.ndarray | None = None
 
     def numpy(self) -> np.ndarray:
         """Not to be changed."""
@@ -41,6 +42,12 @@ class Mirrored:
                 queue.read(array := np.empty(self.shape, self._type), memory)
             self._host = array
         return self._host
+
+    def finite(self) -> np.ndarray:
+        """For each machine, whether all its numbers are."""
+        if self._finite is None:
+            self._finite = np.isfinite(self.numpy()).reshape(self.shape[0], -1).all(axis=1)
+        return self._finite
 
     def on(self, device: Device) -> Memory:
         """Ready for any of the device's queues to read."""
@@ -55,7 +62,7 @@ class Mirrored:
     def to_change(self, device: Device) -> Memory:
         """Call it before each launch on the device's own queue that writes the array."""
         memory = self.on(device)
-        self._host, self._copies = None, {device: memory}
+        self._host, self._finite, self._copies = None, None, {device: memory}
         return memory
 
 

@@ -67,7 +67,7 @@ def count_diverged(state: State, settings: Settings, errors: np.ndarray) -> int:
     """The errors miss what the last updates did, but only steps as large as these can overflow."""
     is_finite = np.isfinite(errors).all(axis=1)
     if errors.size and settings.rates.max() * (1 + settings.decay.max()) > 1:
-        is_finite &= np.isfinite(state.parameters.numpy()).all(axis=(1, 2))
+        is_finite &= state.parameters.finite()
     return int((~is_finite).sum())
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..._lang import F32, Target
-from ..._sizes import pieces, power_of_two
+from ..._sizes import pieces, power_of_two, round_up
 from ..layout import Shape
 from .adders import adder_plan
 from .cpu import cpu_plan
@@ -15,7 +15,9 @@ from .tensor_cores import tensor_plan
 _LANE_WEIGHTS = 64  # of float32, with the biases; their velocities must fit in a GPU's registers too
 _LANE_PRODUCTS = 256  # weights × rows, all of which are unrolled
 _MOST_DRAWN_AHEAD = 64  # random numbers in a step, which each lane keeps on chip
-_GROUP_PRODUCTS = 100_000  # weights × rows that one group of a GPU adds in the time of a barrier between groups
+# `_padded_products` that one group of a GPU adds in the time that a crew waits. An H100's update of 100×50 takes 10 µs
+# either way at batch 1 (179,000), and 15 µs against 10 at batch 32 (401,000).
+_GROUP_PRODUCTS = 200_000
 _THREAD_PRODUCTS = 8_000_000  # weights × rows that one core adds while the others are woken
 _UNBROKEN_PRODUCTS = 10**9  # the most for one core between two chances to hear Ctrl-C
 _CPU_GROUPS = 64  # a constant, so that results do not depend on the thread count
@@ -37,14 +39,14 @@ def fits_a_lane(shape: Shape) -> bool:
 
 
 def draws_ahead(shape: Shape, task: Task, jobs: int, target: Target) -> bool:
-    """While there are too few jobs to fill the lanes."""
+    """While there are too few jobs to fill a GPU's warps. A CPU overlaps its draws with the rest by itself."""
     numbers = 4 * shape.batch * (pieces(shape.visible, 4) + pieces(shape.hidden, 4))
-    is_few = jobs <= (1 if target.is_cpu else 4 * target.units)
+    is_few = not target.is_cpu and target.shuffle_width >= 32 and jobs <= 4 * target.units
     return is_few and task is not Task.MAPPING and numbers <= _MOST_DRAWN_AHEAD
 
 
 def lane_plan(task: Task, jobs: int, target: Target, *, ahead: bool) -> Plan:
-    lanes = (target.vector_bytes // 4 if ahead or jobs > 1 else 1) if target.is_cpu else min(32, target.max_lanes)
+    lanes = (1 if jobs == 1 else target.vector_bytes // 4) if target.is_cpu else min(32, target.max_lanes)
     return Plan(lanes, 0, writes_rows=task is Task.MAPPING, draws_ahead=ahead)
 
 
@@ -55,12 +57,19 @@ def _group_plan(shape: Shape, task: Task, jobs: int, target: Target) -> Plan:
     return planner(shape, task, gpu_crew(shape, jobs, target), jobs > target.units, target)
 
 
+def _padded_products(shape: Shape) -> int:
+    """Weights × rows, as a GPU's tiles round them up. Fetching a weight costs as much as 24 rows."""
+    few, many = sorted((shape.visible + 1, shape.hidden + 1))
+    return round_up(few, 32) * round_up(many, 16) * (shape.batch + 24)
+
+
 def uses_tensor_cores(shape: Shape, target: Target) -> bool:
-    return target.has_tensor_cores and shape.type == F32
+    """On an H100 plain adders are up to a fifth faster for small shapes, and half as fast for large ones."""
+    return target.has_tensor_cores and shape.type == F32 and _padded_products(shape) > _GROUP_PRODUCTS
 
 
 def gpu_crew(shape: Shape, jobs: int, target: Target) -> int:
-    products, spare = shape.weights * shape.batch, max(1, target.units // power_of_two(jobs))
+    products, spare = _padded_products(shape), max(1, target.units // power_of_two(jobs))
     return min(spare, power_of_two(pieces(products, 4096))) if products > _GROUP_PRODUCTS else 1
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ..._lang import Target
 from ..._sizes import pieces, power_of_two
@@ -60,7 +61,7 @@ def _cycles(product: Product, tiling: Tiling, lanes: int, crew: int, is_held: bo
     """A rough time. A quarter of a multiprocessor multiplies a chunk by eight rows in 48 cycles."""
     sides, eights = 2 if product.is_outer else 1, tiling.tall // 8
     multiplying = 48 * eights + (0 if is_held else 130)
-    fetching = sides * tiling.depth * (tiling.height / 48 + (0 if is_held else tiling.width / 12))
+    fetching = sides * tiling.depth * (tiling.height / 48 + tiling.width / (48 if is_held else 12))
     chunks = sides * tiling.depth // (tiling.slices * CHUNK)
     step = (300 if is_held else 700) + fetching + chunks * max(pieces(lanes, 128) * multiplying, 200)
     finishing = _sums_length(tiling) / 16 + pieces(tiling.height * tiling.width, 4 * lanes) * 400
@@ -77,16 +78,25 @@ def tensor_plan(shape: Shape, task: Task, crew: int, is_crowded: bool, target: T
     wanted = min(32 * power_of_two(blocks // (crew * 16) if is_crowded else pieces(2 * blocks, crew)), target.max_lanes)
     wanted = min(wanted, power_of_two(room // 40))  # the smallest tile has 20 sums a lane
 
-    def planned(lanes: int, holds_weights: bool) -> Plan:
-        def best(product: Product, is_held: bool) -> Tiling:
-            return min(_candidates(product, lanes, room), key=lambda each: _cycles(product, each, lanes, crew, is_held))
+    def ranked(product: Product, lanes: int, *, is_held: bool = False) -> list[tuple[float, Tiling]]:
+        found = [each for each in _candidates(product, lanes, room) if not is_held or product.tiles(each) <= crew]
+        return sorted(
+            ((_cycles(product, each, lanes, crew, is_held), each) for each in found), key=lambda pair: pair[0]
+        )
 
-        tilings = best(up, holds_weights), best(down, holds_weights), best(outer, False) if task.learns else UNUSED
+    def planned(lanes: int) -> Plan:
+        tilings = [
+            ranked(each, lanes)[0][1] if task.learns or each is not outer else UNUSED for each in (up, down, outer)
+        ]
         posts = crew > 1 and not is_stepped
-        return Plan(lanes, crew, *tilings, is_stepped, holds_weights, uses_tensor_cores=True, posts_states=posts)
+        return Plan(
+            lanes, crew, tilings[0], tilings[1], tilings[2], is_stepped, uses_tensor_cores=True, posts_states=posts
+        )
 
+    plan = planned(min(wanted, _HOLDING_LANES))
     if not is_stepped and task is not Task.MAPPING:
-        plan = planned(min(wanted, _HOLDING_LANES), True)
-        if max(up.tiles(plan.up), down.tiles(plan.down)) <= crew and on_chip_length(shape, plan) <= room:
-            return plan
-    return planned(min(wanted, _HOLDING_LANES if is_crowded else _STREAMING_LANES), False)
+        pairs = itertools.product(ranked(up, plan.lanes, is_held=True), ranked(down, plan.lanes, is_held=True))
+        for (_, first), (_, second) in sorted(pairs, key=lambda pair: pair[0][0] + pair[1][0]):
+            if on_chip_length(shape, holding := replace(plan, up=first, down=second, holds_weights=True)) <= room:
+                return holding
+    return plan if is_crowded else planned(min(wanted, _STREAMING_LANES))
