@@ -53,9 +53,7 @@ def force(monkeypatch, name):
         if name == "rows" and task in ("outputs", "loss"):
             return candidates.Plan("rows", 8 if target.is_cpu else 32, rows=2)
         if name == "warps" and task in ("outputs", "loss"):
-            return candidates.Plan(
-                "warps", min(64, target.max_lanes), 16 if task == "loss" else 32, holds_weights=task == "loss"
-            )
+            return candidates.Plan("warps", min(64, target.max_lanes), 16)
         return replace(candidates.by_tiles(architecture, task, 8, target), **TILES.get(name, {}))
 
     def plan_training(architecture, moments, nets, batch, target):

@@ -7,7 +7,7 @@ from nets_plans import ONLINE, PASSES, TRAININGS, force
 
 import manyfit as mf
 from manyfit._lang import F32
-from manyfit._nets import epochs, launches, passes, plan, runner
+from manyfit._nets import epochs, passes, plan, trainers
 from manyfit._nets.architecture import Activation, Architecture
 from manyfit._nets.operands import Source, Sources
 from manyfit._nets.optimisers import Rule
@@ -62,6 +62,6 @@ def test_nvrtc_compiles_every_kind_of_plan(arch):
     training = epochs.Training(net, Rule("adam", True), "cross_entropy", sources, sources)
     for kind in kinds:
         chosen = plan.pass_plans(net, "loss", 1000, 100, target)[kind]
-        assert nvrtc_compiles((runner.KERNELS[kind], chosen.lanes, task, chosen), arch=arch)
+        assert nvrtc_compiles((passes.KERNELS[kind], chosen.lanes, task, chosen), arch=arch)
         if chosen := plan.training_plans(net, 2, 1000, 1 if kind == "units" else 32, target).get(kind):
-            assert nvrtc_compiles((launches.KERNELS[kind], chosen.lanes, training, chosen), arch=arch)
+            assert nvrtc_compiles((trainers.KERNELS[kind], chosen.lanes, training, chosen), arch=arch)

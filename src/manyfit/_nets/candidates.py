@@ -22,9 +22,9 @@ _REGISTERS = 240  # that a lane may fill with weights
 
 @dataclass(frozen=True)
 class Plan:
-    """`units`: a lane owns a unit of each layer, with its weights in registers, and the team takes one row at a time.
+    """`units`: a lane owns a few units of each layer, weights in registers, and the team takes one row at a time.
     `lanes`: a lane of a CPU's vector trains a whole net, one row at a time.
-    `rows`: a lane takes `rows` rows through the whole net in registers.
+    `rows`: a lane takes `rows` rows through the whole net.
     `warps`: a warp takes 16 rows through the net in registers, and multiplies on tensor cores.
     `tiles`: a group takes `rows` rows through the net as matrix products, which works at any size.
     """
@@ -34,7 +34,6 @@ class Plan:
     rows: int = 1
     team: int = 0  # lanes per net, for `units` and `lanes`
     registers: int = 0  # per lane, where the compiler's own choice would keep too few groups running, or spill
-    holds_weights: bool = False  # in each warp's registers
     tiles_on_chip: bool = False
     matrices_on_chip: bool = False
     is_staged: bool = False  # each stage of a tile is a launch, so that several groups can share it
@@ -53,7 +52,8 @@ def by_units(architecture: Architecture, moments: int, target: Target, lanes: in
     *hidden, last = architecture.layers
     if not hidden:
         return None
-    team = team or max(4, power_of_two(max(layer.outputs for layer in hidden)))
+    whole = max(4, power_of_two(max(layer.outputs for layer in hidden)))
+    team = min(team or whole, whole)
     weights = sum((layer.inputs + 1) * pieces(layer.outputs, team) for layer in hidden)
     weights += (pieces(last.inputs, team) + 1) * last.outputs
     numbers = weights * (1 + moments) + sum(layer.inputs for layer in hidden)
@@ -61,13 +61,25 @@ def by_units(architecture: Architecture, moments: int, target: Target, lanes: in
     if team > min(64, target.max_lanes) or last.outputs > 16 or registers > _REGISTERS:
         return None
     # Sixteen warps to a multiprocessor train 4,096 nets 30-10-1 in 4.2 ms; the compiler's thirteen take 5.4.
-    limit = 128 if moments and 64 < registers <= 104 else 0
+    limit = 128 if moments and team == whole and 64 < registers <= 104 else 0
     return Plan("units", team if target.is_cpu else min(max(team, lanes), target.max_lanes), team=team, registers=limit)
 
 
+def training_by_units(architecture: Architecture, moments: int, nets: int, target: Target) -> Plan | None:
+    """On a GPU, the smallest team that still gives every scheduler a warp, since it wastes fewest lanes.
+
+    4,096 nets 12-20-2 take 5.4 ms in teams of 32 and 2.9 in teams of 4; 1,024 take 2.3 and 2.7.
+    """
+    teams = () if target.is_cpu else (4, 8, 16, WARP)
+    plans = [plan for team in teams if (plan := by_units(architecture, moments, target, WARP, team))]
+    busy = [plan for plan in plans if nets * plan.team >= 3 * target.units * WARP]
+    return busy[0] if busy else plans[-1] if plans else by_units(architecture, moments, target, WARP)
+
+
 def by_lanes(architecture: Architecture, moments: int, target: Target) -> Plan | None:
+    """For nets whose weights about fit the first-level cache together."""
     lanes = target.vector_bytes // architecture.type.itemsize
-    fits = architecture.parameters * (1 + moments) <= 4096 and sum(architecture.sizes[1:]) <= 96
+    fits = architecture.parameters * (1 + moments) <= 2048 and sum(architecture.sizes[1:]) <= 64
     return Plan("lanes", lanes, team=1) if target.is_cpu and fits else None
 
 
@@ -92,18 +104,20 @@ def by_rows(architecture: Architecture, rows: int, target: Target) -> Plan | Non
 
 def by_warps(architecture: Architecture, rows: int, target: Target) -> Plan | None:
     widest = max(blocks_in(layer.inputs) * 2 + blocks_in(layer.outputs) for layer in architecture.layers)
-    if (
-        architecture.type != F32 or architecture.blocks > min(320, target.on_chip_bytes // 1024) or widest > 48
-    ):  # the code is unrolled
+    most = min(320, target.on_chip_bytes // 1024)  # the code is unrolled, and a split block takes 512 bytes
+    if architecture.type != F32 or architecture.blocks > most or widest > 32:
         return None
-    lanes = min(WARP * min(4, power_of_two(rows // 64)), target.max_lanes)
-    holds = architecture.blocks <= 32 and rows >= 64
-    return Plan("warps", lanes, 2 * SIDE, registers=168 if holds else 0, holds_weights=holds)
+    # 16-32-32-4, 1,024 rows: 332 µs with two warps and 128 registers, 354 with one warp, 350 with 96 registers. Weights
+    # held in registers, or 32 rows a warp, gain nothing.
+    is_small = architecture.blocks <= 32 and widest <= 12
+    lanes = min(WARP * min(2 if is_small else 4, power_of_two(rows // 64)), target.max_lanes)
+    return Plan("warps", lanes, 2 * SIDE, registers=128 if is_small else 0)
 
 
 def training_by_warps(architecture: Architecture) -> Plan | None:
+    """The gradient, signals and slopes must leave half the registers for operands; 16-32-32-4 just does."""
     registers = 2 * architecture.blocks + sum(map(blocks_in, architecture.sizes)) * 6
-    return Plan("warps", WARP, 2 * SIDE) if architecture.type == F32 and registers <= 400 else None
+    return Plan("warps", WARP, 2 * SIDE) if architecture.type == F32 and registers <= 136 else None
 
 
 def by_staged(architecture: Architecture, rows: int, target: Target) -> Plan:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from .. import _lang as lang
 from .._lang import Operand, Type, Value, Var
+from .._sizes import pieces
 from .architecture import QUAD
 from .operands import Region
 
@@ -62,7 +63,7 @@ class Crew:
     def runs(self, stop: int) -> Iterator[list[Value]]:
         """`each`, several indices at a time, so that their loads can overlap."""
         lanes, rounds = self.team.size, stop // self.team.size
-        length = 0 if self._is_cpu or not rounds else rounds // -(-rounds // _LOADS_IN_FLIGHT)
+        length = 0 if self._is_cpu or not rounds else rounds // pieces(rounds, _LOADS_IN_FLIGHT)
         whole = rounds // length * length * lanes if length else 0
         for first in lang.count(self._member * lanes * length, whole, self._groups * lanes * length) if whole else ():
             yield [first + self.team.lane + k * lanes for k in range(length)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,6 @@ from .._backends import Device, fastest_for_host, requested
 from .._lang.traced import Recorder
 from . import arguments
 from .architecture import Activation, parameter_count
-from .members import Design
 from .neurons import SQUASHERS
 
 HIDDEN_ACTIVATIONS = (*SQUASHERS, "linear")
@@ -23,6 +23,27 @@ MOST_UNITS = 2**22  # of one net, inputs included; a tile of their signals is in
 MOST_NETS = 2**27
 _TYPICAL_ROWS = 20_000  # that each net meets, for choosing a device before any data are known
 _WIDE_STEP = 20_000  # multiply-adds of one step of all nets; below, a GPU's latency makes it no faster than a core
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """All that defines a population but its weights. The arrays are on the host."""
+
+    sizes: tuple[int, ...]
+    hidden: Activation
+    output: Activation
+    numbers: tuple[float, ...]  # that traced activations captured
+    clamp: float | None
+    dtype: np.dtype
+    widths: np.ndarray  # (nets, len(sizes))
+    gains: np.ndarray
+    identities: np.ndarray  # key each net's shuffles, and follow it into sub-populations
+
+    def __len__(self) -> int:
+        return len(self.gains)
+
+    def subset(self, nets: np.ndarray) -> Design:
+        return replace(self, widths=self.widths[nets], gains=self.gains[nets], identities=self.identities[nets])
 
 
 def make_design(

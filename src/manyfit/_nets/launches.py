@@ -8,19 +8,13 @@ from typing import Any
 
 from .._backends.threads import thread_count
 from .._sizes import pieces
-from . import epochs, plan, steps
+from . import epochs, plan, steps, trainers
 from .candidates import Plan
 from .members import Members
 from .passes import Pass
 from .runner import Runner, scratch_args
 
 LAUNCH_SECONDS = 0.2
-KERNELS = {
-    "units": epochs.train_online,
-    "lanes": epochs.train_online,
-    "warps": epochs.train_warps,
-    "tiles": epochs.train_tiles,
-}
 
 
 class Launches:
@@ -29,7 +23,7 @@ class Launches:
     def __init__(self, members: Members, spec: epochs.Training, chosen: Plan, args: Mapping[str, Any]) -> None:
         architecture, queue, target = spec.architecture, members.queue, members.queue.target
         self._queue, self._nets, self._steps, self._plan = queue, len(members), args["steps"], chosen
-        self._kernel = KERNELS[chosen.kind], chosen.lanes, spec, chosen
+        self._kernel = trainers.KERNELS[chosen.kind], chosen.lanes, spec, chosen
         self._step_work, step_seconds = plan.step_cost(architecture, chosen, args["batch"], target)
         held_out = args["validation_rows"] if spec.validation else 0
         epoch_seconds = step_seconds * self._steps + plan.validation_seconds(architecture, chosen, held_out, target)

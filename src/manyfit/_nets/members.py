@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
@@ -12,33 +12,14 @@ import numpy as np
 from .._arrays import View
 from .._arrays.transfer import upload
 from .._backends import Device, KernelSpec, Memory, Queue
+from .._sizes import pieces
 from . import layout
-from .architecture import Activation, Architecture, strip_for
+from .architecture import Architecture, strip_for
+from .design import Design
 from .operands import Source
 from .optimisers import MOMENTS
 
 _BYTES_AT_ONCE = 2**26  # on their way to the host
-
-
-@dataclass(frozen=True, eq=False)
-class Design:
-    """All that defines a population but its weights. The arrays are on the host."""
-
-    sizes: tuple[int, ...]
-    hidden: Activation
-    output: Activation
-    numbers: tuple[float, ...]  # that traced activations captured
-    clamp: float | None
-    dtype: np.dtype
-    widths: np.ndarray  # (nets, len(sizes))
-    gains: np.ndarray
-    identities: np.ndarray  # key each net's shuffles, and follow it into sub-populations
-
-    def __len__(self) -> int:
-        return len(self.gains)
-
-    def subset(self, nets: np.ndarray) -> Design:
-        return replace(self, widths=self.widths[nets], gains=self.gains[nets], identities=self.identities[nets])
 
 
 @dataclass(frozen=True, eq=False)
@@ -205,5 +186,5 @@ class Members:
         for layer in self.architecture.layers:
             lines = len(nets) * (layer.depth + 1)
             place = {"first": nets.start, "lines": lines, "levels": len(self.design.sizes), **layer._asdict()}
-            groups = -(-lines // layout.LINES_PER_GROUP)
+            groups = pieces(lines, layout.LINES_PER_GROUP)
             queue.launch(spec, groups, {**self.args, **args, **place}, work=work * lines * layer.width)

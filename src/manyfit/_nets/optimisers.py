@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from .. import _lang as lang
 from .._lang import F32, I64, Operand, Type, Value, mad, maths, select
+from .operands import Region
 
 # PyTorch's defaults.
 DEFAULT_RATES = {"sgd": 1e-3, "adam": 1e-3, "rprop": 1e-2}
@@ -83,3 +84,13 @@ class Optimiser:
         size = lang.minimum(lang.maximum(size, _STEP_LIMITS[0]), _STEP_LIMITS[1])
         gradient = select(agreement < 0, 0, gradient)
         return [weight - select(gradient > 0, size, select(gradient < 0, -size, gradient)), gradient, size]
+
+
+def apply_update(
+    arrays: Sequence[Region], indices: Sequence[Value], gradients: Sequence[Value], update: Update
+) -> None:
+    """All loads come before the first store, so that they overlap."""
+    cells = [[array[index] for array in arrays] for index in indices]
+    for index, cell, gradient in zip(indices, cells, gradients, strict=True):
+        for array, value in zip(arrays, update(cell, gradient, 1), strict=True):
+            array[index] = value

@@ -6,7 +6,6 @@ shared by `parts` jobs, whose losses and gradients are stored apart and added up
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -137,24 +136,20 @@ def warps_pass(spec: Pass, plan: Plan) -> None:
     type, crew, parts = architecture.type, Crew(architecture.strip), lang.scalar("parts", I32)
     position, step = lang.scalar("first", I32) + lang.group() // parts, parts * plan.rows_per_group
     net, examples = chosen_net(position), Examples(sources, type, position)
-    first_top, offset = lang.group() % parts * plan.rows_per_group, (lang.lane() >> 5) * plan.rows
-    tiles = [offset + k for k in range(0, plan.rows, warps.ROWS)]
+    first_top, offset = lang.group() % parts * plan.rows_per_group, (lang.lane() >> 5) * warps.ROWS
 
     def inputs(top: Value) -> warps.Signals:
-        rows = [lang.minimum(place, examples.count - 1) for place in warps.own_rows(top)]
+        rows = [lang.minimum(place, examples.count - 1) for place in warps.own_rows(top + offset)]
         return warps.load_inputs(examples, architecture.sizes[0], rows)
 
-    coming = [warps.Coming(inputs(first_top + tile)) for tile in tiles]
+    coming = warps.Coming(inputs(first_top))
     weights = BlockedNet(architecture, crew, Region.row("weights", type, net, architecture.cells), is_split=True)
-    lang.barrier()
-    warp, total = warps.Warp(architecture, net, weights, holds=plan.holds_weights), Total(type)
+    warp, total = warps.Warp(architecture, net, weights), Total(type)
     for top in lang.count(first_top, examples.count, step):
-        signals = [each.exchange(inputs(top + step + tile)) for each, tile in zip(coming, tiles, strict=True)]
-        if not plan.holds_weights or plan.tiles_on_chip:
-            lang.barrier()  # keeps the compiler from hoisting every weight into a register, or putting off the loads
-        trails = zip(tiles, list(map(warp.forward, signals)), strict=True)
-        for (tile, trail), half in itertools.product(trails, range(2)):
-            place = warps.own_rows(top + tile)[half]
+        signals = coming.exchange(inputs(top + step))
+        lang.barrier()  # also keeps the compiler from hoisting every weight into a register, or putting off the loads
+        trail = warp.forward(signals)
+        for half, place in enumerate(warps.own_rows(top + offset)):
             row, cost = lang.minimum(place, examples.count - 1), lang.constant(0, type)
             for unit, exists, judged in warp.judge(loss, trail, half, examples, row):
                 cost += select(exists, judged.loss, 0)
@@ -175,3 +170,11 @@ def add_losses(type: lang.Type) -> None:
     with lang.when(team.is_leader):
         position = lang.scalar("first", I32) + lang.group()
         means[position] = select(lang.scalar("adds", I32) != 0, means[position] + mean, mean)
+
+
+KERNELS = {
+    "units": units_pass,
+    "rows": rows_pass,
+    "warps": warps_pass,
+    "tiles": tiles_pass,
+}

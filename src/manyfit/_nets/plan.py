@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from .._backends import Device
 from .._lang import Target
 from .._lang.fragments import WARP
 from .._sizes import pieces, round_up
@@ -30,13 +29,6 @@ class Spread:
     nets: int  # per launch
 
 
-@functools.cache
-def limits(device: Device) -> Target:
-    """What to plan for. An OpenCL driver for CPUs keeps every lane's values on one thread's stack, unchecked."""
-    target = device._target
-    return target if device._is_gpu or target.is_cpu else replace(target, max_lanes=min(WARP, target.max_lanes))
-
-
 def pass_plans(architecture: Architecture, task: Task, nets: int, rows: int, target: Target) -> dict[str, Plan]:
     """Those of PASS_PLANS that can make one pass over `rows` rows."""
     plans: dict[str, Plan | None] = {"staged": candidates.by_staged(architecture, rows, target)}
@@ -58,7 +50,7 @@ def training_plans(
         plans["tiles"] = candidates.by_tiles(architecture, "gradients", batch, target)
         plans["warps"] = candidates.training_by_warps(architecture) if target.has_tensor_cores else None
         if batch == 1:
-            plans["units"] = candidates.by_units(architecture, moments, target, WARP)
+            plans["units"] = candidates.training_by_units(architecture, moments, nets, target)
             plans["lanes"] = candidates.by_lanes(architecture, moments, target)
     return {name: plan for name, plan in plans.items() if plan} | {"passes": None}
 
@@ -66,15 +58,16 @@ def training_plans(
 @functools.lru_cache(256)
 def plan_pass(architecture: Architecture, task: Task, nets: int, rows: int, target: Target) -> Plan:
     plans = pass_plans(architecture, task, nets, rows, target)
-    jobs = nets * -(-rows // TILE_ROWS[-1])
+    jobs = nets * pieces(rows, TILE_ROWS[-1])
+    is_dense = architecture.parameters > max(256, 48 * architecture.blocks)
     suits = {
         "staged": architecture.cells >= 2**16 and jobs < _enough_jobs(target),
         # With a few rows the weights' way from memory is all that counts, and `units` takes them straight to registers.
         "units": rows <= 4 and not target.is_cpu,
-        # Padding to whole blocks is the tensor cores' cost (10,000 nets, 200 rows: 16-32-32-4 takes 263 µs on them and
-        # 397 as `rows`; 7-33-19-3 takes 237 and 184).
-        "warps": rows > 8 and (architecture.parameters > max(256, 48 * architecture.blocks) or "rows" not in plans),
-        "rows": rows >= 16 and architecture.cells < 2**14 if target.is_cpu else rows > 4,
+        # Padding to whole blocks is the tensor cores' cost (10,000 nets, 200 rows: 16-32-32-4 takes 246 µs on them and
+        # 386 as `rows`; 7-33-19-3 takes 237 and 184).
+        "warps": rows > max(8, architecture.blocks // 4) and (is_dense or "rows" not in plans),
+        "rows": rows >= 8 and architecture.cells < 2**14 if target.is_cpu else rows > 4,
         "tiles": True,
     }
     return plans[next((name for name in suits if suits[name] and name in plans), "staged")]
@@ -88,11 +81,11 @@ def plan_training(architecture: Architecture, moments: int, nets: int, batch: in
     is_deep = len(architecture.layers) > 2
     suits = {
         "passes": _is_step_long(architecture, nets, batch, target),
-        "lanes": nets >= 4 * lanes and architecture.parameters * (1 + moments) <= 2048,
+        "lanes": nets >= 4 * lanes,
         # Sums across warps are slow, and a second hidden layer needs one for each unit of the first.
         "units": units is not None and (target.is_cpu or units.team <= WARP or not is_deep),
-        # One warp is slow alone (16-32-32-4, batch 32: a step takes it 11 µs, and `tiles` 7).
-        "warps": batch > 8 and nets >= 4 * target.units and len(architecture.layers) > 1,
+        # With few nets it gains little, and compiles for longer.
+        "warps": batch > 8 and nets >= 4 * target.units,
         "tiles": True,
     }
     return plans[next((name for name in suits if suits[name] and name in plans), "passes")]
@@ -101,17 +94,17 @@ def plan_training(architecture: Architecture, moments: int, nets: int, batch: in
 @functools.lru_cache(256)
 def spread_pass(architecture: Architecture, task: Task, plan: Plan, nets: int, rows: int, target: Target) -> Spread:
     work = architecture.cells * rows * (3 if task == "gradients" else 1)
-    tiles = -(-rows // plan.rows_per_group)
-    wanted = -(-target.units * (1 if target.is_cpu else 8) // nets)
+    tiles = pieces(rows, plan.rows_per_group)
+    wanted = pieces(target.units * (1 if target.is_cpu else 8), nets)
     if target.is_cpu:
         wanted = min(wanted, 1 + work // 10**6)  # less is not worth a thread
         if task == "gradients" or plan.is_staged:  # each part transposes the weights, and has a gradient to add up
-            wanted = min(wanted, -(-rows // (4 * plan.rows)))
+            wanted = min(wanted, pieces(rows, 4 * plan.rows))
     job_bytes = max(1, scratch_cells(architecture, task, plan, target) * architecture.type.itemsize)
     jobs = max(1, min(SCRATCH_BYTES // job_bytes, 2**22))
     parts = 1 if plan.kind == "units" else min(tiles, jobs, max(wanted, int(work / _LONGEST_JOB) + 1))
     at_once = max(1, min(nets, jobs // parts, int(_LONGEST_JOB * target.units * 8 / work)))
-    crew = -(-target.units * (1 if target.is_cpu else 16) // (at_once * parts)) if plan.is_staged else 1
+    crew = pieces(target.units * (1 if target.is_cpu else 16), at_once * parts) if plan.is_staged else 1
     return Spread(parts, crew, at_once)
 
 
@@ -145,7 +138,7 @@ def validates_apart(architecture: Architecture, plan: Plan, nets: int, rows: int
 def _is_step_long(architecture: Architecture, nets: int, batch: int, target: Target) -> bool:
     """Whether there are too few nets to fill the device, and a group's step takes longer than a pass's launches."""
     if target.is_cpu:
-        return nets < _enough_jobs(target) // 2 and 3 * architecture.cells * batch > 2e7
+        return nets < _enough_jobs(target) // 2 and 3 * architecture.cells * batch > 2e6
     tile_seconds = 2e-6 + 5e-11 * architecture.cells * min(max(batch, 8), TILE_ROWS[-1])
     seconds = pieces(batch, TILE_ROWS[-1]) * tile_seconds * architecture.type.itemsize / 4
     return nets < 4 * target.units and seconds > 6e-5  # a step of passes takes 35 µs at least

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from .. import _lang as lang
 from .._lang import Operand, Value, Var
+from .._sizes import pieces
 from .architecture import Architecture, Layer
 from .crew import cpu_sums
 from .neurons import Neurons
@@ -64,9 +65,9 @@ def layer_sums(
     layer: Layer, weights: Region, stride: int, bias_row: int, signals: lang.Array, ahead: int = 0
 ) -> Iterator[tuple[Operand, Value]]:
     """Loop over a layer's units and their sums, as many at a time as a CPU's registers hold."""
-    vectors = -(-lang.Team().size * signals.type.itemsize // lang.target().vector_bytes)
+    vectors = pieces(lang.Team().size * signals.type.itemsize, lang.target().vector_bytes)
     most = cpu_sums() // vectors
-    size = -(-layer.outputs // -(-layer.outputs // most))
+    size = pieces(layer.outputs, pieces(layer.outputs, most))
     whole = layer.outputs // size * size
 
     def block(first: Operand, count: int) -> Iterator[tuple[Operand, Value]]:

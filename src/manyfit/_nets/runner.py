@@ -8,6 +8,7 @@ from typing import Any
 from .._arrays import View
 from .._backends import KernelSpec, Memory, Queue
 from .._lang import I32
+from .._sizes import pieces
 from . import passes, plan
 from .architecture import QUAD, Architecture
 from .candidates import Plan
@@ -16,12 +17,6 @@ from .operands import WIDEST_LOAD, Source
 from .tile import stage_count
 from .workspace import Task, Workspace
 
-KERNELS = {
-    "units": passes.units_pass,
-    "rows": passes.rows_pass,
-    "warps": passes.warps_pass,
-    "tiles": passes.tiles_pass,
-}
 _MOST_QUEUED = 4e9  # operations for each unit of the device, so that Ctrl-C finds little to wait for
 _IN_ORDER = {"shuffles": 0, "seed": 0, "epoch": 0, "earlier_epochs": 0}
 
@@ -65,12 +60,12 @@ class Runner:
     def __init__(
         self, members: Members, queue: Queue, spec: passes.Pass, nets: int, rows: int, args: Mapping[str, Any]
     ) -> None:
-        architecture, task, target = spec.architecture, spec.task, plan.limits(queue.device)
+        architecture, task, target = spec.architecture, spec.task, queue.target
         self._queue, self._spec, self._nets = queue, spec, nets
         self._queued = 0.0
         self._plan = chosen = plan.plan_pass(architecture, task, nets, rows, target)
         self._spread = spread = plan.spread_pass(architecture, task, chosen, nets, rows, target)
-        self._kernel: KernelSpec = (KERNELS[chosen.kind], chosen.lanes, spec, chosen)
+        self._kernel: KernelSpec = (passes.KERNELS[chosen.kind], chosen.lanes, spec, chosen)
         scratch = scratch_args(queue, architecture, task, chosen, spread.nets * spread.parts)
         self.args = {**members.args, **_IN_ORDER, **scratch, "crew": spread.crew, **args}
         if spec.sources.y:
@@ -83,7 +78,7 @@ class Runner:
         """
         queue, chosen, spread, args = self._queue, self._plan, self._spread, self.args
         architecture, task = self._spec.architecture, self._spec.task
-        parts = min(spread.parts, -(-(end - begin) // chosen.rows))
+        parts = min(spread.parts, pieces(end - begin, chosen.rows))
         slots, work = parts * spread.crew, 2 * architecture.cells * (end - begin) * (3 if task == "gradients" else 1)
         args.update(begin=begin, end=end, parts=parts, scale=1 / (end - begin), loss_scale=1 / args["rows"])
         for first in range(0, self._nets, spread.nets):
@@ -91,9 +86,9 @@ class Runner:
             args.update(first=first, stop=first + count)
             is_direct = means is not None and slots == 1 and not begin
             own = args | {"losses": means + first * architecture.type.itemsize} if means and is_direct else args
-            groups = -(-count // chosen.nets_per_group) * slots
+            groups = pieces(count, chosen.nets_per_group) * slots
             if chosen.is_staged:
-                rounds, stages = -(-(end - begin) // (parts * chosen.rows)), stage_count(architecture, task)
+                rounds, stages = pieces(end - begin, parts * chosen.rows), stage_count(architecture, task)
                 for number in range(rounds * stages):
                     own["round"], own["stage"] = divmod(number, stages)
                     self._launch(groups, own, count * work / (rounds * len(architecture.layers)))

@@ -12,8 +12,8 @@ from .._arrays.checks import checked_count
 from .._lang.expression import evaluate_in_numpy
 from .._store import Stored, WrongFunction
 from .architecture import Activation, parameter_count
-from .design import make_design
-from .members import Design, Snapshot
+from .design import Design, make_design
+from .members import Snapshot
 from .optimisers import MOMENTS
 
 KIND = "population"

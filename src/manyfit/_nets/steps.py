@@ -8,9 +8,9 @@ from functools import partial
 from .. import _lang as lang
 from .._lang import BOOL, I32, I64, Team, Type, Value, Var, select
 from .._status import Status
-from .epochs import BEST_EPOCH, STATUS, Record, apply_update
+from .epochs import BEST_EPOCH, STATUS, Record
 from .operands import Region
-from .optimisers import MOMENTS, Optimiser, Rule
+from .optimisers import MOMENTS, Optimiser, Rule, apply_update
 
 
 def _cells(name: str, type: Type, row: Value) -> Region:

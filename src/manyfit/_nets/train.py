@@ -10,6 +10,7 @@ import numpy as np
 
 from .._arrays import View
 from .._progress import Progress
+from .._sizes import pieces
 from .._status import Status
 from . import epochs, plan, steps
 from .history import History
@@ -56,7 +57,7 @@ class _Fit:
         self._tables = tables = {name: on_queue(view, queue) for name, view in settings.tables.items()}
         self._rows = tables["x"].shape[1]
         self._held_out = tables["validation_x"].shape[1] if "validation_x" in tables else 0
-        self._steps = -(-self._rows // settings.batch)
+        self._steps = pieces(self._rows, settings.batch)
         self._begun = 0  # epochs whose shuffles have been used
 
         def sources(prefix: str) -> Sources:
@@ -95,7 +96,7 @@ class _Fit:
         if not self._settings.epochs:
             return
         architecture, nets, batch = self._spec.architecture, len(self._members), self._settings.batch
-        target = plan.limits(self._queue.device)
+        target = self._queue.target
         chosen = plan.plan_training(architecture, len(MOMENTS[self._settings.optimiser]), nets, batch, target)
         if chosen is None:
             yield from self._epoch_by_epoch(Passes(self._members, self._spec, self._args).epoch)

@@ -1,28 +1,24 @@
-"""Sixteen rows through a small net and back in a warp's registers, with the products on tensor cores.
+"""Sixteen rows through a small net in a warp's registers, with the products on tensor cores.
 
 A layer's signals are two blocks high (`_lang.fragments`), and its results are laid out as the next layer takes them.
-Only the gradient, which sums over the rows, needs blocks transposed, and they take a turn through on-chip memory.
 """
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import chain
 from typing import Any, NamedTuple
 
 from .. import _lang as lang
 from .._lang import F32, Team, Value, Var, select
 from .._lang.fragments import SIDE, Block, products, row_and_column, split
-from .architecture import Architecture, Layer, blocks_in
-from .blocks import AREA, BlockedNet, Blocks
+from .architecture import Architecture, Layer
+from .blocks import BlockedNet
 from .neurons import Judged, Neurons, Response, Sharing
-from .operands import Examples, Region
-from .optimisers import Update
+from .operands import Examples
 
 ROWS = 2 * SIDE
-_NEIGHBOURS = 4  # lanes that share a row of a block
+NEIGHBOURS = 4  # lanes that share a row of a block
 
 Signals = list[list[Block]]  # for each eight units, the upper block and the lower
 
@@ -73,12 +69,9 @@ class Coming:
 
 
 class Warp:
-    """`holds` keeps the weights in registers; they must not change then."""
-
-    def __init__(self, architecture: Architecture, net: Value, weights: BlockedNet, *, holds: bool = False) -> None:
+    def __init__(self, architecture: Architecture, net: Value, weights: BlockedNet) -> None:
         self._layers, self._weights = architecture.layers, weights
         self._neurons = Neurons(architecture, net)
-        self._held = {number: weights.operand(number) for number in range(architecture.blocks * holds)}
 
     def forward(self, inputs: Signals) -> Trail:
         signals, slopes = [inputs], []
@@ -99,13 +92,33 @@ class Warp:
         totals = [total for pair in trail.sums for total in pair[half]]
         units = [column + (k // 2 * SIDE + k % 2) for k in range(len(totals))]
         places = [k for k in range(len(totals)) if k // 2 * SIDE + k % 2 < count]
-        sharing = Sharing(Team(_NEIGHBOURS), lambda k: units[k] < count)
+        sharing = Sharing(Team(NEIGHBOURS), lambda k: units[k] < count)
 
         def target(k: int) -> Value:
             return examples.target(row, lang.minimum(units[k], count - 1))
 
         for k, judged in self._neurons.outputs(loss, partial(iter, places), totals.__getitem__, target, sharing):
             yield units[k], units[k] < count, judged
+
+    def blame(
+        self, loss: str, examples: Examples, rows: Sequence[Value], weights: Sequence[Value]
+    ) -> tuple[Trail, Value, Signals]:
+        """Go forward; also this lane's share of the weighted loss, and the output units' weighted deltas.
+
+        A row without weight is read as zeros, whatever it holds.
+        """
+        inputs, zero = load_inputs(examples, self._layers[0].inputs, rows), lang.constant(0, F32)
+        if examples.is_weighted:
+            counts = [[[weight != 0] * 2 for weight in weights]] * len(inputs)
+            inputs = entrywise(lambda is_counted, x: select(is_counted, x, 0), counts, inputs)
+        trail, cost, lines = self.forward(inputs), zero, []
+        for half, (row, weight) in enumerate(zip(rows, weights, strict=True)):
+            line = []
+            for _, exists, judged in self.judge(loss, trail, half, examples, row):
+                cost += select(exists & (weight != 0), judged.loss * weight, 0)
+                line.append(select(exists & (weight != 0), judged.delta * weight, 0))
+            lines.append([*line, zero])
+        return trail, cost, [[line[2 * k : 2 * k + 2] for line in lines] for k in range(len(trail.sums))]
 
     def _hidden(self, layer: Layer, down: int, k: int, total: Value) -> Response:
         unit = row_and_column()[1] + (down * SIDE + k)
@@ -114,71 +127,5 @@ class Warp:
     def _sums(self, layer: Layer, signals: Signals) -> Signals:
         left = [[split(block, may_be_infinite=not layer.number) for block in pair] for pair in signals]
         numbers = self._weights.numbers(layer)
-        rights = [[self._held.get(number) or self._weights.operand(number) for number in row] for row in numbers]
+        rights = [[self._weights.operand(number) for number in row] for row in numbers]
         return products(left, rights, [[self._weights.bias(layer, down)] * 2 for down in range(len(numbers))])
-
-
-class Gradient:
-    """That of one batch, in registers: the weights' in their own blocks, and the biases' in shares of a row."""
-
-    def __init__(self, architecture: Architecture, weights: BlockedNet, scratch: Blocks) -> None:
-        self._layers, self._weights, self._scratch = architecture.layers, weights, scratch
-        self._blocks = [[Var(0, F32), Var(0, F32)] for _ in range(architecture.blocks)]
-        self._biases = [[Var(0, F32) for _ in range(blocks_in(layer.outputs))] for layer in self._layers]
-
-    @staticmethod
-    def scratch(architecture: Architecture) -> Blocks:
-        return Blocks(Region(lang.on_chip(F32, 2 * blocks_in(max(architecture.sizes)) * AREA)))
-
-    def add(self, trail: Trail, deltas: Signals) -> None:
-        """From the output units' deltas."""
-        for layer in reversed(self._layers):
-            self._add_layer(layer, trail.signals[layer.number], deltas)
-            if layer.number:
-                columns = zip(*self._weights.numbers(layer), strict=True)
-                rights = [[split(self._weights.blocks.transposed(number)) for number in column] for column in columns]
-                blames = products([[split(block) for block in pair] for pair in deltas], rights)
-                deltas = entrywise(operator.mul, trail.slopes[layer.number - 1], blames)
-
-    def apply(self, arrays: Sequence[BlockedNet], update: Update) -> None:
-        """`arrays` are the weights and the optimiser's moments."""
-        lang.barrier()
-        for number, gradients in enumerate(self._blocks):
-            cells = zip(*(array.blocks[number] for array in arrays), strict=True)
-            changed = [update(cell, gradient.value, 1) for cell, gradient in zip(cells, gradients, strict=True)]
-            for array, block in zip(arrays, zip(*changed, strict=True), strict=True):
-                array.blocks[number] = block
-        team = Team(_NEIGHBOURS)
-        totals = team.sum([share.value for layer in self._biases for share in layer])
-        for first in range(0, len(totals), _NEIGHBOURS):  # neighbours take a block's biases each
-            own, place = totals[first], (team.lane + first) * SIDE + row_and_column()[0]
-            for k, total in enumerate(totals[first + 1 : first + _NEIGHBOURS], 1):
-                own = select(team.lane == k, total, own)
-            with lang.when(team.lane + first < len(totals)):
-                for array, value in zip(arrays, update([a.biases[place] for a in arrays], own, 1), strict=True):
-                    array.biases[place] = value
-        lang.barrier()
-
-    def _add_layer(self, layer: Layer, signals: Signals, deltas: Signals) -> None:
-        turned = self._transposed(deltas)
-        for share, (upper, lower) in zip(self._biases[layer.number], turned, strict=True):
-            share.value += (upper[0] + upper[1]) + (lower[0] + lower[1])
-        rights = [[split(block) for block in pair] for pair in self._transposed(signals)]
-        numbers, zeros = self._weights.numbers(layer), [lang.constant(0, F32)] * 2
-        for top in range(0, len(turned), 2):  # sixteen units, of which the last eight may be missing
-            pairs = [*turned[top : top + 2], [zeros, zeros]][:2]
-            totals = [
-                [self._blocks[number] for number in column] for column in zip(*numbers[top : top + 2], strict=True)
-            ]
-            starts = [[*([each.value for each in block] for block in column), zeros][:2] for column in totals]
-            found = products([[split(pair[half]) for pair in pairs] for half in range(2)], rights, starts)
-            for column, blocks in zip(totals, found, strict=True):
-                for variable, value in zip(chain(*column), chain(*blocks), strict=False):
-                    variable.value = value
-
-    def _transposed(self, signals: Signals) -> Signals:
-        lang.barrier()
-        for number, block in enumerate(block for pair in signals for block in pair):
-            self._scratch[number] = block
-        lang.barrier()
-        return [[self._scratch.transposed(2 * k + half) for half in range(2)] for k in range(len(signals))]

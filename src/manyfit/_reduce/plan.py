@@ -24,20 +24,20 @@ Strides = tuple[int | None, ...]  # of each track, where they are compiled in
 class Tuning:
     lanes: int
     block: int  # loads that a lane has in flight
-    short: int  # the longest slice that gets a single lane
+    short: int  # the longest slice that gets a single lane; on a GPU twice that, of types up to 16 bits
     groups_across: int  # for each unit of the device: slices are split until there are this many groups
     groups_along: int
     least_bytes: int  # that are worth a group of their own
     span: int  # a CPU group's seats or short slices; the fewest bytes of each row that a GPU group reads
     dense_span: int = 0  # the seats that a CPU fills with narrow rows end to end
-    ahead: int = 0  # how many bytes ahead of a slice a CPU prefetches; across slices, it prefetches the next block
+    ahead: int = 0  # how many bytes ahead of a slice a CPU prefetches; across slices, it prefetches the next rows
 
 
 # On an H100, 400 MB of float32: across, 1e6×100 takes 139 µs with 3 groups a unit and 147 with 48, whose states cost
 # more than they balance; along, 7×14e6 takes 133 µs with 12 and 137 with 2. A block of 2 loses up to 15%.
 GPU = Tuning(lanes=256, block=8, short=16, groups_across=3, groups_along=12, least_bytes=2**16, span=512)
-# One Zen 3 core sums columns at 18 GB/s with a span of 2048 and at 11 with 512: the prefetchers need long runs.
-# Prefetching by hand leaves sums as they are, and speeds variances up by 12 to 26% there and on a Xeon.
+# One Zen 3 core sums wide tables at 18 GB/s with a span of 2048 and at 11 with 512: the prefetchers need long runs.
+# A Xeon core reads fastest in 8 to 12 streams, each prefetched a kilobyte or two ahead, which the dense span makes.
 CPU = Tuning(
     lanes=16,
     block=8,
@@ -200,15 +200,15 @@ def _across_cpu(problem: Problem, target: Target, tuning: Tuning) -> Launch:
     kept, reduced = problem.layout
     lanes, columns = _lanes(problem, target, tuning), kept[-1].length
     width = columns if columns <= tuning.span else pieces(columns, pieces(columns, tuning.span) * lanes) * lanes
-    block = tuning.block
-    copies = 1
+    block, copies = tuning.block, 1
     if _is_dense(problem.layout) and width == columns:
         worthwhile = max(reduced.length // (4 * block), lanes // width)  # several blocks, but a full vector
         copies = max(1, min(tuning.dense_span // width, worthwhile))
         whole = lanes // math.gcd(lanes, width)  # this many copies fill their last vector
-        copies = copies // whole * whole or (whole if whole * width <= tuning.span and whole <= worthwhile else copies)
+        if whole <= min(worthwhile, tuning.span // width):
+            copies = max(copies // whole, 1) * whole
     strides = _compiled(kept[-1], True, output=True), _compiled(reduced, False)
-    aligned, ahead = (False,) * len(problem.sizes), 1 if tuning.ahead and not problem.is_merge else 0
+    aligned, ahead = (False,) * len(problem.sizes), int(tuning.ahead > 0 and not problem.is_merge)
     plan = Plan("across", lanes, len(kept), strides, block, 1, aligned, span=tuning.span, ahead=ahead)
     return _tiled(problem, target, tuning, plan, width, copies)
 

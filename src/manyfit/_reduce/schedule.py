@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from .._arrays import View
 from .._backends import Given, Memory, Prepared, Queue, Step
 from .._lang import Target
+from .._sizes import pieces
 from . import plan
 from .addressing import Recipe, layout_arguments
 from .kernels import KERNELS
@@ -73,7 +74,7 @@ def state_places(statistic: Statistic, count: int, start: int = 0) -> list[int]:
     """Where each field of `count` states starts, and then where the last ends."""
     places = [start]
     for type in statistic.state_types:
-        places.append(places[-1] + -(-count * type.itemsize // _ALIGNMENT) * _ALIGNMENT)
+        places.append(places[-1] + pieces(count * type.itemsize, _ALIGNMENT) * _ALIGNMENT)
     return places
 
 
