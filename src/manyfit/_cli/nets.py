@@ -8,7 +8,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 import numpy as np
 import typer
 
-from .common import DeviceOption, FileArgument, FormatOption, OutputOption, load_table, say, write_result
+from .common import (
+    DeviceOption,
+    FileArgument,
+    FormatOption,
+    ModelOption,
+    OutputOption,
+    check_model_output,
+    load_table,
+    say,
+    write_result,
+)
 
 if TYPE_CHECKING:
     from .._files.tables import Table
@@ -50,15 +60,14 @@ def train(
     bootstrap: Annotated[bool, typer.Option("--bootstrap", help="Give each net its own resample of the rows.")] = False,
     seed: int = 0,
     device: DeviceOption = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the model here.")] = None,
+    output: ModelOption = None,
     format: FormatOption = None,
 ) -> None:
     """Train on a table, and print how each net fared. A target of words is read as classes."""
     from .. import _store
     from .._nets.ensemble import NoMemberLeft, train_ensemble
 
-    if str(output) == "-":
-        raise ValueError("-o: a model is no text. Name a file for it.")
+    check_model_output(output)
     table = load_table(file, output)
     targets = list(dict.fromkeys(table.column(name, "--target") for name in target))
     columns = _input_names(table, inputs, targets)
