@@ -22,8 +22,11 @@ _OFFSET_RATE = 0.01
 
 
 class Centring:
+    """Stands in for `Learn` while the plain gradient is summed, and keeps it."""
+
     def __init__(self, schedule: CrewSchedule) -> None:
         self._schedule = schedule
+        self.ignores_zeros = lang.constant(False, lang.BOOL)
         self._shape = shape = schedule.shape
         self._team = Team(min(32, schedule.plan.lanes))
         self._plain = schedule.matrix("gradient", shape.visible + 1, schedule.machine)
@@ -39,12 +42,12 @@ class Centring:
             with lang.when(is_real & self._team.is_leader):
                 self._offsets[0, unit] += _OFFSET_RATE * (mean - self._offsets[0, unit])
 
-    def store(self, visible: Value, hidden: list[Value], sums: list[Value]) -> None:
+    def __call__(self, visible: Value, hidden: list[Value], sums: list[Value]) -> None:
         for unit, total in zip(hidden, sums, strict=True):
             self._plain[visible, unit] = total
 
     def apply(self, learn: Learn) -> None:
-        """Call `learn` with the centred form of each sum that `store` was given."""
+        """Call `learn` with the centred form of each sum that this was called with."""
         team, shape = self._team, self._shape
         last_row, last_column = lang.constant(shape.visible, I32), lang.constant(shape.hidden, I32)
 

@@ -17,7 +17,7 @@ from .layout import Direction
 from .operands import Draw, Matrix, States
 from .program import Flow, Program
 from .purposes import Purpose
-from .schedules import CrewSchedule, Layer, Schedule
+from .schedules import CrewSchedule, Layer, Learn, Schedule
 from .units import probability
 
 MEASURED_EVERY = 8  # persistent chains reconstruct nothing, so one batch in this many takes a pass for the error alone
@@ -108,7 +108,7 @@ class _Phases:
         rows = self._rows(batch)
         if self._program.centered:
             self._centring().move_offsets(self._probabilities, rows)
-        learn = self._centring().store if self._program.centered else _Step(self, epoch, rows)
+        learn: Learn = self._centring() if self._program.centered else _Step(self, epoch, rows)
         self._schedule.correlate(self._data(epoch, batch), self._visible, self._probabilities, rows, learn)
 
     def centre(self, epoch: Value, batch: Value) -> None:
@@ -177,6 +177,7 @@ class _Step:
         self._phases = phases
         self._rate = lang.buffer("rates", phases._shape.type)[phases._setting_index(epoch)]
         self._per_row = 1 / rows.to(phases._shape.type)
+        self.ignores_zeros = (phases._decay == 0) & (phases._velocity is None)
 
     def __call__(self, visible: Value, hidden: list[Value], sums: list[Value]) -> None:
         phases, shape = self._phases, self._phases._shape

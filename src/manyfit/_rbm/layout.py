@@ -22,6 +22,7 @@ SLACK = 256  # elements after a matrix that a CPU's last strip may read, and nev
 UNKNOWN = -1  # among the int8 states that a sample is given
 
 MOST_UNITS = 10_000_000  # of a layer
+_UNIT_OPERATIONS = 30  # of a unit's probability and its draw
 _MOST_NUMBERS = 2**36  # of all machines together
 
 
@@ -69,6 +70,11 @@ class Shape:
     def weights(self) -> int:
         """Biases included."""
         return (self.visible + 1) * (self.hidden + 1)
+
+    @property
+    def phase_work(self) -> float:
+        """Roughly, the operations of one phase of one job."""
+        return self.batch * (2.0 * self.weights + _UNIT_OPERATIONS * (self.visible + self.hidden))
 
     def ends(self, direction: Direction) -> tuple[int, int]:
         """The units of the layer that is read, and of the one that is computed."""

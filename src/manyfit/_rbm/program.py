@@ -15,7 +15,7 @@ from typing import Any
 from .. import _lang as lang
 from .._backends import Arguments, KernelSpec, Queue
 from .._lang import I32, U16
-from .cost import phase_work, phases_per_launch
+from .cost import phases_per_launch
 from .layout import Shape
 from .plans import Plan
 from .schedules import Schedule, posts_length, schedule_for
@@ -68,7 +68,7 @@ def persistent_kernel(program: Program, shape: Shape, plan: Plan) -> KernelSpec:
 
 def launch(queue: Queue, program: Program, shape: Shape, plan: Plan, args: Arguments, phases: int) -> None:
     """Run the program's sequence, of about `phases` phases, for `args["jobs"]` jobs."""
-    groups, work = plan.groups(args["jobs"]), phase_work(shape) * args["jobs"]
+    groups, work = plan.groups(args["jobs"]), shape.phase_work * args["jobs"]
     if not plan.is_stepped:
         own = {"arrived": queue.counter()} if plan.crew > 1 else {}
         if plan.posts_states:

@@ -53,22 +53,25 @@ def _staging_kernel(shape: Shape, source: Source, team_size: int, binary: bool, 
         position = first + lang.minimum(row, rows - 1 - first)
         if is_shuffled:
             epoch = lang.scalar("first_epoch", I64) + block // batches
-            position = Shuffle(Stream(lang.scalar("seed", U64), purpose=Purpose.ORDER, model=0, step=epoch), rows)[
-                position
-            ]
-        whole = units // 8 if binary and lang.target().is_cpu and team.per_group == 1 else 0
+            stream = Stream(lang.scalar("seed", U64), purpose=Purpose.ORDER, model=0, step=epoch)
+            position = Shuffle(stream, rows)[position]
+        into: Bits | Reals = Bits("data", shape, units, place) if binary else Reals("data", shape, units, place)
+        whole = units // 8 if lang.target().is_cpu and team.per_group == 1 else 0
         for octet in lang.count(0, whole) if whole else ():  # a vector is an octet, which it loads at once
-            is_on = source.read(set, position, octet * 8 + team.lane).to(shape.type) != 0
-            Bits("data", shape, units, place).put(row, octet, team.sum([lang.select(is_on, 1 << team.lane, 0)])[0])
+            value = source.read(set, position, octet * 8 + team.lane).to(shape.type)
+            if isinstance(into, Bits):
+                into.put(row, octet, team.sum([lang.select(value != 0, 1 << team.lane, 0)])[0])
+            else:
+                into.put(row, octet * 8 + team.lane, value)
         with lang.when(is_real):
             for octet in team.share(octets(units), whole):
                 eight = [octet * 8 + k for k in range(8)]
                 values = [read(set, position, unit) for unit in eight]
-                if binary:
-                    Bits("data", shape, units, place).put(row, octet, as_byte([value != 0 for value in values]))
+                if isinstance(into, Bits):
+                    into.put(row, octet, as_byte([value != 0 for value in values]))
                 else:
                     for unit, value in zip(eight, values, strict=True):
-                        Reals("data", shape, units, place).put(row, unit, value)
+                        into.put(row, unit, value)
 
 
 def block_bytes(shape: Shape, *, binary: bool) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 from ..._lang import F32, Target
@@ -18,8 +19,8 @@ _MOST_DRAWN_AHEAD = 64  # random numbers in a step, which each lane keeps on chi
 # `_padded_products` that one group of a GPU adds in the time that a crew waits. An H100's update of 100×50 takes 10 µs
 # either way at batch 1 (179,000), and 15 µs against 10 at batch 32 (401,000).
 _GROUP_PRODUCTS = 200_000
-_THREAD_PRODUCTS = 8_000_000  # weights × rows that one core adds while the others are woken
-_UNBROKEN_PRODUCTS = 10**9  # the most for one core between two chances to hear Ctrl-C
+_SHARED_WORK = 1.6e7  # of a phase; at half of it (784×500, batch 10) two Zen 3 cores took 1.4 times as long as one
+_UNBROKEN_WORK = 2e9  # the most for one core between two chances to hear Ctrl-C
 _CPU_GROUPS = 64  # a constant, so that results do not depend on the thread count
 
 
@@ -74,8 +75,8 @@ def gpu_crew(shape: Shape, jobs: int, target: Target) -> int:
 
 
 def cpu_crew(shape: Shape, jobs: int) -> int:
-    products, spare = shape.weights * shape.batch, _CPU_GROUPS // power_of_two(jobs)
-    return max(spare if products >= _THREAD_PRODUCTS and spare >= 8 else 1, pieces(products, _UNBROKEN_PRODUCTS))
+    work, spare = shape.phase_work, _CPU_GROUPS // power_of_two(jobs)
+    return max(spare if work >= _SHARED_WORK and spare >= 8 else 1, math.ceil(work / _UNBROKEN_WORK))
 
 
 def cpu_groups(shape: Shape, jobs: int) -> int:

@@ -17,7 +17,15 @@ from ..operands import Bits, Draw, Matrix, Reals, Sink, States
 from ..plans import Plan
 
 Activate = Callable[[Value, Value, Value], Value]  # (row, unit, its total input) -> its probability
-Learn = Callable[[Value, list[Value], list[Value]], None]  # (visible unit, a run of hidden ones, their sums)
+
+
+class Learn(Protocol):
+    """What is done with the gradient's sums."""
+
+    ignores_zeros: Value  # then it need not be called with them
+
+    def __call__(self, visible: Value, hidden: list[Value], sums: list[Value]) -> None:
+        """For one visible unit and a run of hidden ones."""
 
 
 class Layer(States, Sink, Protocol):

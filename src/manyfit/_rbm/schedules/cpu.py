@@ -75,11 +75,14 @@ class CpuSchedule(CrewSchedule):
                             self._append(end, state, (row + offset) * shape.pitch, sign)
                 for k, end in enumerate(ends):
                     self._lengths[k] = end.value - k * self._room
-                self._add_listed(probabilities, tiling, (height, width), left, first, False)
-            for row in lang.count(0, height):
-                for column in lang.count(0, width, self.plan.lanes):
-                    place = column + lang.lane()
-                    learn(top + row, [left + place], [self._sums[row * self._pitch + place]])
+                for row, column, sums in self._listed_sums(probabilities, tiling, (height, width), left, first, False):
+                    is_last = first + tiling.depth >= shape.batch
+                    with lang.when(~is_last):
+                        self._store(row, column, sums)
+                    with lang.when(is_last & ~(learn.ignores_zeros & (self._lengths[row] == 0) & (first == 0))):
+                        for k, total in enumerate(sums):
+                            with lang.when(column + k * self.plan.lanes < width):
+                                learn(top + row, [left + column + k * self.plan.lanes + lang.lane()], [total])
 
     def _append(self, end: Var, state: Value, start: Value, sign: int | None) -> None:
         """Without a branch, which would be mispredicted: a state that is zero is written over by the next."""
@@ -94,21 +97,25 @@ class CpuSchedule(CrewSchedule):
         self, source: States, corner: tuple[Value, Value], size: tuple[Value, Value], first: Value, stop: Value
     ) -> None:
         """Add the visible units from `first` to `stop`. Both ways of doing so give the same bits."""
-        listed = Var(0, I32)
+        is_binary = not isinstance(source, Reals)
+        may_be_dense = not is_binary and self.plan.down.tall > 2
+        listed, is_sparse = Var(0, I32), Var(True, BOOL)
         for row in lang.count(0, size[0]):
-            end = Var(row * self._room)
-            for octet in lang.count(first >> 3, (stop + 7) >> 3):
-                for k, state in enumerate(source.octet(corner[0] + row, octet)):
-                    self._append(end, state, (octet * 8 + k) * self.shape.pitch, None)
-            self._lengths[row] = length = end.value - row * self._room
-            listed.value += length
-        is_binary, is_sparse = not isinstance(source, Reals), lang.constant(True, BOOL)
-        if not is_binary and self.plan.down.tall > 2:
-            is_sparse = listed.value * _DENSE_GAIN < size[0] * (stop - first)
-            with lang.when(~is_sparse):
+            with lang.when(is_sparse.value):
+                end = Var(row * self._room)
+                for octet in lang.count(first >> 3, (stop + 7) >> 3):
+                    for k, state in enumerate(source.octet(corner[0] + row, octet)):
+                        self._append(end, state, (octet * 8 + k) * self.shape.pitch, None)
+                self._lengths[row] = length = end.value - row * self._room
+                if may_be_dense:  # one full row among sparse ones does not decide
+                    listed.value += length
+                    is_sparse.value = listed.value * _DENSE_GAIN < lang.minimum(row + 4, size[0]) * (stop - first)
+        if may_be_dense:
+            with lang.when(~is_sparse.value):
                 self._add_all(source, corner, size, first, stop)
-        with lang.when(is_sparse):
-            self._add_listed(self.parameters, self.plan.up, size, corner[1], first, is_binary)
+        with lang.when(is_sparse.value):
+            for strip in self._listed_sums(self.parameters, self.plan.up, size, corner[1], first, is_binary):
+                self._store(*strip)
 
     def _add_all(
         self, source: States, corner: tuple[Value, Value], size: tuple[Value, Value], first: Value, stop: Value
@@ -130,10 +137,10 @@ class CpuSchedule(CrewSchedule):
                 for place, total in zip(itertools.chain(*places), itertools.chain(*sums), strict=True):
                     self._sums[place] = total.value
 
-    def _add_listed(
+    def _listed_sums(
         self, matrix: Matrix, tiling: Tiling, size: tuple[Value, Value], left: Value, first: Value, is_binary: bool
-    ) -> None:
-        """Add the listed rows of `matrix` to each row's sums, a strip of `across` vectors at a time."""
+    ) -> Iterator[tuple[Value, Value, list[Value]]]:
+        """Loop over strips of `across` vectors: the row, the column, and the sums with the listed rows of `matrix`."""
         offsets = range(0, tiling.across * self.plan.lanes, self.plan.lanes)
         for strip in lang.count(0, size[1], offsets.stop):
             column = matrix.start + (left + strip + lang.lane())
@@ -145,8 +152,11 @@ class CpuSchedule(CrewSchedule):
                     for total, offset in zip(sums, offsets, strict=True):
                         term = matrix.array[start + offset]
                         total.value += term if is_binary else term * self._factors[entry]
-                for total, offset in zip(sums, offsets, strict=True):
-                    self._sums[place + offset] = total.value
+                yield row, strip, [total.value for total in sums]
+
+    def _store(self, row: Value, column: Value, sums: list[Value]) -> None:
+        for k, total in enumerate(sums):
+            self._sums[row * self._pitch + column + lang.lane() + k * self.plan.lanes] = total
 
     def _resume(self, place: Value, first: Value) -> Var:
         """A sum as the inputs before `first` left it."""
