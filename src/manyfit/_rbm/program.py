@@ -51,7 +51,7 @@ def _whole_kernel(program: Program, shape: Shape, plan: Plan) -> None:
         getattr(phases, phase)(**counters)
         schedule.pass_on()
 
-    schedule.meet()
+    schedule.meet()  # posted layers have been opened
     phases.start()
     program.sequence(Flow(lambda name: lang.scalar(name, I32), lang.count, run, schedule.meet, is_stepped=False))
     phases.finish()

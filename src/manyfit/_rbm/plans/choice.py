@@ -16,8 +16,8 @@ from .tensor_cores import tensor_plan
 _LANE_WEIGHTS = 64  # of float32, with the biases; their velocities must fit in a GPU's registers too
 _LANE_PRODUCTS = 256  # weights × rows, all of which are unrolled
 _MOST_DRAWN_AHEAD = 64  # random numbers in a step, which each lane keeps on chip
-# `_padded_products` that one group of a GPU adds in the time that a crew waits. An H100's update of 100×50 takes 10 µs
-# either way at batch 1 (179,000), and 15 µs against 10 at batch 32 (401,000).
+# `_padded_products` that one group of a GPU adds in the time that a crew waits. On an H100, one group trains 100×50
+# in two thirds of a whole crew's time at batch 1 (179,000), and takes 1.4 times as long at batch 32 (401,000).
 _GROUP_PRODUCTS = 200_000
 _SHARED_WORK = 1.6e7  # of a phase; at half of it (784×500, batch 10) two Zen 3 cores took 1.4 times as long as one
 _UNBROKEN_WORK = 2e9  # the most for one core between two chances to hear Ctrl-C
@@ -65,7 +65,7 @@ def _padded_products(shape: Shape) -> int:
 
 
 def uses_tensor_cores(shape: Shape, target: Target) -> bool:
-    """On an H100 plain adders are up to a fifth faster for small shapes, and half as fast for large ones."""
+    """On an H100 plain adders are up to a fifth faster for small shapes, and down to half as fast for large ones."""
     return target.has_tensor_cores and shape.type == F32 and _padded_products(shape) > _GROUP_PRODUCTS
 
 

@@ -69,34 +69,38 @@ def _cycles(product: Product, tiling: Tiling, lanes: int, crew: int, is_held: bo
     return pieces(product.tiles(tiling), crew) * (pieces(product.depth, tiling.depth) * step + finishing)
 
 
+def _times(product: Product, lanes: int, crew: int, room: int, *, is_held: bool) -> dict[Tiling, float]:
+    """Weights can be held only where each group has one tile."""
+    found = [each for each in _candidates(product, lanes, room) if not is_held or product.tiles(each) <= crew]
+    return {each: _cycles(product, each, lanes, crew, is_held) for each in found}
+
+
+def _holding(shape: Shape, plan: Plan, room: int) -> Plan | None:
+    """The fastest form of `plan` whose weights stay on chip, if they fit."""
+    ups, downs = (_times(each, plan.lanes, plan.crew, room, is_held=True) for each in products(shape)[:2])
+    plans = [replace(plan, up=up, down=down, holds_weights=True) for up in ups for down in downs]
+    fitting = [each for each in plans if on_chip_length(shape, each) <= room]
+    return min(fitting, key=lambda each: ups[each.up] + downs[each.down], default=None)
+
+
 @functools.lru_cache(256)
 def tensor_plan(shape: Shape, task: Task, crew: int, is_crowded: bool, target: Target) -> Plan:
     """`is_crowded` says that there are more groups than units, so that each should leave room for others."""
     (up, down, outer), is_stepped = products(shape), task.is_stepped(crew, target)
     room = min(target.on_chip_bytes - 1024, CROWDED_BYTES if is_crowded else target.on_chip_bytes) // 4
     blocks = pieces(up.rows, 8) * max(pieces(each.columns, 16) * pieces(each.depth, CHUNK) for each in (up, down))
-    wanted = min(32 * power_of_two(blocks // (crew * 16) if is_crowded else pieces(2 * blocks, crew)), target.max_lanes)
-    wanted = min(wanted, power_of_two(room // 40))  # the smallest tile has 20 sums a lane
+    warps = power_of_two(blocks // (crew * 16) if is_crowded else pieces(2 * blocks, crew))
+    wanted = min(32 * warps, target.max_lanes, power_of_two(room // 40))  # the smallest tile has 20 sums a lane
 
-    def ranked(product: Product, lanes: int, *, is_held: bool = False) -> list[tuple[float, Tiling]]:
-        found = [each for each in _candidates(product, lanes, room) if not is_held or product.tiles(each) <= crew]
-        return sorted(
-            ((_cycles(product, each, lanes, crew, is_held), each) for each in found), key=lambda pair: pair[0]
-        )
+    def streaming(lanes: int) -> Plan:
+        def best(product: Product) -> Tiling:
+            times = _times(product, lanes, crew, room, is_held=False)
+            return min(times, key=times.__getitem__)
 
-    def planned(lanes: int) -> Plan:
-        tilings = [
-            ranked(each, lanes)[0][1] if task.learns or each is not outer else UNUSED for each in (up, down, outer)
-        ]
-        posts = crew > 1 and not is_stepped
-        return Plan(
-            lanes, crew, tilings[0], tilings[1], tilings[2], is_stepped, uses_tensor_cores=True, posts_states=posts
-        )
+        tilings = best(up), best(down), best(outer) if task.learns else UNUSED
+        return Plan(lanes, crew, *tilings, is_stepped, uses_tensor_cores=True, posts_states=crew > 1 and not is_stepped)
 
-    plan = planned(min(wanted, _HOLDING_LANES))
-    if not is_stepped and task is not Task.MAPPING:
-        pairs = itertools.product(ranked(up, plan.lanes, is_held=True), ranked(down, plan.lanes, is_held=True))
-        for (_, first), (_, second) in sorted(pairs, key=lambda pair: pair[0][0] + pair[1][0]):
-            if on_chip_length(shape, holding := replace(plan, up=first, down=second, holds_weights=True)) <= room:
-                return holding
-    return plan if is_crowded else planned(min(wanted, _STREAMING_LANES))
+    plan = streaming(min(wanted, _HOLDING_LANES))
+    if not is_stepped and task is not Task.MAPPING and (holding := _holding(shape, plan, room)):
+        return holding
+    return plan if is_crowded else streaming(min(wanted, _STREAMING_LANES))
