@@ -102,8 +102,12 @@ def cpu_row(group, shape):
     check(mf.sum(a, 0, device="cpu"))
     check(a.sum(0), rtol=PEER_TOLERANCE)
     check(ones @ a, rtol=PEER_TOLERANCE)
-    peers = {"NumPy": timed(lambda: a.sum(0)), "ones @ a": timed(lambda: ones @ a)}
-    seconds = timed(lambda: mf.sum(a, 0, device="cpu"), seconds=1)
+    # A shared machine's memory changes speed by the second, so the two close rivals take turns.
+    turns = [
+        [timed(call, seconds=0.1) for call in (lambda: mf.sum(a, 0, device="cpu"), lambda: ones @ a)] for _ in range(7)
+    ]
+    seconds, product = map(statistics.median, zip(*turns, strict=True))
+    peers = {"NumPy": timed(lambda: a.sum(0)), "ones @ a": product}
     row = Row(group, describe("sum", shape, 0), seconds, peers, limit=limit("cpu", "sum", a, 0))
     return row.against(min(peers, key=peers.get), 1.2)
 

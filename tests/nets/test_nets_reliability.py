@@ -127,7 +127,9 @@ def test_ctrl_c_ends_a_long_fit_within_a_second(device, case):
         return [mf.DeviceArray(each._view.broadcast((rows, each.shape[1]))) for each in ones]
 
     def fit():
-        nets.fit(*table(rows), epochs=100, batch_size=batch, validation=table(held_out) if held_out else None)
+        nets.fit(
+            *table(rows), epochs=10**6 // size + 100, batch_size=batch, validation=table(held_out) if held_out else None
+        )
 
     seconds_to_stop(fit, after=0.1)  # what compiles cannot be stopped
     assert min(seconds_to_stop(fit) for _ in range(3)) < 1

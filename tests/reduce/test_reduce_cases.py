@@ -5,6 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from conftest import device_names
 from reduce_reference import check, forced
 
 import manyfit as mf
@@ -20,6 +21,9 @@ def test_float32_does_not_drift(device):
     assert mf.std(a, 0, device=device).tolist() == [0] * 3
 
 
+@pytest.mark.parametrize(
+    "device", [pytest.param(n, marks=[pytest.mark.slow] * ("opencl" in n)) for n in device_names()]
+)
 def test_more_values_than_32_bits_count(device):
     a = np.broadcast_to(np.array([1, 2, 3], np.uint8), (715_827_883, 3))
     assert mf.sum(a, 0, device=device).tolist() == [715_827_883, 1_431_655_766, 2_147_483_649]

@@ -138,7 +138,8 @@ def validates_apart(architecture: Architecture, plan: Plan, nets: int, rows: int
 def _is_step_long(architecture: Architecture, nets: int, batch: int, target: Target) -> bool:
     """Whether there are too few nets to fill the device, and a group's step takes longer than a pass's launches."""
     if target.is_cpu:
-        return nets < _enough_jobs(target) // 2 and 3 * architecture.cells * batch > 2e6
+        least = 2e6 if batch >= 256 else 2e7  # a short batch is shared out by stages, each a launch
+        return nets < _enough_jobs(target) // 2 and 3 * architecture.cells * batch > least
     tile_seconds = 2e-6 + 5e-11 * architecture.cells * min(max(batch, 8), TILE_ROWS[-1])
     seconds = pieces(batch, TILE_ROWS[-1]) * tile_seconds * architecture.type.itemsize / 4
     return nets < 4 * target.units and seconds > 6e-5  # a step of passes takes 35 µs at least
