@@ -56,7 +56,7 @@ def _cpu_plans(target, fits, points, parameters, itemsize, axis):
 
 
 def _gpu_plans(target, fits, points, parameters, itemsize, axis):
-    if parameters <= (19 if itemsize == 4 else 13):
+    if parameters <= (22 if itemsize == 4 else 16):  # beyond, a kernel in registers takes over ten seconds to compile
         for team in (1, 4, 32):
             if team <= points <= 250 * team:
                 yield Plan(32, team, 16 // itemsize, True, True, coalesced=bool(axis) and team < 8)
@@ -99,12 +99,12 @@ def _label(plan):
 def _shapes(most_work):
     """For each length: one fit, a few, enough to be worth sharing out, and a batch that fills the device."""
     for parameters, dtype, axis in [
-        *((each, "f4", -1) for each in (1, 3, 7, 10, 13, 16, 19, 34, 64)),
-        *((each, "f8", -1) for each in (3, 10, 13, 34)),
+        *((each, "f4", -1) for each in (1, 3, 7, 10, 13, 16, 22, 34, 64)),
+        *((each, "f8", -1) for each in (3, 10, 16, 34)),
         *((each, "f4", 0) for each in (3, 13)),
     ]:
         lengths = (
-            (3, 12, 50, 250, 1000, 4000, 30_000, 300_000, 10**7, 10**8) if parameters <= 3 else (50, 250, 4000, 300_000)
+            (3, 12, 50, 250, 1000, 4000, 30_000, 300_000, 10**7, 10**8) if parameters <= 3 else (60, 250, 4000, 300_000)
         )
         for points in (each for each in lengths if each >= 2.5 * parameters):
             most = min(10**7, int(min(3e7, most_work / (20 + parameters**2 / 2)) / points))

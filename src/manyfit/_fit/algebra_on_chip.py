@@ -99,7 +99,7 @@ class OnChip(Space):
         def total(k: Operand) -> Value:
             """Kahan's sum."""
             running, lost = Var(0, self.type), Var(0, self.type)
-            for segment in lang.count(0, segments, unroll=8):
+            for segment in lang.count(0, segments, unroll=32):
                 term = partials[start + segment.to(I64) * (self.entries + 1) + k] - lost.value
                 new = running.value + term
                 running.value, lost.value = new, (new - running.value) - term

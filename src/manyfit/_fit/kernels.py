@@ -86,6 +86,7 @@ def whole_fits(spec: Spec) -> None:
         frame, solver = _begin(spec, space, task, points, anchor, moments)
         if spec.plan.shelves:
             shelf.resume(solver, task)
+        goes_on = shelf.Patience().lasts if spec.plan.shelves else space.team.anyone
         # A team that has ended, but must stay with its group, repeats its last pass; so the last holds for all.
         last = _Kept(space, len(solver.trial))
         with lang.loop() as go_on_if:
@@ -93,7 +94,7 @@ def whole_fits(spec: Spec) -> None:
             normal = space.normal(*space.accumulate(points, rows), rows.factors)
             solver.advance(normal)
             last.normal = normal
-            go_on_if((shelf.is_busy if spec.plan.shelves else space.team.anyone)(solver.is_running))
+            go_on_if(goes_on(solver.is_running))
         if spec.plan.shelves:
             with lang.when(is_real & solver.is_running & space.team.is_leader):
                 shelf.shelve(solver, points.fit)

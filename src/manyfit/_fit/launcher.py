@@ -88,6 +88,8 @@ class Launcher:
         queue, args, plan, is_cpu = self._queue, self._args, spec.plan, self._queue.target.is_cpu
         per_group, unread = plan.lanes // plan.team, args["status"]
         args.update(shelf=unread, next_shelf=unread, shelved=unread, shelved_count=unread, is_resuming=False)
+        # On an H100, shelving a fit that needs one more pass pays for spots of 7×7, and not for 5×5.
+        args["patience"] = int(not is_cpu and shape.points * shape.work < 4000)
         for number in range(_ROUNDS):
             tasks, shelved = slots.stop - slots.first, Slots(0, 0)
             if number + 1 < _ROUNDS and tasks >= (_FEW_FITS_ON_CPU if is_cpu else self._filling(plan)):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
@@ -79,36 +80,55 @@ def _plan_for_cpu(shape: FitShape, target: Target) -> Plan:
 
 
 def _plan_for_gpu(shape: FitShape, target: Target) -> Plan:
-    fits, points = shape.fits, shape.points
-    sizes = (32, 32, 256) if target.shuffle_width > 1 else (32, 64, 128)  # OpenCL's groups may be 64 wide in hardware
-    warp, small, large = (min(lanes, target.max_lanes) for lanes in sizes)
-    if shape.parameters > (16 if shape.itemsize == 4 and fits * points >= 2**20 else 12):
+    """The measurements are from an H100."""
+    fits, points, parameters, is_single = shape.fits, shape.points, shape.parameters, shape.itemsize == 4
+    staged = _staged_on_gpu(shape, target)
+    # Registers spill from 13 parameters on, and take seconds to compile, yet many short fits gain up to six times.
+    # Spills and compile time grow with the square and the cube of the parameters.
+    is_heavy, has_small_team = fits * points >= 2**20, staged is not None and staged.team <= 4
+    most = (22 if is_single else 16) if is_heavy and has_small_team else 16 if is_heavy and is_single else 12
+    if parameters > most:
         spread = points > (1024 if fits < 4 * target.units else _MOST_POINTS_ON_CHIP)
-        lanes = min(64, target.max_lanes) if shape.parameters > 34 and target.on_chip_bytes >= 2**16 else warp
+        is_wide = parameters > 34 and points > 512 and target.on_chip_bytes >= 2**16
+        lanes = min(64 if is_wide else 32, target.max_lanes)
         return Plan(lanes, lanes, matrix_on_chip=True, whole_device=spread)
-    # The smallest team whose points leave room for enough lanes on a multiprocessor, unless that leaves lanes unused.
-    # H100, a million 64-point circles: 0.37 ms with one lane and 512 bytes each, 0.38 with two, 0.49 with four.
-    for team in (1, 2, 4, 8, 16, warp):
-        is_enough = fits * team >= 128 * target.units or points <= 64 * team or team == warp
-        coalesced = shape.points_adjacent and not shape.ragged and team < 8
-        shelves = team < 8 and fits * team >= 2048 * target.units
-        plan = Plan(small, min(team, small), 16 // shape.itemsize, True, True, coalesced, shelves=shelves)
-        each = 576 if target.shuffle_width > 1 else 320
-        if is_enough and plan.staged_bytes(shape) <= min(small * each, target.on_chip_bytes // 2):
-            return plan
-    together = 8 if shape.work <= 100 else 4
+    if staged is not None:
+        return staged
+    large = min(256 if target.shuffle_width > 1 else 128, target.max_lanes)
     if not shape.points_adjacent and fits >= 128 * target.units and points <= 2**16:
-        return Plan(small, 1, together, blocked=True)
+        return Plan(_small_group(target), 1, 4, blocked=True)
     if points > (2**14 if fits < 2 * target.units else 2**20):
         return Plan(large, large, 4, whole_device=True)
-    lanes = min(large, 64 if points <= 2**14 and fits >= 8 * target.units else 128 if fits > 4 * target.units else 256)
-    return Plan(lanes, lanes, together, blocked=points > 4 * BLOCK_STEPS * lanes)
+    lanes = min(64, large) if points <= 2**14 and fits >= 8 * target.units else large
+    # A cheap model waits for memory. 1,000 decays of 100,000 points: 1.08 ms with four loads in flight, 0.64 with 16.
+    is_starved = shape.work <= 64 and shape.points_adjacent and shape.own_columns == 1 and points >= 128 * lanes
+    return Plan(lanes, lanes, 16 if is_starved else 4, blocked=points > 4 * BLOCK_STEPS * lanes)
+
+
+def _small_group(target: Target) -> int:
+    return min(32 if target.shuffle_width > 1 else 64, target.max_lanes)  # OpenCL's may be 64 wide in hardware
+
+
+def _staged_on_gpu(shape: FitShape, target: Target) -> Plan | None:
+    """The smallest team whose points leave room for enough lanes on a multiprocessor, unless lanes then go unused."""
+    lanes = _small_group(target)
+    # Bytes for a lane. Each repeats the solver's step, which is dear with many parameters. A million circles of 64
+    # points: 349 µs with one lane each, 331 with two, 417 with four. Spots of 15×15: 863 with two, 931 with four.
+    each = 576 if target.shuffle_width > 1 and shape.parameters > 3 else 320
+    for team in (1, 2, 4, 8, 16, 32):
+        is_enough = shape.fits * team >= 128 * target.units or shape.points <= 64 * team or team == 32
+        coalesced = shape.points_adjacent and not shape.ragged and team < 8
+        shelves = team < 8 and shape.fits * team >= 2048 * target.units
+        plan = Plan(lanes, min(team, lanes), 16 // shape.itemsize, True, True, coalesced, shelves=shelves)
+        if is_enough and plan.staged_bytes(shape) <= min(lanes * each, target.on_chip_bytes // 2):
+            return plan
+    return None
 
 
 def segment_count(plan: Plan, shape: FitShape, target: Target) -> int:
     """Into how many segments a whole-device plan cuts each fit."""
-    if plan.matrix_on_chip:
-        shortest, longest = 256, _MOST_POINTS_ON_CHIP
+    if plan.matrix_on_chip:  # one team adds up the segments' matrices, which should take no longer than making one
+        shortest, longest = max(256, math.isqrt(2 * shape.points)), _MOST_POINTS_ON_CHIP
     else:
         shortest, longest = (2**14, 2**24) if plan.blocked else (16 * plan.lanes, 4 * BLOCK_STEPS * plan.lanes)
     # 12 groups a multiprocessor divide evenly among the 1, 2, 3, 4 or 6 that it holds at a time.

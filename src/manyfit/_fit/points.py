@@ -92,6 +92,7 @@ class Points:
         longest, run = lang.Team().max(self._length) if self._is_uneven else self._length, spec.plan.run
         self._whole_steps = longest // (team.size * run) * run  # at which all lanes have a point
         self.steps = self._whole_steps + lang.minimum(longest % (team.size * run), run)
+        self._unroll = 2 if spec.plan.in_rows and spec.attempt.problem.size <= 6 else 1
         self.tally: tuple[Value, Value] | None = None  # known once staged; else each pass must take it
         self._staging = Staging(spec, team, self.steps) if spec.plan.staged else None
         if self._staging is not None:
@@ -112,7 +113,7 @@ class Points:
         if not self._is_uneven:
             together = self._plan.together
             end = first + lang.maximum(lang.minimum(stop, self._whole_steps) - first, 0) // together * together
-            for step in lang.count(first, end, together):
+            for step in lang.count(first, end, together, unroll=self._unroll):
                 read = self._read(step, together)
                 some = [(self._point(each), None if self.tally else self._is_present(each)) for each in read]
                 # A CPU has too few registers for the sums, so each is fetched once for several points.

@@ -36,9 +36,17 @@ def resume(solver: Solver, task: Value) -> None:
             variable.value = _converted(stored[task.to(I64) * len(state) + k], variable.value.type)
 
 
-def is_busy(is_running: Value) -> Value:
-    """Whether so many of the group's lanes are running that all should go on."""
-    return lang.Team().sum([is_running.to(I32)])[0] > lang.scalar("stragglers", I32)
+class Patience:
+    """Counts down the passes that a group still makes once only stragglers are left."""
+
+    def __init__(self) -> None:
+        self._passes = Var(lang.scalar("patience", I32))
+
+    def lasts(self, is_running: Value) -> Value:
+        """Whether the group should go on."""
+        (running,) = lang.Team().sum([is_running.to(I32)])
+        self._passes.value -= (running <= lang.scalar("stragglers", I32)).to(I32)
+        return (running > 0) & (self._passes.value >= 0)
 
 
 def shelve(solver: Solver, fit: Value) -> None:
