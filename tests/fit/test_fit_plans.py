@@ -29,7 +29,7 @@ PLANS = {
     "group": lambda lanes: Plan(lanes, lanes, 2, blocked=True),
     "device": lambda lanes: Plan(lanes, lanes, 2, whole_device=True),
     "matrix": lambda lanes: Plan(min(lanes, 32), min(lanes, 32), matrix_on_chip=True),
-    "matrix-device": lambda lanes: Plan(min(lanes, 32), min(lanes, 32), matrix_on_chip=True, whole_device=True),
+    "matrix-device": lambda lanes: Plan(lanes, lanes, matrix_on_chip=True, whole_device=True),
 }
 SMALL_PLANS = [name for name in PLANS if "matrix" not in name]
 P0 = (80, 1.2, 8)
@@ -39,7 +39,8 @@ P0 = (80, 1.2, 8)
 def forced(name, **changes):
     def choose(shape, target):
         plan = replace(PLANS[name](8 if target.is_cpu else 64), **changes)
-        return replace(plan, coalesced=plan.coalesced and not shape.ragged)
+        together = 16 // shape.itemsize if plan.in_rows else plan.together
+        return replace(plan, together=together, coalesced=plan.coalesced and not shape.ragged)
 
     with (
         mock.patch.object(runner, "plan_fit", choose),
@@ -161,7 +162,7 @@ def fourier(x, *p):
     return p[0] + sum(a * np.cos((k + 1) * x + b) for k, (a, b) in enumerate(zip(p[1::2], p[2::2], strict=True)))
 
 
-@pytest.mark.parametrize(("parameters", "points", "dtype"), [(13, 200, "f4"), (13, 9000, "f8"), (64, 500, "f8")])
+@pytest.mark.parametrize(("parameters", "points", "dtype"), [(13, 200, "f4"), (13, 9000, "f8"), (64, 600, "f8")])
 def test_many_parameters(device, parameters, points, dtype):
     x, y, p0 = (each.astype(dtype) for each in peak_data(parameters, 2, points))
     fit = mf.curve_fit(peaks, x, y, p0, device=device)
@@ -169,12 +170,22 @@ def test_many_parameters(device, parameters, points, dtype):
         assert_matches(fit.at[row], scipy_fit(peaks, x, y[row], p0))
 
 
-@pytest.mark.parametrize("parameters", [11, 33])
+@pytest.mark.parametrize("parameters", [pytest.param(9, marks=pytest.mark.slow), 33])
 def test_fourier_series_either_side_of_the_register_limit(device, parameters):
     rng, x = np.random.default_rng(0), np.linspace(0, 6, 150)
     truth = rng.uniform(0.5, 1, parameters)
     y = fourier(x, *truth) + 0.02 * rng.normal(size=150)
     assert_matches(mf.curve_fit(fourier, x, y, truth * 1.2, device=device), scipy_fit(fourier, x, y, truth))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("parameters", "dtype"), [(22, "f4"), (16, "f8")])
+def test_many_short_fits_with_as_many_parameters_as_a_gpu_keeps_in_registers(device, parameters, dtype):
+    x, y, p0 = (each.astype(dtype) for each in peak_data(parameters, 20_000, 90))
+    fit = mf.curve_fit(peaks, x, y, p0, device=device)
+    assert fit.success.all()
+    for row in (0, 19_999):
+        assert_matches(fit.at[row], scipy_fit(peaks, x, y[row], p0))
 
 
 def test_more_than_64_parameters_are_refused():

@@ -5,8 +5,6 @@ import test_fit_options
 import test_fit_plans
 from checkers import SANITIZERS, sanitizer_report
 
-PLANS = ["lane", "lane-transposed", "lane-streaming", "four", "half", "group", "device", "matrix", "matrix-device"]
-
 
 def tiny_fits(device, plan):
     test_fit_plans.tiny_fits(device, plan)
@@ -15,7 +13,7 @@ def tiny_fits(device, plan):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("plan", PLANS)
+@pytest.mark.parametrize("plan", test_fit_plans.PLANS)
 @pytest.mark.parametrize("tool", SANITIZERS)
 def test_compute_sanitizer_is_clean(tool, plan):
     assert sanitizer_report(tool, tiny_fits, plan) == ""

@@ -17,7 +17,7 @@ from .geometry import Geometry, geometry_of
 from .lazy_arguments import Cut, Splitter, filled, has_known_shape
 from .lazy_result import LazyFitResult, with_arrays
 from .ready_made import Model
-from .request import runner
+from .request import run_maker
 from .result import FitResult
 from .runner import Run
 
@@ -29,11 +29,11 @@ _MOST_PREDICTORS = 64  # rows of an x that may be SciPy's (k, n) array
 @contextlib.contextmanager
 def run_by(make: Callable[..., Run]) -> Iterator[None]:
     """Calls in this block use `make` for their Run, and give no FitWarning."""
-    token = runner.set(make)
+    token = run_maker.set(make)
     try:
         yield
     finally:
-        runner.reset(token)
+        run_maker.reset(token)
 
 
 def _trial(function: Fit, split: Splitter, geometry: Geometry) -> FitResult:

@@ -20,7 +20,7 @@ from .binding import traced_again
 from .job import as_type
 from .problem import SharedNumbers
 from .ready_made import Model
-from .request import Request, runner
+from .request import Request, run_maker
 from .result import FitResult
 from .spec import Spec
 from .tape import Tape
@@ -58,8 +58,9 @@ class Repeat:
         self.key: object = None
         queue = self._kind.queue
         is_small = self._kind is NUMPY and type(main) is np.ndarray and main.size <= _MOST_POINTS
-        # A Dask chunk's job is run in another way.
-        if (queue or is_small) and runner.get() is None and arguments["groups"] is None and not arguments["progress"]:
+        is_shown = arguments["progress"] is not None and arguments["progress"] is not False
+        is_local = run_maker.get() is None  # a Dask chunk's job is run in another way
+        if (queue or is_small) and is_local and arguments["groups"] is None and not is_shown:
             place = queue and (queue.device, queue.stream_number), os.environ.get("MANYFIT_DEVICE")
             try:
                 self.key = function, type(main), place, self._key_of_arguments()

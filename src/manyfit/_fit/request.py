@@ -35,7 +35,7 @@ _LARGEST_MAX_ITER = 2**29
 _SMALL = 2**16  # elements of an array that is cheap to copy or to fetch from a device
 
 # Set by fits of Dask arrays: what runs the job in place of `Run`. Their chunks do not warn.
-runner: ContextVar[Callable[..., Run] | None] = ContextVar("runner", default=None)
+run_maker: ContextVar[Callable[..., Run] | None] = ContextVar("run_maker", default=None)
 
 
 class Request:
@@ -208,7 +208,7 @@ class Request:
             outputs |= {"stderr": ((*batch, size), type), "covariance": ((*batch, size, size), type)}
         if options.bounds:
             outputs["at_bound"] = (*batch, size), BOOL
-        is_queued, make = call.is_queued, runner.get()
+        is_queued, make = call.is_queued, run_maker.get()
         with Progress(given["progress"], fits, "fitting") as bar:
 
             def run(queue: Queue, views: Sequence[View], places: Mapping[str, Memory]) -> None:
