@@ -119,7 +119,10 @@ def test_the_exact_partition_function_at_its_limit_of_25_units(device):
     assert log_z.value == pytest.approx(sum(Reference(*half).log_z() for half in halves), rel=1e-13)
 
 
-@pytest.mark.parametrize(("plan", "visible", "hidden"), [("lane", 6, 3), ("group", 37, 12), ("crew", 37, 12)])
+@pytest.mark.parametrize(
+    ("plan", "visible", "hidden"),
+    [("lane", 6, 3), ("group", 37, 12), pytest.param("crew", 37, 12, marks=pytest.mark.slow)],
+)
 def test_annealing_finds_the_exact_value_with_an_honest_error(device, plan, visible, hidden):
     parameters = random_parameters(visible, hidden, scale=0.8)
     rbm = mf.RBM.from_weights(*(np.stack([part] * 8) for part in parameters), device=device)

@@ -34,7 +34,7 @@ def test_online_updates_are_in_sequence(device, plan):
     assert_same_as_the_loop(device, plan, 6, 3, rows_of((10, 6)), epochs=30, batch_size=1, learning_rate=0.1)
 
 
-@pytest.mark.parametrize("plan", ["group", "cramped", "crew"])
+@pytest.mark.parametrize("plan", [pytest.param("group", marks=pytest.mark.slow), "cramped", "crew"])
 def test_batches_with_a_short_last_one(device, plan):
     assert_same_as_the_loop(device, plan, 71, 40, rows_of((120, 71)), epochs=34, batch_size=23, shuffle=False)
 
@@ -80,7 +80,10 @@ def test_large_machines_and_batches_with_their_own_plans(device, visible, hidden
     assert_same_as_the_loop(device, "own", visible, hidden, data, epochs=updates // 2, batch_size=batch_size, **options)
 
 
-@pytest.mark.parametrize(("plan", "visible", "hidden"), [("lane", 6, 3), ("group", 19, 9), ("crew", 19, 9)])
+@pytest.mark.parametrize(
+    ("plan", "visible", "hidden"),
+    [("lane", 6, 3), pytest.param("group", 19, 9, marks=pytest.mark.slow), ("crew", 19, 9)],
+)
 def test_machines_train_side_by_side_with_their_own_data_and_rates(device, plan, visible, hidden):
     size = 35 if plan == "lane" else 3
     start, data = random_parameters(visible, hidden, (size,)), rows_of((size, 9, visible))
