@@ -24,6 +24,14 @@ def device(request):
     return request.param
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m selects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        name = getattr(item, "callspec", None) and item.callspec.params.get("device")
+        if item.get_closest_marker("slow_on_pocl") and name and name != "cpu" and not find(name)._is_gpu:
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session")
 def reference_data():
     folder = os.environ.get("MANYFIT_REFERENCE_DATA")

@@ -3,12 +3,9 @@
 import subprocess
 
 import numpy as np
-import pytest
 from checkers import python_calling
-from conftest import device_names
 
 import manyfit as mf
-from manyfit._backends import find
 
 DECAY = "a*exp(-k*x)"
 T = np.linspace(0, 4, 16)
@@ -46,19 +43,8 @@ def call_all(device):
     return np.concatenate([np.ravel(call(device)) for call in CALLS.values()])
 
 
-def is_gpu(device):
-    return find(device)._is_gpu
-
-
 def in_a_process(function, *args, **options):
     """What a top-level function of a test module prints. The time allowed only guards against a hang."""
     done = subprocess.run(python_calling(function, *args), capture_output=True, text=True, timeout=300, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout.strip()
-
-
-# For tests with so much work that an OpenCL CPU driver is left to `make test-slow`.
-quick_devices = pytest.mark.parametrize(
-    "device",
-    [pytest.param(name, marks=() if name == "cpu" or is_gpu(name) else pytest.mark.slow) for name in device_names()],
-)

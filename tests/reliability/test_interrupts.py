@@ -10,7 +10,7 @@ import threading
 
 import numpy as np
 import pytest
-from calls import DECAY, T, Y, fit, in_a_process, quick_devices
+from calls import DECAY, T, Y, fit, in_a_process
 from kernels import lanes_on
 
 import manyfit as mf
@@ -52,7 +52,7 @@ def interrupted(name, device, delay=0.3):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
-@quick_devices
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize("name", ["batch", "stream", "long fits", "reduction"])
 def test_ctrl_c_ends_a_long_call(device, name):
     in_a_process(interrupted, name, device)

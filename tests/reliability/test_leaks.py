@@ -6,7 +6,7 @@ import json
 import numpy as np
 import psutil
 import pytest
-from calls import CALLS, T, Y, in_a_process, quick_devices
+from calls import CALLS, T, Y, in_a_process
 
 import manyfit as mf
 from manyfit._backends import base, find
@@ -46,7 +46,7 @@ def repeated_calls(device):
     print_growth(device, five_calls, 200, 2000)
 
 
-@quick_devices
+@pytest.mark.slow_on_pocl
 def test_ten_thousand_calls_keep_no_memory(device):
     growth = json.loads(in_a_process(repeated_calls, device))
     assert growth["resident"] < 2**21

@@ -52,7 +52,7 @@ BEYOND = [
     (lambda: mf.Population([10**7, 1]), "4,194,304"),
     (lambda: population("cpu").fit(BITS, BITS[:, :1], epochs=10**12), "2,130,706,432"),
     (lambda: mf.RBM(10**6, 10**6), "2 billion"),
-    (lambda: mf.RBM(10**10, 2), "2,130,706,432"),
+    (lambda: mf.RBM(10**10, 2), "10,000,000"),
     (lambda: mf.RBM(40, 40).log_partition("exact"), "25"),
 ]
 
