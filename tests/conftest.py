@@ -1,6 +1,7 @@
 """One test body runs on every device present. MANYFIT_TEST_DEVICES names them instead, and fails if one is missing."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,9 @@ from manyfit._backends import find
 os.environ.pop("MANYFIT_DEVICE", None)
 # PoCL's optimiser takes up to half a minute over a kernel with many barriers, and the tests' data are small.
 os.environ.setdefault("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable")
+# A background job ignores Ctrl-C, and the tests that send it would then run for days.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def device_names():

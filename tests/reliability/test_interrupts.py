@@ -35,7 +35,6 @@ def long_call(name, device):
 
 def interrupted(name, device, delay=0.3):
     """The signal comes once a kernel has been launched, so in the work and not in a compile."""
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     expected, once, place = fit(device).params, threading.Lock(), find(device)
     program = place._program
 
@@ -79,11 +78,7 @@ def test_workers_stop_in_the_middle_of_their_chunks(device, failure, monkeypatch
 
     call = Call(T, device)
     call.choose(0, 0, float64=False)
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(failure):
-            call.compute([call.take(T, "t").view], {"out": (T.shape, lang.U8)}, work, T.shape)
-    finally:
-        signal.signal(signal.SIGINT, handler)
+    with pytest.raises(failure):
+        call.compute([call.take(T, "t").view], {"out": (T.shape, lang.U8)}, work, T.shape)
     assert finished == []
     assert fit(device).success.all()
