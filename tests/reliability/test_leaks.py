@@ -2,6 +2,7 @@
 
 import gc
 import json
+import os
 
 import numpy as np
 import psutil
@@ -10,6 +11,7 @@ from calls import CALLS, T, Y, in_a_process
 
 import manyfit as mf
 from manyfit._backends import base, find
+from manyfit._backends.cpu import jit
 
 
 def in_use(device):
@@ -54,6 +56,15 @@ def test_ten_thousand_calls_keep_no_memory(device):
     assert growth["device"] == 0
 
 
+def repeated_compiles():
+    text = "define i32 @f(i32 %x) { ret i32 %x }"
+    print_growth("cpu", lambda _: jit.compile_object(text, jit.host()), 20, 200)
+
+
+def test_the_cpus_compiler_keeps_no_memory():
+    assert json.loads(in_a_process(repeated_compiles))["resident"] < 200 * 2**13  # a pass manager takes 17 kB at least
+
+
 def different_models(device):
     base.KERNELS_KEPT = 8  # so that the loaded kernels stop growing within the first few models
 
@@ -67,9 +78,9 @@ def different_models(device):
 
 
 @pytest.mark.slow
-def test_two_hundred_models_keep_no_memory(device):
+def test_two_hundred_models_keep_no_memory(device, tmp_path):
     if device != "cpu" and not find(device)._is_gpu:
         pytest.skip("PoCL keeps every kernel that it has compiled")
-    growth = json.loads(in_a_process(different_models, device))
-    assert growth["resident"] < 200 * 2**16  # a loaded kernel and its trace take ten times as much
+    growth = json.loads(in_a_process(different_models, device, env=os.environ | {"MANYFIT_CACHE": str(tmp_path)}))
+    assert growth["resident"] < 200 * 2**16  # llvmlite cannot drop a library's record, of some 10 kB
     assert growth["device"] == 0

@@ -78,8 +78,17 @@ def compile_object(text: str, machine: Machine) -> bytes:
             tuning.loop_vectorization = tuning.slp_vectorization = False  # the code is in vectors already
             tuning.loop_unrolling = tuning.loop_interleaving = False
             builder = llvm.create_pass_builder(target, tuning)
-            builder.getModulePassManager().run(module, builder)
+            manager = builder.getModulePassManager()
+            manager.run(module, builder)
+            _free(manager)
             return bytes(target.emit_object(module))
+
+
+def _free(manager: Any) -> None:
+    """llvmlite up to 0.50 never does, since another base class hides this method: 100 to 200 kB for each kernel."""
+    if dispose := getattr(getattr(llvm, "NewPassManager", None), "_dispose", None):
+        dispose(manager)
+        manager.detach()
 
 
 @functools.cache
