@@ -3,7 +3,8 @@
 Types are NumPy dtypes. The operations, by what their `args` hold:
 
 - leaves, which stand in no block: `const`, `scalar` and `buffer` (kernel arguments), `lane`, `group`, `groups`
-- arithmetic on values of one type, comparisons, `select`, `cast`, `bitcast`, and `call` (a C maths function)
+- arithmetic on values of one type, comparisons, `select`, `cast`, `bitcast`, and `call` (a C maths function); on
+  the CPU also `routine`, a function of `maths` that a long kernel holds only once
 - `var (initial)`, `get (var)`, `set (var, value)`
 - `private` and `on_chip` arrays; `load (array, index)`, `wide (array, index)` with its `part (wide)`,
   `store (array, index, value)`, `atomic_add (array, index, value)`, and the CPU's `prefetch (array, index)`
