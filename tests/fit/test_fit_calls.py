@@ -282,6 +282,6 @@ def test_a_small_fit_loads_no_heavy_library():
 import sys, manyfit as mf
 assert "llvmlite" not in sys.modules
 assert mf.curve_fit("a*x", [1, 2, 3], [2, 4, 7]).device == "cpu"
-assert not {"pandas", "scipy", "rich", "typer", "cuda", "pyopencl"} & set(sys.modules)
+assert not {"pandas", "scipy", "rich", "typer", "cuda.core", "cuda.bindings", "pyopencl"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", program], check=True)

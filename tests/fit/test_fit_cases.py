@@ -27,6 +27,7 @@ def test_a_circle_far_from_the_origin(device):
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 @pytest.mark.parametrize("p0", [None, (0, 0, 5)])
+@pytest.mark.slow_on_pocl
 def test_no_circle_exists(device, dtype, p0):
     line = np.array([(1, 2), (3, 5), (5, 8), (9, 14)])
     twice, always = [(0, 0), (1, 1), (0, 0), (1, 1)], [(3, 4)] * 4

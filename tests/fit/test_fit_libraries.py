@@ -13,6 +13,7 @@ P0 = (80, 1.2, 8)
 
 
 @pytest.mark.parametrize("library", LIBRARIES)
+@pytest.mark.slow_on_pocl
 def test_results_are_of_the_datas_kind(device, library, monkeypatch):
     t, y = decays(70, 20, dtype="f4")
     years = t + 2000

@@ -56,6 +56,7 @@ def random_curves(name, count):
 @pytest.mark.filterwarnings("ignore::manyfit.FitWarning")
 @pytest.mark.parametrize("count", [200, pytest.param(2000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", RANGES)
+@pytest.mark.slow_on_pocl
 def test_from_its_own_guess_a_model_reaches_scipys_cost(device, name, count):
     model, x, y, costs = random_curves(name, count)
     fit = mf.curve_fit(model, x, y, device=device)
@@ -69,6 +70,7 @@ def test_the_voigt_model_is_scipys_profile():
     )
 
 
+@pytest.mark.slow_on_pocl
 def test_adding_models(device):
     model = models.gaussian + models.gaussian + models.polynomial(1)
     assert model.names == (*"amplitude1 center1 sigma1 amplitude2 center2 sigma2".split(), "c1", "offset")

@@ -52,6 +52,7 @@ def test_read_noise_is_added_to_data_and_model():
 
 
 @pytest.mark.parametrize("plan", KINDS)
+@pytest.mark.slow_on_pocl
 def test_random_bounds_agree_with_scipy(device, plan):
     t, y = decays(40, 25)
     lower = np.random.default_rng(1).uniform(0.6, 1.1, (40, 3)) * [100, 1, 10]
@@ -85,6 +86,7 @@ def test_robust_losses_agree_with_scipy(device, loss, plan):
 
 
 @pytest.mark.parametrize("loss", ["huber", "cauchy", "poisson"])
+@pytest.mark.slow_on_pocl
 def test_losses_in_float32(device, loss):
     t, y = decays(300, 40, dtype="f4")
     y[:, 5] += 1000 * (loss != "poisson")
@@ -141,6 +143,7 @@ def test_complex_data(device, plan):
     assert_allclose(fit.residuals(f, y)[2], y[2] - notch(f, *fit.params[2]), atol=1e-14)
 
 
+@pytest.mark.slow_on_pocl
 def test_the_resonator(device, reference_data):
     f, real, imag = np.loadtxt(
         reference_data / "resonator" / "S21testdata.s2p", comments=("!", "#"), usecols=(0, 3, 4)
@@ -164,6 +167,7 @@ def sine(x, a, w, phase):
 
 
 @pytest.mark.parametrize("plan", ["lane", "device"])
+@pytest.mark.slow_on_pocl
 def test_starts_rescue_a_sine_at_the_wrong_frequency(device, plan):
     rng, x = np.random.default_rng(0), np.linspace(0, 10, 39)
     truth = np.c_[np.full(20, 2), rng.uniform(2, 4, 20), rng.uniform(-3, 3, 20)]
@@ -182,6 +186,7 @@ def test_a_good_given_start_is_kept_over_its_equivalents():
     assert_allclose(mf.curve_fit(sine, x, y, (2, 3, 0.5), starts=64, seed=5).params, (2, 3, 0.5), atol=0.05)
 
 
+@pytest.mark.slow_on_pocl
 def test_intervals_cover_the_truth(device):
     t, truth = np.linspace(0, 4, 200), np.array([100, 1, 10])
     y = (decay(t, *truth) + np.random.default_rng(0).normal(size=(100_000, 200))).astype("f4")
@@ -190,6 +195,7 @@ def test_intervals_cover_the_truth(device):
     assert_allclose([(deviations < 1).mean(0), (deviations < 1.96).mean(0)], [[0.6827] * 3, [0.95] * 3], atol=0.01)
 
 
+@pytest.mark.slow_on_pocl
 def test_poisson_spots_reach_the_cramer_rao_bound(device):
     model, truth, xy = mf.models.gaussian_2d, np.array([60, 3.2, 2.9, 1.2, 5]), tuple(np.indices((7, 7))[::-1])
     mean = model(xy, *truth).ravel()

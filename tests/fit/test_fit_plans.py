@@ -96,8 +96,9 @@ def test_shelving_changes_no_bit(device, name):
     for shelves in (False, True):
         with forced(name, shelves=shelves, **wide), mock.patch.object(launcher.Launcher, "_launch", count_shelved):
             fits.append(mf.curve_fit(decay, t, y, p0, sigma=sigma, device=device).to_frame())
-    assert shelved[0] >= shelved[1] > 0
     pd.testing.assert_frame_equal(*fits, check_exact=True)
+    assert shelved[0] > 0
+    assert shelved[1] > 0 or device != "cpu"  # elsewhere the shelf's order, and so who shares a group, is chance
 
 
 @pytest.mark.parametrize("loss", ["linear", "huber"])
@@ -171,6 +172,7 @@ def test_many_parameters(device, parameters, points, dtype):
 
 
 @pytest.mark.parametrize("parameters", [pytest.param(9, marks=pytest.mark.slow), 33])
+@pytest.mark.slow_on_pocl
 def test_fourier_series_either_side_of_the_register_limit(device, parameters):
     rng, x = np.random.default_rng(0), np.linspace(0, 6, 150)
     truth = rng.uniform(0.5, 1, parameters)
@@ -179,8 +181,8 @@ def test_fourier_series_either_side_of_the_register_limit(device, parameters):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("parameters", "dtype"), [(22, "f4"), (16, "f8")])
-def test_many_short_fits_with_as_many_parameters_as_a_gpu_keeps_in_registers(device, parameters, dtype):
+@pytest.mark.parametrize(("parameters", "dtype"), [(19, "f4"), (13, "f8")])
+def test_many_short_fits_whose_registers_spill_on_a_gpu(device, parameters, dtype):
     x, y, p0 = (each.astype(dtype) for each in peak_data(parameters, 20_000, 90))
     fit = mf.curve_fit(peaks, x, y, p0, device=device)
     assert fit.success.all()
@@ -193,6 +195,7 @@ def test_more_than_64_parameters_are_refused():
         mf.curve_fit(fourier, np.arange(99), np.arange(99), np.ones(65))
 
 
+@pytest.mark.slow_on_pocl
 def test_a_long_float32_fit_keeps_its_digits(device):
     (points,) = arcs(1, 2_000_003).astype("f4")
     fit, exact = (mf.fit_circle(points, (11, -19, 4), dtype=dtype, device=device) for dtype in ("float32", "float64"))

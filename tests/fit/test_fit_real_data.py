@@ -43,6 +43,7 @@ def spot(xy, amplitude, x0, y0, width, offset):
 
 
 @pytest.mark.filterwarnings("ignore::manyfit.FitWarning")
+@pytest.mark.slow_on_pocl
 def test_storm_spots(device, reference_data):
     movie = np.fromfile(reference_data / "microscopy" / "storm.dax", ">u2").reshape(-1, 256, 256)
     smooth = ndimage.gaussian_filter(movie.astype(float), (0, 1, 1))
@@ -66,6 +67,7 @@ def tensor(x, s0, xx, yy, zz, xy, xz, yz):
     return s0 * np.exp(-b * (xx * u**2 + yy * v**2 + zz * w**2 + 2 * (xy * u * v + xz * u * w + yz * v * w)))
 
 
+@pytest.mark.slow_on_pocl
 def test_diffusion_volume(device, reference_data):
     folder = reference_data / "mri"
     volume = np.asarray(pytest.importorskip("nibabel").load(folder / "small_101D.nii.gz").dataobj)

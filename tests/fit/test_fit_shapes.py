@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 import manyfit as mf
 
 
+@pytest.mark.slow_on_pocl
 def test_nist_spheres_and_circles_in_space(device, reference_data):
     paths = sorted((reference_data / "nist_shapes").glob("*.ds"))
     assert any(path.stem.startswith("sph") for path in paths)
@@ -39,6 +40,7 @@ def tilted(count, points):
     return flat @ turn.as_matrix().T + np.random.default_rng(0).normal(0, 0.01, flat.shape), np.array(truth)
 
 
+@pytest.mark.slow_on_pocl
 def test_the_errors_of_circles_in_space_match_their_scatter(device):
     points, truth = tilted(4000, 60)
     fit = mf.fit_circle_3d(points, device=device)
@@ -56,6 +58,7 @@ def test_flat_or_straight_points_have_no_shape(device):
 
 
 @pytest.mark.parametrize("dimensions", [2, 3])
+@pytest.mark.slow_on_pocl
 def test_a_robust_circle_survives_half_clutter(device, dimensions):
     points, truth = (arcs(40, 50, span=5), np.array([10, -20, 5])) if dimensions == 2 else tilted(40, 50)
     clutter = truth[:dimensions] + np.random.default_rng(1).uniform(-8, 14, points.shape)

@@ -37,6 +37,15 @@ def compare_with_the_cpu(device, names):
         np.testing.assert_allclose(found, results("cpu", name), rtol=tolerance, atol=tolerance / 100, equal_nan=False)
 
 
+@pytest.mark.parametrize(("nets", "rows"), [(1, 1000), (1, 10**6), (200, 1000)])
+def test_a_net_whose_gradients_fill_the_scratch_memory_still_fills_the_gpu(nets, rows):
+    net, target = mf.Population([1000, 2000, 1000], 1, device="cpu")._members.architecture, h100()
+    spread = plan.spread_pass(
+        net, "gradients", plan.plan_pass(net, "gradients", nets, rows, target), nets, rows, target
+    )
+    assert spread.nets * spread.parts * spread.crew >= target.units
+
+
 QUICK = ["units", "rows", "tiles"]
 OTHERS = [name for name in dict.fromkeys([*PASSES, *TRAININGS, "warps"]) if name not in (*QUICK, "lanes")]
 

@@ -90,6 +90,7 @@ def test_samples_follow_the_documented_stream_and_keep_what_is_given(device, pla
 
 
 @pytest.mark.parametrize("given", [None, [1, np.nan, np.nan, 0, np.nan, np.nan]])
+@pytest.mark.slow_on_pocl
 def test_samples_pass_a_chi_square_test_against_the_exact_distribution(device, given):
     rbm, reference = pair(6, 3, device, "float32", scale=0.8)
     states, samples = all_states(6), rbm.sample(100_000, steps=30, given=given)
@@ -123,6 +124,7 @@ def test_the_exact_partition_function_at_its_limit_of_25_units(device):
     ("plan", "visible", "hidden"),
     [("lane", 6, 3), ("group", 37, 12), pytest.param("crew", 37, 12, marks=pytest.mark.slow)],
 )
+@pytest.mark.slow_on_pocl
 def test_annealing_finds_the_exact_value_with_an_honest_error(device, plan, visible, hidden):
     parameters = random_parameters(visible, hidden, scale=0.8)
     rbm = mf.RBM.from_weights(*(np.stack([part] * 8) for part in parameters), device=device)

@@ -47,6 +47,7 @@ def test_posted_states_on_cuda(device):
 
 
 @pytest.mark.slow
+@pytest.mark.slow_on_pocl
 def test_a_crew_learns_from_grey_rows(gpu):
     assert_same_as_the_loop(gpu, "tensor-crew", 71, 40, 50, grey=True, epochs=2, batch_size=35)
 

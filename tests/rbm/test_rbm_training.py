@@ -43,6 +43,7 @@ def test_batches_with_a_short_last_one(device, plan):
     ("plan", "visible", "hidden"),
     [("lane", 8, 2), pytest.param("ahead", 8, 2, marks=pytest.mark.slow), ("cramped", 64, 33), ("crew", 31, 16)],
 )
+@pytest.mark.slow_on_pocl
 def test_grey_data_persistent_chains_momentum_decay_and_a_schedule(device, plan, visible, hidden):
     data, options = rows_of((29, visible), grey=True), EVERYTHING | {"learning_rate": lambda epoch: 0.1 / (1 + epoch)}
     assert_same_as_the_loop(device, plan, visible, hidden, data, epochs=20, batch_size=3, **options)
@@ -109,6 +110,7 @@ def test_an_update_too_long_for_one_launch_goes_phase_by_phase(device, monkeypat
     assert_same_as_the_loop(device, "group", 6, 3, rows_of((10, 6)), epochs=2, batch_size=1)
 
 
+@pytest.mark.slow_on_pocl
 def test_float32_follows_float64_until_a_draw_differs(device):
     start, data = random_parameters(71, 40, scale=0.2), rows_of((46, 71))
     rbm, reference = mf.RBM.from_weights(*start, device=device), Reference(*start)

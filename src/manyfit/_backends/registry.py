@@ -23,11 +23,26 @@ _DEVICE_VARIABLE = b"MANYFIT_DEVICE" if os.supports_bytes_environ else "MANYFIT_
 
 _lock = fork_safe_lock()
 _forgone = 0.0  # seconds that a started GPU would have saved this process so far
+_is_cut_off = False  # forked after a GPU's driver had started. NVIDIA's serves both kinds, so neither is safe
+
+
+def _note_fork() -> None:
+    global _is_cut_off
+    _is_cut_off = _is_cut_off or any(device._is_gpu for device in _listed)
+
+
+_listed: list[Device] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
 
 
 def _once(function: Callable[[], Sequence[Device]]) -> Callable[[], Sequence[Device]]:
     """Devices are compared by identity, so two threads must not each make their own."""
-    remembered = functools.cache(function)
+
+    @functools.cache
+    def remembered() -> Sequence[Device]:
+        _listed.extend(found := function())
+        return found
 
     def locked() -> Sequence[Device]:
         with _lock:
@@ -137,7 +152,7 @@ def fastest_for_host(work: float, nbytes: int, *, float64: bool, at_once: int = 
     nor is a GPU that is full or that a fork has cut off.
     """
     global _forgone
-    if work < _GPU_CALL_SECONDS * _OPERATIONS_PER_THREAD:
+    if work < _GPU_CALL_SECONDS * _OPERATIONS_PER_THREAD or _is_cut_off:
         return cpu_device()
     threads = thread_count()
     on_cpu = work / (threads * _OPERATIONS_PER_THREAD)

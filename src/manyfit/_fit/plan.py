@@ -84,9 +84,9 @@ def _plan_for_gpu(shape: FitShape, target: Target) -> Plan:
     fits, points, parameters, is_single = shape.fits, shape.points, shape.parameters, shape.itemsize == 4
     staged = _staged_on_gpu(shape, target)
     # Registers spill from 13 parameters on, and take seconds to compile, yet many short fits gain up to six times.
-    # Spills and compile time grow with the square and the cube of the parameters.
+    # With 60 points, 22 parameters gain 1.8 times and 16 in float64 nothing; with 250 points, 22 lose.
     is_heavy, has_small_team = fits * points >= 2**20, staged is not None and staged.team <= 4
-    most = (22 if is_single else 16) if is_heavy and has_small_team else 16 if is_heavy and is_single else 12
+    most = (21 if is_single else 14) if is_heavy and has_small_team else 16 if is_heavy and is_single else 12
     if parameters > most:
         spread = points > (1024 if fits < 4 * target.units else _MOST_POINTS_ON_CHIP)
         is_wide = parameters > 34 and points > 512 and target.on_chip_bytes >= 2**16

@@ -58,10 +58,12 @@ def training_plans(
 @functools.lru_cache(256)
 def plan_pass(architecture: Architecture, task: Task, nets: int, rows: int, target: Target) -> Plan:
     plans = pass_plans(architecture, task, nets, rows, target)
-    jobs = nets * pieces(rows, TILE_ROWS[-1])
+    at_once = _jobs_in_scratch(architecture, task, plans["tiles"], target) if "tiles" in plans else 1
+    jobs = min(nets * pieces(rows, TILE_ROWS[-1]), at_once)
+    is_endless = architecture.cells * rows > 5 * _LONGEST_JOB * at_once  # for one launch, which Ctrl-C must wait for
     is_dense = architecture.parameters > max(256, 48 * architecture.blocks)
     suits = {
-        "staged": architecture.cells >= 2**16 and jobs < _enough_jobs(target),
+        "staged": architecture.cells >= 2**16 and (jobs < _enough_jobs(target) or is_endless),
         # With a few rows the weights' way from memory is all that counts, and `units` takes them straight to registers.
         "units": rows <= 4 and not target.is_cpu,
         # Padding to whole blocks is the tensor cores' cost (10,000 nets, 200 rows: 16-32-32-4 takes 246 µs on them and
@@ -100,12 +102,16 @@ def spread_pass(architecture: Architecture, task: Task, plan: Plan, nets: int, r
         wanted = min(wanted, 1 + work // 10**6)  # less is not worth a thread
         if task == "gradients" or plan.is_staged:  # each part transposes the weights, and has a gradient to add up
             wanted = min(wanted, pieces(rows, 4 * plan.rows))
-    job_bytes = max(1, scratch_cells(architecture, task, plan, target) * architecture.type.itemsize)
-    jobs = max(1, min(SCRATCH_BYTES // job_bytes, 2**22))
+    jobs = _jobs_in_scratch(architecture, task, plan, target)
     parts = 1 if plan.kind == "units" else min(tiles, jobs, max(wanted, int(work / _LONGEST_JOB) + 1))
     at_once = max(1, min(nets, jobs // parts, int(_LONGEST_JOB * target.units * 8 / work)))
     crew = pieces(target.units * (1 if target.is_cpu else 16), at_once * parts) if plan.is_staged else 1
     return Spread(parts, crew, at_once)
+
+
+def _jobs_in_scratch(architecture: Architecture, task: Task, plan: Plan, target: Target) -> int:
+    job_bytes = max(1, scratch_cells(architecture, task, plan, target) * architecture.type.itemsize)
+    return max(1, min(SCRATCH_BYTES // job_bytes, 2**22))
 
 
 def scratch_cells(architecture: Architecture, task: Task, plan: Plan, target: Target) -> int:
