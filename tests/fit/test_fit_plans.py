@@ -45,7 +45,7 @@ def forced(name, **changes):
     with (
         mock.patch.object(runner, "plan_fit", choose),
         mock.patch.object(launcher, "segment_count", return_value=3),
-        mock.patch.object(launcher, "_FEW_FITS_ON_CPU", 2),
+        mock.patch.multiple(launcher, _FEW_FITS_ON_CPU=2, _LEAST_WAVES=1),
         mock.patch.object(launcher.Launcher, "_filling", return_value=2),
         mock.patch.object(repeat, "_replays", {}),
     ):

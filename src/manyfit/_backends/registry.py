@@ -15,7 +15,8 @@ _OPERATIONS_PER_THREAD = 3e10
 _OPERATIONS_PER_UNIT = 1e11
 _LINK_BYTES_PER_THREAD = 4e9  # threads fill the pinned buffers
 _LINK_BYTES = 25e9
-_GPU_CALL_SECONDS = 5e-4
+_FILLING_BYTES, _FILLING_RATE = 5e7, 1e10  # the first bytes go slower, until all the threads and copies overlap
+_GPU_CALL_SECONDS = 6e-4
 _GPU_START_SECONDS = 1.5  # imports, a context and a compile
 _SPARE_BYTES = 2**29  # for chunks on their way, scratch and code
 
@@ -156,7 +157,8 @@ def fastest_for_host(work: float, nbytes: int, *, float64: bool, at_once: int = 
         return cpu_device()
     threads = thread_count()
     on_cpu = work / (threads * _OPERATIONS_PER_THREAD)
-    copying = _GPU_CALL_SECONDS + nbytes / min(_LINK_BYTES, threads * _LINK_BYTES_PER_THREAD)
+    link, first = min(_LINK_BYTES, threads * _LINK_BYTES_PER_THREAD), min(nbytes, _FILLING_BYTES)
+    copying = _GPU_CALL_SECONDS + first / min(link, _FILLING_RATE) + (nbytes - first) / link
     _forgone += max(0.0, on_cpu - copying)
     if on_cpu < copying or _forgone < _GPU_START_SECONDS:
         return cpu_device()

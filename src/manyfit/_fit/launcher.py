@@ -23,6 +23,7 @@ from .spec import Spec
 SCRATCH_BYTES = 2**26
 _ROUNDS, _SHARE = 3, 4  # a round shelves at most one fit in four
 _FEW_FITS_ON_CPU = 1024
+_LEAST_WAVES = 4  # of a GPU's groups. Fewer, as in a chunk of host data, end sooner than further launches are made
 
 
 class Launcher:
@@ -92,7 +93,8 @@ class Launcher:
         args["patience"] = int(not is_cpu and shape.points * shape.work < 4000)
         for number in range(_ROUNDS):
             tasks, shelved = slots.stop - slots.first, Slots(0, 0)
-            if number + 1 < _ROUNDS and tasks >= (_FEW_FITS_ON_CPU if is_cpu else self._filling(plan)):
+            least = _FEW_FITS_ON_CPU if is_cpu else self._filling(plan) * (1 if number else _LEAST_WAVES)
+            if number + 1 < _ROUNDS and tasks >= least:
                 shelved = self._new_list("shelved", Slots(0, pieces(tasks, per_group) * (per_group // _SHARE)))
                 args["next_shelf"] = queue.allocate(shelved.stop * shelf_length(shape.parameters) * shape.itemsize)
             args["stragglers"] = per_group // _SHARE * plan.team if shelved.stop else 0

@@ -175,11 +175,10 @@ class Request:
             "f_scale": min(f_scale, 1e38),
         }
         arrays, fits = self._arrays(where), math.prod(batch)
-        work = TYPICAL_PASSES * math.prod(self.geometry.shape) * work_per_point(forms[0], type)
-        work *= 1 if draws is None else len(draws)
-        nbytes = (
-            math.prod(self.geometry.shape) * arrays[0].dtype.itemsize + fits * (size + 2) ** (1 + bool(covariance)) * 4
-        )
+        # A core does a fit's operations, most of them fused, at twice the rate that the choice of a device assumes.
+        work = fits * (size**3 + 200) + math.prod(self.geometry.shape) * work_per_point(forms[0], type)
+        work *= TYPICAL_PASSES // 2 * (1 if draws is None else len(draws))
+        nbytes = sum([view.distinct_bytes for view in arrays]) + fits * (size + 2) ** (1 + covariance) * type.itemsize
         at_once = len(self.columns) * 8 * self.geometry.length
         device = call.choose(work, nbytes, float64=type == F64, at_once=at_once)
         careful = Attempt(forms[1], F64 if device._target.has_float64 else F32, False)
