@@ -183,6 +183,8 @@ def test_fourier_series_either_side_of_the_register_limit(device, parameters):
 @pytest.mark.slow
 @pytest.mark.parametrize(("parameters", "dtype"), [(19, "f4"), (13, "f8")])
 def test_many_short_fits_whose_registers_spill_on_a_gpu(device, parameters, dtype):
+    if device != "cpu" and not find(device)._is_gpu:
+        pytest.skip("PoCL takes minutes over it")
     x, y, p0 = (each.astype(dtype) for each in peak_data(parameters, 20_000, 90))
     fit = mf.curve_fit(peaks, x, y, p0, device=device)
     assert fit.success.all()

@@ -1,6 +1,7 @@
 """Wild numbers stay in their own machine, and Ctrl-C leaves one that can go on."""
 
 import _thread
+import os
 import threading
 import time
 import warnings
@@ -11,6 +12,7 @@ from rbm_plans import forced
 from rbm_reference import random_parameters
 
 import manyfit as mf
+from manyfit._backends import find
 from manyfit._rbm import cost, restore
 
 ROWS = np.random.default_rng(1).random((10, 6)) < 0.4
@@ -97,6 +99,8 @@ def test_ctrl_c_stops_a_fit_and_leaves_the_machine_usable(device):
     [(6, 3, 1, 1, 10**9), (6, 3, 5000, 1, 1), (784, 500, 1, 100, 25), (300, 200, 20, 500, 10**6)],
 )
 def test_ctrl_c_is_heard_within_a_second(device, visible, hidden, size, batch, k, monkeypatch):
+    if device != "cpu" and not find(device)._is_gpu and "opt-disable" in os.environ["POCL_EXTRA_BUILD_FLAGS"]:
+        pytest.skip("launches are cut for optimised code, and PoCL's optimiser is off")
     rows = np.random.default_rng(0).random((1000, visible)) < 0.3
     rbm = mf.RBM(visible, hidden, size=size, device=device)
     with monkeypatch.context() as patch:  # then Ctrl-C finds the kernels compiled, whether they are stepped or not
