@@ -12,3 +12,8 @@ def round_up(length: int, size: int) -> int:
 
 def power_of_two(at_least: int) -> int:
     return 1 << max(at_least - 1, 0).bit_length()
+
+
+def power_below(at_most: int) -> int:
+    """The largest power of two up to `at_most`, and at least one."""
+    return 1 << (max(at_most, 1).bit_length() - 1)

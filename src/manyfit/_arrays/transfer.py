@@ -17,6 +17,7 @@ import numpy as np
 from .._backends import Device, Memory, Queue
 from .._backends.base import Abandoned
 from .._backends.threads import run_together, thread_count
+from .._sizes import round_up
 from .view import Shape, View, c_strides
 
 Box = tuple[slice, ...]
@@ -134,7 +135,7 @@ def upload(view: View, queue: Queue) -> View:
 
 def _offsets(sizes: Sequence[int]) -> list[int]:
     """Where each piece starts when they are laid end to end, and then where the last ends."""
-    return list(itertools.accumulate((-(-size // _ALIGNMENT) * _ALIGNMENT for size in sizes), initial=0))
+    return list(itertools.accumulate((round_up(size, _ALIGNMENT) for size in sizes), initial=0))
 
 
 def run_whole(queue: Queue, inputs: Sequence[View], outputs: Mapping[str, np.ndarray], work: Work) -> None:

@@ -42,6 +42,11 @@ def work_per_point(problem: Problem, type: np.dtype) -> int:
     return (problem.operations + sums_per_pass(problem.size) * problem.rows_per_point) * type.itemsize // 4
 
 
+def work_per_step(parameters: int) -> int:
+    """Operations of the solver between two passes."""
+    return parameters**3 + 200
+
+
 @functools.lru_cache(256)
 def lay_out(
     roles: tuple[str, ...],

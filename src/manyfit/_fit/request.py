@@ -22,7 +22,7 @@ from .._progress import Progress
 from .._status import FitWarning, Status
 from .geometry import Geometry
 from .groups import Grouping, aligned, group_points
-from .job import TYPICAL_PASSES, Job, work_per_point
+from .job import TYPICAL_PASSES, Job, work_per_point, work_per_step
 from .losses import ROBUST
 from .problem import Problem
 from .runner import Run
@@ -176,7 +176,7 @@ class Request:
         }
         arrays, fits = self._arrays(where), math.prod(batch)
         # A core does a fit's operations, most of them fused, at twice the rate that the choice of a device assumes.
-        work = fits * (size**3 + 200) + math.prod(self.geometry.shape) * work_per_point(forms[0], type)
+        work = fits * work_per_step(size) + math.prod(self.geometry.shape) * work_per_point(forms[0], type)
         work *= TYPICAL_PASSES // 2 * (1 if draws is None else len(draws))
         nbytes = sum([view.distinct_bytes for view in arrays]) + fits * (size + 2) ** (1 + covariance) * type.itemsize
         at_once = len(self.columns) * 8 * self.geometry.length

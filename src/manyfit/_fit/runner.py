@@ -10,7 +10,7 @@ import numpy as np
 from .._progress import Progress
 from .._sizes import pieces
 from . import kernels, starts
-from .job import TYPICAL_PASSES, work_per_point
+from .job import TYPICAL_PASSES, work_per_point, work_per_step
 from .launcher import SCRATCH_BYTES, Launcher
 from .plan import FitShape, Plan, plan_fit
 from .shelf import shelf_length
@@ -41,7 +41,7 @@ class Run(Launcher):
         size, itemsize = first_attempt.problem.size, first_attempt.type.itemsize
         columns = own, len(job.roles) - own, self._is_adjacent, self._layout.ragged
         shape = FitShape(fits, points, size, itemsize, *columns, work_per_point(*first_attempt[:2]))
-        work = TYPICAL_PASSES * (max(points, 1) * shape.work + size**3 + 200)
+        work = TYPICAL_PASSES * (max(points, 1) * shape.work + work_per_step(size))
         timely = max(
             1, max(4 * queue.target.units, int(_WORK_PER_LAUNCH_AND_UNIT * queue.target.units / work)) // scouts
         )

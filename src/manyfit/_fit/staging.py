@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 
 from .. import _lang as lang
 from .._lang import I64, Operand, Value
+from .._sizes import power_below
 from .problem import Vector
 from .spec import Spec
 
@@ -84,7 +85,7 @@ class Staging:
             for row, k in enumerate(own):
                 published[team.place + row * team.per_group] = bases[k]
         lang.barrier()
-        batch = min(team.per_group, 1 << (max(1, _LOADS_IN_FLIGHT // len(own)).bit_length() - 1))
+        batch = min(team.per_group, power_below(_LOADS_IN_FLIGHT // len(own)))
         for i in lang.Team().share(length):
             for first in lang.count(0, team.per_group, batch):
                 loaded = []

@@ -21,6 +21,8 @@ from typing import Any
 
 import numpy as np
 
+from .._sizes import round_up
+
 Type = np.dtype[Any]
 
 BOOL: Type = np.dtype(np.bool_)
@@ -110,5 +112,5 @@ class Kernel:
         offsets, size = {}, 0
         for array in sorted((a for a in self.arrays if a.op == "on_chip"), key=lambda a: a.attr is None):
             offsets[array] = size
-            size += -(-(array.attr or 0) * array.type.itemsize // ON_CHIP_ALIGNMENT) * ON_CHIP_ALIGNMENT
+            size += round_up((array.attr or 0) * array.type.itemsize, ON_CHIP_ALIGNMENT)
         return offsets, size

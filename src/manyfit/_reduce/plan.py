@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from .._arrays.access import compiled_stride
 from .._lang import Target
-from .._sizes import pieces, power_of_two
+from .._sizes import pieces, power_below, power_of_two
 from .layout import OUT, Axis, Layout
 
 VECTOR_BYTES = 16  # a GPU lane's widest load
@@ -110,10 +110,6 @@ def _is_dense(layout: Layout) -> bool:
     )
 
 
-def _power_below(n: int) -> int:
-    return 1 << (max(n, 1).bit_length() - 1)
-
-
 def _lanes(problem: Problem, target: Target, tuning: Tuning) -> int:
     return min(target.max_lanes, tuning.lanes // (2 if target.is_cpu and problem.sizes[0] == 8 else 1))
 
@@ -154,7 +150,7 @@ def _short(problem: Problem, target: Target, tuning: Tuning) -> Launch:
     aligned = _aligned(problem, reduced, list(kept), vector)
     # A CPU's vectors should stay within one axis; a GPU lane finds its own place.
     inner = 1 if target.is_cpu and kept[-1].length >= 2 * lanes else len(kept)
-    each = min(tuning.block, _power_below(2 * tuning.block // max(1, reduced.length * len(problem.sizes))))
+    each = min(tuning.block, power_below(2 * tuning.block // max(1, reduced.length * len(problem.sizes))))
     span = tuning.span if target.is_cpu else lanes * each
     slices = math.prod(axis.length for axis in kept[-inner:])
     strides = _compiled(kept[-1], True, output=True), _compiled(reduced, True)
@@ -173,13 +169,13 @@ def _along(problem: Problem, target: Target, tuning: Tuning) -> Launch:
         while vector > 1 and not _aligned(problem, reduced, list(kept), vector)[0]:
             vector //= 2
     vectors = pieces(reduced.length, vector)
-    block = min(tuning.block, _power_below(4 * tuning.block // (vector * len(problem.sizes))))
+    block = min(tuning.block, power_below(4 * tuning.block // (vector * len(problem.sizes))))
     if target.is_cpu:
         # A slice must fill a vector. Half as many lanes make the team's merge, which short slices feel, cheaper.
-        team = lanes = min(lanes if vectors >= 16 * lanes else min(lanes, 8), _power_below(vectors))
+        team = lanes = min(lanes if vectors >= 16 * lanes else min(lanes, 8), power_below(vectors))
     else:
         sharing = kept[-1].length if _lies_across(problem.layout) else 1  # teams that read the same cache lines
-        team = min(power_of_two(pieces(vectors, pieces(block, 2))), _power_below(_WARP // sharing), lanes)
+        team = min(power_of_two(pieces(vectors, pieces(block, 2))), power_below(_WARP // sharing), lanes)
         if not problem.is_merge:  # a lane with a few bytes would spend its time on the team's merge
             team = min(team, power_of_two(reduced.length * sum(problem.sizes) // 32))
         busy = target.units * _BUSY_GROUPS * lanes
@@ -217,9 +213,9 @@ def _across_cpu(problem: Problem, target: Target, tuning: Tuning) -> Launch:
 def _across_gpu(problem: Problem, target: Target, tuning: Tuning) -> Launch:
     kept, reduced = problem.layout
     lanes, last = _lanes(problem, target, tuning), kept[-1]
-    lanes = min(lanes, _power_below(target.on_chip_bytes // problem.state_bytes))
+    lanes = min(lanes, power_below(target.on_chip_bytes // problem.state_bytes))
     room = min(_STATE_REGISTER_BYTES, target.on_chip_bytes // lanes) // problem.state_bytes
-    vector = min(_widest(problem, target), _power_below(room))
+    vector = min(_widest(problem, target), power_below(room))
     is_whole = _is_dense(problem.layout) and last.length <= lanes  # whole rows fit the board, whatever the vector
     others = [*kept[:-1]] if is_whole else [*kept[:-1], reduced]
     while vector > 1 and not (_aligned(problem, last, others, vector)[0] and (is_whole or last.length % vector == 0)):
@@ -236,7 +232,7 @@ def _across_gpu(problem: Problem, target: Target, tuning: Tuning) -> Launch:
         width = min(width, last.length)
     whole = vector // math.gcd(vector, width)  # this many copies end with a vector
     copies = min(span // width // whole, pieces(reduced.length, whole)) * whole
-    block = min(2 * tuning.block, _power_below(4 * tuning.block // (vector * len(problem.sizes))))
+    block = min(2 * tuning.block, power_below(4 * tuning.block // (vector * len(problem.sizes))))
     block = max(block, tuning.block // len(problem.sizes), 1)
     strides = _compiled(last, True), _compiled(reduced, False)
     aligned = _aligned(problem, last, others, vector)

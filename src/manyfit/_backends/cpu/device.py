@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ... import _lang as lang
+from ..._sizes import pieces
 from ..base import Arguments, Device, KernelSpec, Memory, Queue
 from ..cache import cached
 from ..packing import Packer
@@ -83,5 +84,5 @@ class _CpuQueue(Queue):
             return
         threads = max(1, min(thread_count(), groups, int(work / _WORK_PER_THREAD)))
         grain = max(1, int(groups * _WORK_PER_TAKE / work))
-        slots = program.packer.pack(args, groups, grain, threads, -(-groups // (grain * threads)), on_chip)
+        slots = program.packer.pack(args, groups, grain, threads, pieces(groups, grain * threads), on_chip)
         crew.run(program.function, slots, (program, args), threads, join_in=work / threads < _UNINTERRUPTED_WORK)

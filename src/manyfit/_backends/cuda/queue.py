@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
-import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from cuda.bindings import driver as cu
 
+from ..._sizes import pieces, round_up
 from ..base import Abandoned, Arguments, KernelSpec, Memory, Queue, forked_error
 from ..prepared import Prepared, Step
 from . import driver
@@ -137,7 +137,7 @@ class CudaQueue(Queue):
         program: Program = self.device._program(*(spec for spec, _ in phases))
         groups = [count for _, count in phases]
         rounds = max(1, min(limit, int(_WORK_PER_LAUNCH / (work / self.target.units + _WORK_OF_A_ROUND))))
-        launches = math.ceil(limit / rounds)
+        launches = pieces(limit, rounds)
         arrived = self.counter()
         slots = program.packer.pack(args, arrived.address, pending.address, rounds, *groups)
         for number in range(launches):
@@ -155,7 +155,7 @@ class SideQueue(CudaQueue):
     def staging(self, nbytes: int) -> np.ndarray:
         if nbytes > self._pinned.size:
             self._unpin()
-            size = -(-nbytes // 2**20) * 2**20
+            size = round_up(nbytes, 2**20)
             result = cu.cuMemHostAlloc(size, 0)
             if result[0] == OUT_OF_MEMORY:  # the system pins no more, so the copies are slower
                 return np.empty(nbytes, np.uint8)

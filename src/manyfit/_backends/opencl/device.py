@@ -16,6 +16,7 @@ import numpy as np
 import pyopencl as cl
 
 from ... import _lang as lang
+from ..._sizes import power_below
 from ..base import Abandoned, Arguments, Device, DeviceError, KernelSpec, Memory, Queue, forked_error
 from ..cache import cached
 from . import source
@@ -57,7 +58,7 @@ class OpenClDevice(Device):
         )
         target = lang.Target(
             is_cpu=False,
-            max_lanes=1 << (lanes.bit_length() - 1),
+            max_lanes=power_below(lanes),
             shuffle_width=1,
             on_chip_bytes=handle.local_mem_size - _RESERVED_ON_CHIP,
             units=handle.max_compute_units,

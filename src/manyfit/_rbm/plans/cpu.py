@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 
 from ..._lang import Target
-from ..._sizes import pieces, round_up
+from ..._sizes import pieces, power_below, round_up
 from ..layout import SLACK, Shape
 from .plan import Plan, Product, Task, Tiling, products
 
@@ -23,7 +23,7 @@ def _tiling(product: Product, lanes: int, crew: int, accumulators: int, *, dots:
     wanted = max(pieces(product.columns, _SIDE), min(crew // pieces(product.rows, height), vectors // accumulators))
     vectors = pieces(vectors, wanted)
     if dots:
-        across = min(lanes, 1 << (max(1, accumulators // tall).bit_length() - 1))
+        across = min(lanes, power_below(accumulators // tall))
         return Tiling(round_up(height, tall), vectors * lanes, depth, tall, across)
     across = pieces(vectors, pieces(vectors, min(accumulators, SLACK // lanes)))
     return Tiling(height, round_up(vectors, across) * lanes, depth, tall, across)
