@@ -20,6 +20,7 @@ from .._arrays.kinds import NUMPY, kind_of
 from .._lang.expression import Expression
 from .._lang.traced import Recorder, Traced, TraceError
 from .model import Described, FormulaFunction
+from .probes import Given
 from .problem import SharedNumbers
 from .request import Request
 
@@ -213,7 +214,7 @@ def concrete(x: Any) -> Any:
     return np.array(array, complex if array.dtype.kind == "c" else float)
 
 
-def bind(request: Request, model: Described, x: Any) -> Binding:
+def bind(request: Request, model: Described, x: Any, given: Given) -> Binding:
     """Trace the model, and add its columns and the types of its x to the request."""
     predictors = model.function.predictors if isinstance(model.function, FormulaFunction) else None
     if hasattr(x, "columns") and predictors is None:

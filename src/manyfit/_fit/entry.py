@@ -8,19 +8,19 @@ from typing import Any
 from .._arrays import Call
 from .._arrays.kinds import is_from
 from .._backends import Device
-from .._lang.expression import Expression
-from .binding import Binding, bind
+from .binding import bind
 from .geometry import geometry_of
-from .guess import GuessRecorder
 from .model import FormulaFunction, describe
 from .options import checked_loss, draws_for, gather_options, plain_row
 from .prediction import CurveShape, pixel_grid
+from .probes import Given
 from .problem import Curve
 from .ready_made import Model
 from .repeat import Repeat
 from .request import Request, real_parts
 from .result import FitResult
 from .spec import PREPARED
+from .traced_guess import traced_guess
 
 
 def curve_fit(
@@ -108,20 +108,19 @@ def curve_fit(
 
     p0 = plain_row(p0, request.index)
     described = describe(model._function if isinstance(model, Model) else model, x, p0)
-    binding = bind(request, described, x if grid is None else pixel_grid(grid))
+    binding = bind(request, described, x if grid is None else pixel_grid(grid), Given(model, p0, fixed, bounds))
     if grid is not None:
         del request.data_types[1:]  # the grid has no say in the precision
     request.add_sigma(sigma, loss)
     names, guess = described.names, model._guess_under(loss) if isinstance(model, Model) else None
     options = gather_options(request, names, p0, PREPARED if guess else described.defaults, fixed, bounds, loss)
     if guess is not None and any(table == PREPARED for table, _ in options.start):
-        options = options._replace(guess=_traced_guess(request, guess, binding, len(names)))
+        options = options._replace(guess=traced_guess(request, model, guess, binding, len(names)))
     problem = Curve(binding.expression, len(names))
     arrays = request.solve((problem, problem), options, draws_for(starts, seed, len(names)), f_scale, arguments)
     source = {"x": binding.form, **_saved_form(model, described.function)}
-    traced, function = (None, described.function) if binding.form == "real" else (binding, None)
     axes = request.geometry.axes if groups is None else (1,)
-    curve = CurveShape(traced, function, axes, request.is_complex, grid, source)
+    curve = CurveShape.of(binding, described.function, axes, request.is_complex, grid, source)
     result = FitResult(names, arrays, call.device.name, request.index, curve)
     repeat.remember(request, result)
     return result
@@ -131,18 +130,3 @@ def _saved_form(model: Any, function: Any) -> dict[str, Any]:
     if isinstance(function, FormulaFunction):
         return {"formula": function.text, "predictors": function.columns}
     return {"model": model._recipe} if isinstance(model, Model) and model._recipe else {}
-
-
-def _traced_guess(request: Request, guess: Callable[..., Any], binding: Binding, size: int) -> Expression:
-    if binding.form == "real" or request.is_complex:
-        raise ValueError("a model's own guess needs real y, and an x that the model reads point by point. Pass p0.")
-    points = (max(2, request.geometry.length),)
-    recorder = GuessRecorder(points[0])
-    recorder.numbers = request.numbers
-    parts = {key: recorder.input(1 + k, points) for k, (key, which) in enumerate(binding.reads) if which is None}
-    is_tuple = all(isinstance(key, int) for key in parts)
-    x = parts[None] if None in parts else tuple(parts[key] for key in sorted(parts)) if is_tuple else parts
-    expression = recorder.finish(recorder.call(guess, x, recorder.input(0, points)))
-    if len(expression[-1]) - 1 != size or recorder.arrays:
-        raise ValueError(f"the model's guess must return {size} numbers, computed from x and y alone.")
-    return expression

@@ -48,6 +48,10 @@ class CurveShape(NamedTuple):
     grid: Shape | None  # if x was None
     source: Mapping[str, Any]  # as it is saved: the formula or the ready-made model, and how x was passed
 
+    @classmethod
+    def of(cls, binding: Binding, function: Callable[..., Any], *rest: Any) -> CurveShape:
+        return cls(None, function, *rest) if binding.form == "real" else cls(binding, None, *rest)
+
     def predict(self, parameters: np.ndarray, x: Any, index: Any, groups: Any) -> np.ndarray:
         x = pixel_grid(self.grid) if x is None and self.grid else x
         batch, count = parameters.shape[:-1], parameters.shape[-1]
