@@ -19,14 +19,22 @@ _MAKERS: dict[str, Callable[..., Model]] = {}
 
 
 def from_recipe(recipe: Sequence[Sequence[Any]]) -> Model:
-    """A recipe lists a sum's terms, each a ready-made model's name and its arguments."""
-    return functools.reduce(operator.add, [_MAKERS[name](*arguments) for name, *arguments in recipe])
+    """A recipe lists a sum's terms, each a ready-made model's name and its arguments, and then maybe "ordered"."""
+    terms = [_MAKERS[name](*arguments) for name, *arguments in recipe if name != "ordered"]
+    total = functools.reduce(operator.add, terms)
+    return total.ordered() if len(terms) < len(recipe) else total
 
 
-def _ready(guess: Callable[..., Any], dimensions: int = 1) -> Callable[[Callable[..., Any]], Model]:
+def _ready(
+    guess: Callable[..., Any], dimensions: int = 1, *, widths: tuple[int, ...] = ()
+) -> Callable[[Callable[..., Any]], Model]:
+    """A model with `widths` is a peak: its amplitude comes first, and then its centre."""
+
     def make(function: Callable[..., Any]) -> Model:
         model = Model(function, guess)
         model._recipe, model._dimensions = [[function.__name__]], dimensions
+        if widths:
+            model._center, model._widths = 1, tuple((j,) for j in widths)
         _MAKERS[function.__name__] = lambda: model
         return model
 
@@ -42,7 +50,7 @@ def _guess_gaussian(x: Any, y: Any) -> tuple[Any, ...]:
     return _guess_peak(gaussian, x, y)
 
 
-@_ready(_guess_gaussian)
+@_ready(_guess_gaussian, widths=(2,))
 def gaussian(x: Any, amplitude: Any, center: Any, sigma: Any, offset: Any) -> Any:
     """amplitude·exp(-(x - center)²/(2·sigma²)) + offset"""
     return amplitude * np.exp((x - center) ** 2 * (-0.5 / sigma**2)) + offset
@@ -52,7 +60,7 @@ def _guess_lorentzian(x: Any, y: Any) -> tuple[Any, ...]:
     return _guess_peak(lorentzian, x, y)
 
 
-@_ready(_guess_lorentzian)
+@_ready(_guess_lorentzian, widths=(2,))
 def lorentzian(x: Any, amplitude: Any, center: Any, gamma: Any, offset: Any) -> Any:
     """amplitude/(1 + ((x - center)/gamma)²) + offset; gamma is half the width at half height."""
     return amplitude / (1 + ((x - center) / gamma) ** 2) + offset
@@ -63,11 +71,14 @@ def _guess_voigt(x: Any, y: Any) -> tuple[Any, ...]:
     return amplitude, center, 0.55 * width, 0.5 * width, offset
 
 
-@_ready(_guess_voigt)
+@_ready(_guess_voigt, widths=(2, 3))
 def voigt(x: Any, amplitude: Any, center: Any, sigma: Any, gamma: Any, offset: Any) -> Any:
     """A Gaussian of `sigma` convolved with a Lorentzian of half width `gamma`, scaled to the height `amplitude`."""
     height = special_function("voigt_profile", 0.0, sigma, gamma)
     return (amplitude / height) * special_function("voigt_profile", x - center, sigma, gamma) + offset
+
+
+voigt._may_vanish = (2, 3)
 
 
 def _guess_exponential(x: Any, y: Any) -> tuple[Any, ...]:
@@ -188,7 +199,7 @@ def _guess_spot(xy: Any, z: Any) -> tuple[Any, ...]:
     return amplitude, x0, y0, sigma, offset
 
 
-@_ready(_guess_spot, 2)
+@_ready(_guess_spot, 2, widths=(3,))
 def gaussian_2d(xy: Any, amplitude: Any, x0: Any, y0: Any, sigma: Any, offset: Any) -> Any:
     """amplitude·exp(-((x - x0)² + (y - y0)²)/(2·sigma²)) + offset"""
     x, y = xy
@@ -200,7 +211,7 @@ def _guess_elliptic(xy: Any, z: Any) -> tuple[Any, ...]:
     return amplitude, x0, y0, sigma, sigma, offset
 
 
-@_ready(_guess_elliptic, 2)
+@_ready(_guess_elliptic, 2, widths=(3, 4))
 def gaussian_2d_elliptic(xy: Any, amplitude: Any, x0: Any, y0: Any, sigma_x: Any, sigma_y: Any, offset: Any) -> Any:
     """A Gaussian with a width of its own along each axis."""
     x, y = xy
@@ -216,7 +227,7 @@ def _guess_rotated(xy: Any, z: Any) -> tuple[Any, ...]:
     return amplitude, *shape, theta, offset
 
 
-@_ready(_guess_rotated, 2)
+@_ready(_guess_rotated, 2, widths=(3, 4))
 def gaussian_2d_rotated(
     xy: Any, amplitude: Any, x0: Any, y0: Any, sigma_x: Any, sigma_y: Any, theta: Any, offset: Any
 ) -> Any:
@@ -231,7 +242,7 @@ def _guess_integrated(xy: Any, z: Any) -> tuple[Any, ...]:
     return 2 * math.pi * sigma**2 * amplitude, x0, y0, sigma, offset
 
 
-@_ready(_guess_integrated, 2)
+@_ready(_guess_integrated, 2, widths=(3,))
 def gaussian_2d_integrated(xy: Any, amplitude: Any, x0: Any, y0: Any, sigma: Any, offset: Any) -> Any:
     """A Gaussian integrated over pixels of side one. `amplitude` is its whole flux, and `offset` is per pixel."""
     scale = math.sqrt(0.5) / sigma

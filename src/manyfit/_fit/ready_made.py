@@ -33,6 +33,12 @@ class Model:
         self._parts: tuple[Model, ...] = (self,)
         self._recipe: Any = None  # how `manyfit.models` makes it, if it does
         self._dimensions = 0  # of the grid that x=None stands for
+        # Places in `names`:
+        self._widths: tuple[tuple[int, ...], ...] = ()  # groups whose signs may flip together; the first is a width
+        self._may_vanish: tuple[int, ...] = ()  # widths of which one may be zero
+        self._center: int | None = None  # of a single peak
+        self._peaks: tuple[tuple[tuple[int, ...], ...], ...] = ()  # to sort: by kind, then by peak, the centre first
+        self._is_ordered = False
         self.__signature__ = inspect.signature(function)
         self.__name__ = getattr(function, "__name__", "model")
         self.__doc__ = function.__doc__
@@ -43,6 +49,14 @@ class Model:
 
     def __call__(self, x: Any, *parameters: Any, **named: Any) -> Any:
         return self._function(x, *parameters, **named)
+
+    def ordered(self) -> Model:
+        """This model, with its peaks of one kind numbered from left to right instead of from the tallest."""
+        if len(self._parts) > 1:
+            return _sum(self._parts, True)
+        alone = object.__new__(type(self))
+        vars(alone).update(vars(self), _is_ordered=True, _recipe=_recipe_of(self._parts, True))
+        return alone
 
     def _guess_under(self, loss: str) -> Function | None:
         """Poisson's likelihood needs a model that is positive everywhere, so there the guessed offset is raised."""
@@ -62,14 +76,18 @@ class Model:
         return f"<manyfit model {self.__name__}({', '.join(self.names)})>"
 
     def __add__(self, other: Model) -> Model:
-        return _sum((*self._parts, *other._parts)) if isinstance(other, Model) else NotImplemented
+        if not isinstance(other, Model):
+            return NotImplemented
+        return _sum((*self._parts, *other._parts), self._is_ordered or other._is_ordered)
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._recipe is not None:
             from .catalogue import from_recipe
 
             return from_recipe, (self._recipe,)
-        return (_sum, (self._parts,)) if len(self._parts) > 1 else (Model, (self._function, self._guess))
+        if len(self._parts) > 1:
+            return _sum, (self._parts, self._is_ordered)
+        return (Model.ordered, self._parts) if self._is_ordered else (Model, (self._function, self._guess))
 
 
 def with_names(function: Function, names: Sequence[str], title: str) -> Function:
@@ -80,7 +98,13 @@ def with_names(function: Function, names: Sequence[str], title: str) -> Function
     return function
 
 
-def _sum(parts: tuple[Model, ...]) -> Model:
+def _recipe_of(parts: Sequence[Model], is_ordered: bool) -> Any:
+    if any(part._recipe is None for part in parts):
+        return None
+    return [*(step for part in parts for step in part._recipe), *[["ordered"]] * is_ordered]
+
+
+def _sum(parts: tuple[Model, ...], is_ordered: bool = False) -> Model:
     own = [[name for name in part.names if name != part._offset] for part in parts]
     counts, seen, names = Counter(name for each in own for name in each), Counter[str](), []
     for name in (name for each in own for name in each):
@@ -109,7 +133,15 @@ def _sum(parts: tuple[Model, ...]) -> Model:
         raise ValueError(f"the sum's parameters would be {', '.join(names)}, with a name twice. Rename one of them.")
     total = Model(with_names(function, names, " + ".join(part.__name__ for part in parts)), guess)
     total._parts, total._dimensions = parts, max(part._dimensions for part in parts)
-    total._recipe = (
-        None if any(part._recipe is None for part in parts) else [step for part in parts for step in part._recipe]
-    )
+    total._recipe, total._is_ordered = _recipe_of(parts, is_ordered), is_ordered
+    kinds: dict[str, list[tuple[int, ...]]] = {}
+    first = 0
+    for part, each in zip(parts, own, strict=True):
+        place = {part.names.index(name): first + k for k, name in enumerate(each)}
+        total._widths += tuple(tuple(place[j] for j in group) for group in part._widths)
+        total._may_vanish += tuple(place[j] for j in part._may_vanish)
+        if part._center is not None:
+            kinds.setdefault(part.__name__, []).append((place.pop(part._center), *place.values()))
+        first += len(each)
+    total._peaks = tuple(tuple(peaks) for peaks in kinds.values() if is_ordered and len(peaks) > 1)
     return total
