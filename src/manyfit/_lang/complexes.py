@@ -14,26 +14,43 @@ _LARGEST_UNROLLED_POWER = 64
 
 
 def _operators(name: str) -> tuple[Callable[[Complex, Any], Any], ...]:
-    return (lambda a, b: compute(a.real.recorder, name, a, b)), (lambda a, b: compute(a.real.recorder, name, b, a))
+    """The operator, its reflection and its in-place form."""
+
+    def forward(self: Complex, other: Any) -> Any:
+        return compute(self.real.recorder, name, self, other)
+
+    def in_place(self: Complex, other: Any) -> Any:
+        result = forward(self, other)
+        if not (self.real.shape or self.imag.shape):
+            return result
+        for part, new in ((self.real, result.real), (self.imag, result.imag)):
+            part.shape = np.broadcast_shapes(part.shape, new.shape)
+            part.overwrite(new)
+        return self
+
+    return forward, (lambda a, b: compute(a.real.recorder, name, b, a)), in_place
 
 
 class Complex:
     __slots__ = ("imag", "real")
+    __pandas_priority__ = Traced.__pandas_priority__
 
     def __init__(self, real: Traced, imag: Traced) -> None:
-        self.real, self.imag = real, imag
+        self.real, self.imag = (Traced(part.recorder, part.place, part.shape) for part in (real, imag))
 
-    __add__, __radd__ = _operators("add")
-    __sub__, __rsub__ = _operators("subtract")
-    __mul__, __rmul__ = _operators("multiply")
-    __truediv__, __rtruediv__ = _operators("divide")
-    __pow__, __rpow__ = _operators("power")
+    __add__, __radd__, __iadd__ = _operators("add")
+    __sub__, __rsub__, __isub__ = _operators("subtract")
+    __mul__, __rmul__, __imul__ = _operators("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
+    __pow__, __rpow__, __ipow__ = _operators("power")
 
     def __neg__(self) -> Complex:
         return Complex(-self.real, -self.imag)
 
-    def __pos__(self) -> Complex:
-        return self
+    def copy(self) -> Complex:
+        return Complex(self.real, self.imag)
+
+    __pos__ = copy
 
     def __abs__(self) -> Traced:
         return self.real.recorder.apply("hypot", self.real, self.imag)
@@ -69,7 +86,12 @@ def as_complex(r: Recorder, operand: Any) -> Complex:
 
 
 def _is_zero(value: Traced) -> bool:
-    return value.recorder.steps[value.place] == ("const", 0.0)
+    """And may be left out, although that can change the sign of a zero, and so the side of a branch cut."""
+    return value.recorder.steps[value.place] == ("const", 0.0) and not value.recorder.is_literal
+
+
+def _is_real(z: Complex) -> bool:
+    return z.imag.recorder.steps[z.imag.place] == ("const", 0.0)
 
 
 def _times(a: Traced, b: Traced) -> Traced:
@@ -90,7 +112,7 @@ def _multiply(a: Complex, b: Complex) -> Complex:
 
 
 def _divide(a: Complex, b: Complex) -> Complex:
-    top, bottom = (a, b.real) if _is_zero(b.imag) else (a * b.conj(), _plus(_times(b.real, b.real), b.imag * b.imag))
+    top, bottom = (a, b.real) if _is_real(b) else (a * b.conj(), _plus(_times(b.real, b.real), b.imag * b.imag))
     return Complex(*(part if _is_zero(part) else part / bottom for part in (top.real, top.imag)))
 
 
@@ -124,11 +146,11 @@ def _power(r: Recorder, base: Any, exponent: Any) -> Complex:
         if exponent < 0:
             return 1 / _power(r, z, -exponent)
         if exponent == 1:
-            return z
+            return z.copy()
         half = _power(r, z, exponent // 2)
         return half * half * z if exponent % 2 else half * half
     other = as_complex(r, exponent)
-    return _polar(abs(z) ** other.real, _angle(z) * other.real) if _is_zero(other.imag) else _exp(_log(z) * other)
+    return _polar(abs(z) ** other.real, _angle(z) * other.real) if _is_real(other) else _exp(_log(z) * other)
 
 
 def _where(condition: Complex, a: Complex, b: Complex) -> Complex:

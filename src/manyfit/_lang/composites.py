@@ -181,6 +181,7 @@ def _clip(r: Recorder, a: Any, a_min: Any = None, a_max: Any = None, *, min: Any
 
 
 def _full_like(r: Recorder, a: Traced, fill_value: Any, dtype: Any = None) -> Traced:
+    r.computes_in(dtype)
     filled = r.lift(fill_value).astype(float)
     filled.shape = np.broadcast_shapes(a.shape, filled.shape)
     return filled
@@ -250,12 +251,12 @@ ARRAY_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "interp": _interp,
     "nan_to_num": lambda r, a: r.apply("where", a == a, a, r.const(0)),
     "imag": lambda r, a: _full_like(r, a, r.const(0)),
-    "empty_like": lambda r, a, dtype=None: _full_like(r, a, r.const(0)),
+    "empty_like": lambda r, a, dtype=None: _full_like(r, a, r.const(0), dtype),
     "full_like": _full_like,
-    "zeros_like": lambda r, a, dtype=None: _full_like(r, a, r.const(0)),
-    "ones_like": lambda r, a, dtype=None: _full_like(r, a, r.const(1)),
+    "zeros_like": lambda r, a, dtype=None: _full_like(r, a, r.const(0), dtype),
+    "ones_like": lambda r, a, dtype=None: _full_like(r, a, r.const(1), dtype),
     "copy": lambda r, a: a.copy(),
-    "real": lambda r, a: a.copy(),
+    "real": lambda r, a: a,
     "ravel": lambda r, a, order="C": a.ravel(order),
     "reshape": lambda r, a, shape: a.reshape(shape),
     "shape": lambda r, a: a.shape,

@@ -20,7 +20,7 @@ import functools
 import importlib
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -83,7 +83,11 @@ def operate(name: str, operands: Sequence[Value], numbers: Any) -> Value:
     return _segment(numbers, *operands) if name == "segment" else OPERATIONS[name](*operands)
 
 
-def _numpy_function(name: str, numbers: Sequence[float]) -> Callable[..., Any]:
+def numpy_function(
+    name: str, numbers: Sequence[float], further: Mapping[str, Callable[..., Any]] | None = None
+) -> Callable[..., Any]:
+    if further and name in further:
+        return further[name]
     if name in ("erf", "erfc"):
         return np.vectorize(getattr(math, name), [float])
     if name in ("gammaln", "j0", "j1", "i0e", "i1e"):
@@ -119,9 +123,13 @@ def evaluate(
 
 
 def evaluate_in_numpy(
-    expression: Expression, inputs: Sequence[Any], numbers: Sequence[float], arrays: Sequence[Any]
+    expression: Expression,
+    inputs: Sequence[Any],
+    numbers: Sequence[float],
+    arrays: Sequence[Any],
+    further: Mapping[str, Callable[..., Any]] | None = None,
 ) -> Any:
-    """The value for NumPy arrays, which broadcast."""
+    """The value for NumPy arrays, which broadcast. `further` has the functions of steps that the caller added."""
     leaves: dict[str, Sequence[Any]] = {"input": inputs, "number": numbers, "array": arrays}
     last_use = {k: place for place, step in enumerate(expression) if step[0] not in LEAVES for k in step[1:]}
     values: dict[int, Any] = {}
@@ -130,7 +138,7 @@ def evaluate_in_numpy(
             if name in LEAVES:
                 values[place] = operands[0] if name == "const" else leaves[name][operands[0]]
                 continue
-            value = np.asarray(_numpy_function(name, numbers)(*(values[k] for k in operands)))
+            value = np.asarray(numpy_function(name, numbers, further)(*(values[k] for k in operands)))
             values[place] = value.astype(float) if value.dtype == bool else value
             for k in operands:
                 if last_use[k] == place:

@@ -1,7 +1,8 @@
 """A copy of a user's function that can be traced, although it calls what never reaches NumPy's hooks.
 
 `float(p)`, `math.exp`, `np.asarray(x, float)` and `stats.norm.pdf` demand real numbers at once. The copy has globals
-and closures of its own, in which those names stand for versions that let traced values through. No module is changed.
+and closures of its own, in which those names stand for versions that let traced values through. Likewise
+`isinstance` and its kin answer as they would for real values. No module is changed.
 """
 
 from __future__ import annotations
@@ -10,7 +11,6 @@ import builtins
 import contextlib
 import functools
 import math
-import sys
 import types
 from collections.abc import Callable
 from typing import Any
@@ -18,11 +18,11 @@ from typing import Any
 import numpy as np
 
 from .complexes import Complex
-from .traced import Recorder, Traced
+from .identity import is_users_module, names_in
+from .traced import SELECTION, Recorder, Traced
 from .vectors import Vector, Watched, holds_traced
 
 _MODULES = ("math", "cmath", "numpy", "scipy", "scipy.stats")
-_LIBRARIES = ("manyfit", "numpy", "scipy", "pandas", *sys.stdlib_module_names)
 _NUMPY_NAMES = {"pow": "power", "phase": "angle", "max": "maximum", "min": "minimum"} | {
     f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")
 }
@@ -35,11 +35,21 @@ class _LikeFloat(type):
         return isinstance(instance, float) or (isinstance(instance, Traced) and not instance.shape)
 
 
+@functools.cache
 def _conversion(real: type) -> type:
     def convert(cls: type, value: Any = 0) -> Any:
-        return value if isinstance(value, Traced) and not value.shape else real(value)
+        return value.astype(real) if isinstance(value, Traced) and not value.shape else real(value)
 
     return _LikeFloat(real.__name__, (), {"__new__": convert, "dtype": np.dtype(real)})
+
+
+def _example(value: Any) -> Any:
+    """A real value of the type that a stand-in stands for."""
+    if isinstance(value, Complex):
+        return np.zeros((1,) * max(value.real.ndim, value.imag.ndim), complex)[()]
+    if isinstance(value, Traced):
+        return np.zeros((1,) * value.ndim, value.dtype)[()]
+    return np.zeros(1) if isinstance(value, Vector | Watched) else value
 
 
 class _Normal:
@@ -72,12 +82,8 @@ class _Module:
         return self._substitute(getattr(self._module, name))
 
 
-def _names(code: types.CodeType) -> set[str]:
-    return set(code.co_names).union(*(_names(each) for each in code.co_consts if isinstance(each, types.CodeType)))
-
-
 def _is_users(thing: Any) -> bool:
-    return str(getattr(thing, "__module__", "builtins")).partition(".")[0] not in _LIBRARIES
+    return is_users_module(getattr(thing, "__module__", "builtins"))
 
 
 class Substitution:
@@ -87,19 +93,16 @@ class Substitution:
         self._recorder = recorder
         self._copies: dict[int, tuple[Any, Any]] = {}
         self._builtins = vars(builtins) | {
-            name: self(getattr(builtins, name)) for name in ("float", "complex", "max", "min")
+            name: self(getattr(builtins, name)) for name in ("float", "complex", "max", "min", "isinstance", "hasattr")
         }
+        self._builtins["type"] = lambda value, *rest: type(value, *rest) if rest else self(type(_example(value)))
         self._builtins["__import__"] = lambda *args, **options: self(builtins.__import__(*args, **options))
 
     def __call__(self, thing: Any) -> Any:
         if isinstance(thing, types.FunctionType) and _is_users(thing):
             return self._copies[id(thing)][1] if id(thing) in self._copies else self._copy(thing)
         if isinstance(thing, types.ModuleType):
-            return (
-                _Module(thing, self)
-                if thing.__name__ in _MODULES or _is_users(types.SimpleNamespace(__module__=thing.__name__))
-                else thing
-            )
+            return _Module(thing, self) if thing.__name__ in _MODULES or is_users_module(thing.__name__) else thing
         if isinstance(thing, types.MethodType):
             is_normal = type(thing.__self__).__name__ == "norm_gen"
             return (
@@ -135,7 +138,7 @@ class Substitution:
         copy.__kwdefaults__ = function.__kwdefaults__
         vars(copy).update(vars(function))
         self._copies[id(function)] = function, copy
-        space.update({name: self(space[name]) for name in _names(function.__code__) & function.__globals__.keys()})
+        space.update({name: self(space[name]) for name in names_in(function.__code__) & function.__globals__.keys()})
         for cell, original in zip(cells, function.__closure__ or (), strict=True):
             with contextlib.suppress(ValueError):  # a cell that is not filled yet
                 cell.cell_contents = self(original.cell_contents)
@@ -147,6 +150,8 @@ class Substitution:
 
     def _library_function(self, function: Any) -> Any:
         name, home = getattr(function, "__name__", ""), getattr(function, "__module__", None)
+        if home in ("numpy", "builtins") and name in ("isinstance", "hasattr", "isscalar", "iterable"):
+            return lambda value, *rest: function(_example(value), *rest)
         if home == "numpy" and name in _CONVERSIONS:
             return functools.partial(_convert, function)
         if home == "numpy" and name.removesuffix("_like") in _FILLS:
@@ -174,8 +179,11 @@ class Substitution:
 
     def _filled(self, function: Any, value: float, *args: Any, **options: Any) -> Any:
         """An array of points that the function goes on to fill; one of another shape is left real, for parameters."""
+        if args and type(args[0]) is tuple and len(args[0]) == 1 and args[0][0] >= SELECTION:
+            return Traced(self._recorder, self._recorder.const(value).place, args[0])
         array = function(*args, **options)
         if isinstance(array, np.ndarray) and array.dtype.kind in "fc" and array.size == self._recorder.points > 1:
+            self._recorder.computes_in(array.dtype)
             filled = Traced(self._recorder, self._recorder.const(value).place, array.shape)
             return Complex(filled, self._recorder.const(0)) if array.dtype.kind == "c" else filled
         return array
@@ -185,9 +193,22 @@ def _as_vector(value: Any) -> Any:
     return Vector(value) if isinstance(value, list | tuple) and holds_traced(value) else value
 
 
+def _as_type(value: Traced, dtype: np.dtype) -> Any:
+    if dtype.kind == "c":
+        value.recorder.computes_in(dtype)
+        return Complex(value, value.recorder.const(0))
+    if value.is_truth or dtype.kind not in "biu":
+        return value.astype(dtype, copy=False) if dtype.kind in "biuf" else value
+    return value != 0 if dtype.kind == "b" else value.recorder.compute("trunc", value)
+
+
 def _convert(function: Any, value: Any, *args: Any, **options: Any) -> Any:
     if isinstance(value, Traced):
-        return value.copy() if function is np.array else value
+        dtype = args[0] if args else options.get("dtype")
+        converted = value if dtype is None else _as_type(value, np.dtype(dtype))
+        return converted.copy() if function is np.array else converted
+    if isinstance(value, Complex) and function is np.array:
+        return value.copy()
     if isinstance(value, Complex | Vector) or holds_traced(value):
         return _as_vector(value)
     array = function(value, *args, **options)

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._arrays.checks import LARGEST_COUNT, checked_choice, checked_count, checked_type, real_array
 from .._backends import Device, fastest_for_host, requested
-from .._lang.traced import Recorder
+from .._lang.checking import checked_trace
 from . import arguments
 from .architecture import Activation, parameter_count
 from .neurons import SQUASHERS
@@ -120,9 +120,8 @@ def _activation(function: Any, name: str, names: Sequence[str], numbers: list[fl
         if isinstance(function, str) and function == "softmax" not in names:
             raise ValueError(f'{name} is "softmax", which only outputs can be. Use output_activation="softmax".')
         return Activation(checked_choice(function, name, names, ", or a function"))
-    recorder = Recorder()
-    expression = recorder.finish(recorder.call(function, recorder.input(0)))
+    expression, captured, *_ = checked_trace(function)
     if any(step[0] == "array" for step in expression):
         raise ValueError(f"{name} uses an array; it must be a function of one sum and of plain numbers.")
-    numbers += recorder.numbers
-    return Activation("function", expression, len(numbers) - len(recorder.numbers))
+    numbers += captured
+    return Activation("function", expression, len(numbers) - len(captured))

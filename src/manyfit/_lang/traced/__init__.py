@@ -6,12 +6,14 @@
 `recorder.numbers` and `recorder.arrays` then hold what it captured, in the order that the expression counts them.
 """
 
-from .array import ComplexOperand, Shape, Traced, TraceError
+from .array import SELECTION, Shape, Traced
 from .recorder import MOST_ARRAYS, MOST_STEPS, Recorder, special_function
+from .refusals import ComplexOperand, TraceError
 
 __all__ = [
     "MOST_ARRAYS",
     "MOST_STEPS",
+    "SELECTION",
     "ComplexOperand",
     "Recorder",
     "Shape",

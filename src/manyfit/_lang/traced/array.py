@@ -9,22 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..composites import ARRAY_FUNCTIONS, UFUNCS
+from .refusals import ComplexOperand, TraceError
 
 if TYPE_CHECKING:
     from .recorder import Recorder
 
 Shape = tuple[int, ...]
 
-SELECTION = 2**40  # lengths from here on stand for the unknown length of x[mask]
+SELECTION = 2**56  # lengths from here on, which no memory can hold, stand for the unknown length of x[mask]
 ELEMENTWISE = "Use arithmetic and NumPy's elementwise functions, such as np.exp, np.where and np.clip."
-
-
-class TraceError(TypeError):
-    """A function does something that cannot run in a kernel."""
-
-
-class ComplexOperand(TraceError):
-    """Tells `Recorder.compute` to go on in complex arithmetic; elsewhere, the operand is refused."""
 
 
 def mixes_points(name: str) -> TraceError:
@@ -38,7 +31,8 @@ def _operators(name: str) -> tuple[Callable[[Traced, Any], Traced], ...]:
         result = self.recorder.compute(name, self, other)
         if not self.shape or not isinstance(result, Traced):  # a parameter is a number, which is never changed in place
             return result
-        self.place, self.shape, self.is_truth = result.place, result.shape, result.is_truth
+        self.shape, self.is_truth = result.shape, result.is_truth
+        self.overwrite(result)
         return self
 
     def forward(self: Traced, other: Any) -> Traced:
@@ -56,9 +50,9 @@ def _reduction(name: str) -> Callable[[Traced], Any]:
     return reduce
 
 
-def _refuse(message: str) -> Callable[..., Any]:
-    def refuse(*args: Any, **options: Any) -> Any:
-        raise TraceError(message)
+def _refuse(message: str, numpy_too: Callable[[Traced], bool] = lambda _: False) -> Callable[..., Any]:
+    def refuse(self: Traced, *args: Any, **options: Any) -> Any:
+        raise TraceError(message, numpy_too=numpy_too(self))
 
     return refuse
 
@@ -66,13 +60,19 @@ def _refuse(message: str) -> Callable[..., Any]:
 class Traced:
     """What a user's function gets in place of an array or a number."""
 
-    __slots__ = ("is_truth", "place", "recorder", "shape")
+    __slots__ = ("is_truth", "place", "recorder", "shape", "views")
+    __pandas_priority__ = 5000  # a Series leaves its arithmetic with a traced value to us
 
     def __init__(self, recorder: Recorder, place: int, shape: Shape, is_truth: bool = False) -> None:
         self.recorder = recorder
         self.place = place
         self.shape = shape
         self.is_truth = is_truth
+        self.views: list[Traced] | None = None  # all that share its memory
+
+    def overwrite(self, value: Traced) -> None:
+        for view in self.views or (self,):
+            view.place = value.place
 
     __add__, __radd__, __iadd__ = _operators("add")
     __sub__, __rsub__, __isub__ = _operators("subtract")
@@ -91,10 +91,11 @@ class Traced:
 
     __bool__ = _refuse("it branches on a parameter or on x. Use np.where(condition, a, b), np.maximum or np.minimum.")
     __float__ = __int__ = __index__ = __complex__ = _refuse(
-        "it turns a parameter or x into a Python number. Drop the float(), and use NumPy's functions for math's."
+        "it turns a parameter or x into a Python number. Drop the float(), and use NumPy's functions for math's.",
+        lambda self: 1 < self.size < SELECTION,
     )
     __array__ = _refuse(f"it passes a parameter or x to a function that needs a real array. {ELEMENTWISE}")
-    __iter__ = _refuse(f"it loops over points, but each must stand alone. {ELEMENTWISE}")
+    __iter__ = _refuse(f"it loops over points, but each must stand alone. {ELEMENTWISE}", lambda self: not self.shape)
     __matmul__ = __rmatmul__ = dot = _refuse(
         "it multiplies with a matrix that differs between fits. Write the sum out."
     )
@@ -104,7 +105,7 @@ class Traced:
         return self.recorder.index(self, index)
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        self.place = self.recorder.assigned(self, index, value).place
+        self.overwrite(self.recorder.assigned(self, index, value))
 
     @property
     def real(self) -> Traced:
@@ -143,9 +144,12 @@ class Traced:
     def dtype(self) -> np.dtype:
         return np.dtype(bool if self.is_truth else float)
 
-    def astype(self, dtype: Any, **_: Any) -> Traced:
+    def astype(self, dtype: Any, *, copy: bool = True, **_: Any) -> Traced:
         if np.dtype(dtype).kind != "f" and not self.is_truth:
             raise TraceError(f"it converts to {np.dtype(dtype)}. Use np.floor or np.rint, which give floats.")
+        self.recorder.computes_in(dtype)
+        if not copy and self.dtype == dtype:
+            return self
         return Traced(self.recorder, self.place, self.shape, np.dtype(dtype).kind == "b")
 
     def clip(self, min: Any = None, max: Any = None) -> Traced:
@@ -155,14 +159,19 @@ class Traced:
         new = np.broadcast_to(0, self.shape).reshape(*shape).shape
         if new != self.shape:
             self.recorder.reshaped |= {self.shape, new}
-        return Traced(self.recorder, self.place, new, self.is_truth)
+        view = Traced(self.recorder, self.place, new, self.is_truth)
+        if self.shape:
+            view.views = self.views = self.views or [self]
+            view.views.append(view)
+        return view
 
     def ravel(self, order: str = "C") -> Traced:
         if order != "C":
             raise TraceError("it flattens in another order than C's. Transpose x and y instead.")
         return self.reshape(-1)
 
-    flatten = ravel
+    def flatten(self, order: str = "C") -> Traced:
+        return self.copy().ravel(order)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(np.ndarray, name):

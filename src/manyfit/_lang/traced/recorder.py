@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -10,12 +9,12 @@ import numpy as np
 
 from ..composites import UFUNCS
 from ..expression import LEAVES, OPERATIONS, Expression, Step, evaluate_in_numpy
-from .array import ELEMENTWISE, SELECTION, ComplexOperand, Shape, Traced, TraceError, mixes_points
+from .array import ELEMENTWISE, SELECTION, Shape, Traced, mixes_points
+from .refusals import ComplexOperand, TraceError, raised, users_line
 
 MOST_STEPS = 20_000
 MOST_ARRAYS = 500  # each is copied, and is an argument of the kernel
 _COPIED = 2**20  # a captured array up to this size is copied, in case the function goes on to change it
-_LIBRARIES = ("manyfit", "numpy", "scipy")
 
 
 class Recorder:
@@ -26,6 +25,8 @@ class Recorder:
         self.numbers: list[float] = []
         self.arrays: list[Any] = []
         self.reshaped: set[Shape] = set()  # every shape that a reshape took or gave
+        self.precision: type = np.float64  # the narrowest that the function uses; the steps ignore it
+        self.is_literal = False  # no shortcuts: the signs of zeros are NumPy's
         self._places: dict[Step, int] = {}
         self._input_shapes: dict[int, Shape] = {}
 
@@ -35,6 +36,10 @@ class Recorder:
 
     def const(self, value: float) -> Traced:
         return Traced(self, self.place(("const", float(value))), ())
+
+    def computes_in(self, dtype: Any) -> None:
+        if dtype is not None and np.dtype(dtype).kind in "fc" and np.finfo(dtype).bits < np.finfo(self.precision).bits:
+            self.precision = np.finfo(dtype).dtype.type
 
     def place(self, step: Step) -> int:
         place = self._places.setdefault(step, len(self.steps))
@@ -60,6 +65,8 @@ class Recorder:
                 raise TraceError(
                     f"it computes with a {type(operand).__name__}, where only numbers and plain arrays work."
                 )
+            if array.itemsize < 8:
+                self.computes_in(array.dtype)
             if array.size != 1:
                 if len(self.arrays) == MOST_ARRAYS:
                     raise ValueError(
@@ -148,6 +155,8 @@ class Recorder:
 
         If it fails, the caller may try a fresh recorder with `substitute`, which is slower; see `substitution`.
         """
+        refusals: list[TraceError] = []
+        token, self.is_literal = raised.set(refusals), substitute
         try:
             traceable = function
             if substitute:
@@ -155,13 +164,21 @@ class Recorder:
 
                 substitution = Substitution(self)
                 traceable, args = substitution.of_model(function), tuple(map(substitution, args))
-            return self._result(traceable(*args))
-        except (TraceError, ValueError) as error:
+            result = traceable(*args)
+            for refusal in refusals:
+                if refusal.was_caught_by_user:  # what it did instead is not what it does with real values
+                    raise refusal
+            return self._result(result)
+        except (TraceError, ValueError, MemoryError) as error:
             cause = error if isinstance(error, TraceError) else error.__cause__  # NumPy wraps a failed float()
+            if max(getattr(error, "shape", ()), default=0) >= SELECTION:
+                cause = TraceError("it counts the points that a mask selects, but each must stand alone.")
             if not isinstance(cause, TraceError):
                 raise
             name = getattr(function, "__name__", "the function")
-            raise TraceError(f"{name} cannot be traced: {cause}{_users_line(error)}") from None
+            raise TraceError(f"{name} cannot be traced: {cause}{users_line(error)}") from None
+        finally:
+            raised.reset(token)
 
     def _result(self, result: Any) -> Traced:
         if result is None or isinstance(result, tuple):
@@ -201,14 +218,6 @@ def special_function(name: str, *operands: Any) -> Any:
     recorder = Recorder()
     expression = recorder.finish(recorder.compute(name, *map(recorder.input, range(len(operands)))))
     return evaluate_in_numpy(expression, [np.asarray(operand, float) for operand in operands], recorder.numbers, ())
-
-
-def _users_line(error: BaseException) -> str:
-    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
-        if frame.f_globals.get("__name__", "").partition(".")[0] not in _LIBRARIES:
-            summary = traceback.FrameSummary(frame.f_code.co_filename, line, frame.f_code.co_name)
-            return f'\n  File "{summary.filename}", line {line}, in {summary.name}\n    {summary.line or ""}'
-    return ""
 
 
 def _reshaped(value: Traced, shape: Shape) -> Traced:

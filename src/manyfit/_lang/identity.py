@@ -1,0 +1,68 @@
+"""What a user's function is made of, as far as its names show: its code, its helpers' code and its switches."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+_LIBRARIES = frozenset({"manyfit", "numpy", "scipy", "pandas", *sys.stdlib_module_names}) - {"__main__"}
+_TYPE_TESTS = frozenset({"isinstance", "type", "hasattr", "isscalar", "iterable"})
+_MOST_PARTS = 256
+
+
+def is_users_module(name: Any) -> bool:
+    return str(name).partition(".")[0] not in _LIBRARIES
+
+
+@functools.lru_cache(1024)
+def names_in(code: CodeType) -> frozenset[str]:
+    return frozenset(code.co_names).union(*(names_in(each) for each in code.co_consts if isinstance(each, CodeType)))
+
+
+def fingerprint(function: Any) -> tuple[Any, ...]:
+    """Equal for two functions that differ only in the numbers and arrays that they capture. It holds no data."""
+    found: list[Any] = []
+    parts, seen = [function], set()
+    for part in parts:
+        kind = type(part)
+        if kind is ModuleType:
+            continue
+        if kind is float or kind is int:
+            found.append(part == 0)
+        elif kind is bool or kind is str or part is None:
+            found.append(part)
+        elif id(part) not in seen and len(parts) < _MOST_PARTS:
+            seen.add(id(part))
+            is_own = kind is FunctionType and is_users_module(part.__module__)
+            found.append(part.__code__ if is_own else kind)
+            parts += _referred_to(part) if is_own else _held_by(part)
+    return tuple(found)
+
+
+def _referred_to(function: FunctionType) -> list[Any]:
+    space = function.__globals__
+    parts = [space[name] for name in names_in(function.__code__) if name in space]
+    for cell in function.__closure__ or ():
+        try:
+            parts.append(cell.cell_contents)
+        except ValueError:  # it is not filled yet
+            continue
+    return [*parts, *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+
+
+def _held_by(thing: Any) -> list[Any]:
+    if isinstance(thing, functools.partial):
+        return [thing.func, *thing.args, *thing.keywords.values()]
+    if isinstance(thing, MethodType):
+        return [thing.__func__, thing.__self__]
+    if type(thing) in (dict, tuple) and len(thing) <= 16:
+        return list(thing.values() if type(thing) is dict else thing)
+    if is_users_module(type(thing).__module__):
+        return [vars(type(thing)).get("__call__"), *getattr(thing, "__dict__", {}).values()]
+    return []
+
+
+def asks_for_types(function: Any) -> bool:
+    return any(type(part) is CodeType and not _TYPE_TESTS.isdisjoint(names_in(part)) for part in fingerprint(function))
