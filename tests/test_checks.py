@@ -8,7 +8,7 @@ from manyfit._arrays import checks
 
 def test_good_values_come_back_plain():
     assert type(checks.checked_count(np.int8(3), "n")) is int
-    assert checks.checked_flag(np.True_, "flag") is True
+    assert [checks.checked_flag(each, "flag") for each in (np.True_, 1, 0)] == [True, True, False]
     assert [checks.checked_type(each) for each in ("float32", np.float64, float)] == ["f4", "f8", "f8"]
 
 
@@ -21,7 +21,7 @@ def test_good_values_come_back_plain():
         (checks.checked_count, (np.array(1.5), "n"), TypeError, "n must be a whole number"),
         (checks.checked_count, (0, "n"), ValueError, "n is 0; use a whole number from 1"),
         (checks.checked_count, (2**31, "n"), ValueError, "n is 2147483648"),
-        (checks.checked_flag, (1, "flag"), TypeError, "flag must be True or False"),
+        (checks.checked_flag, ("False", "flag"), TypeError, "flag must be True or False"),
         (checks.checked_choice, ("c", "op", "ab"), ValueError, "op is 'c'; use one of 'a', 'b'"),
         (checks.checked_choice, (["a"], "op", "ab"), TypeError, "op is "),
         (checks.checked_type, (None,), ValueError, "dtype is None"),

@@ -28,7 +28,8 @@ def checked_count(value: Any, name: str, least: int = 1, most: int = LARGEST_COU
 
 
 def checked_flag(value: Any, name: str) -> bool:
-    if not isinstance(value, bool | np.bool_):
+    """A word such as "False" would be true."""
+    if type(value) is not bool and (np.ndim(value) or value not in (0, 1)):
         raise TypeError(f"{name} must be True or False, not {value!r}.")
     return bool(value)
 
