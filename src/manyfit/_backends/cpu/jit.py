@@ -31,9 +31,21 @@ class Machine(NamedTuple):
         return self.triple.startswith("x86_64")
 
     @property
+    def is_windows(self) -> bool:
+        return "windows" in self.triple
+
+    @property
+    def stack_probe(self) -> str:
+        """The attribute that makes a function touch each page of a large frame, so that it never skips the guard page.
+
+        On Windows LLVM does so unasked, by the system's __chkstk, and would take this value for a function's name.
+        """
+        return "" if self.is_windows else '"probe-stack"="inline-asm"'
+
+    @property
     def links_in_one_piece(self) -> bool:
         """Whether JITLink serves. LLVM's older linker may put code and constants over 2 GB apart, and then aborts."""
-        return "windows" not in self.triple
+        return not self.is_windows
 
     @property
     def vector_bytes(self) -> int:
@@ -42,7 +54,9 @@ class Machine(NamedTuple):
 
     @property
     def compiler(self) -> str:
-        return f"llvmlite {llvmlite.__version__} LLVM {llvm.llvm_version_info} O{_OPTIMISATION} {self}"
+        return (
+            f"llvmlite {llvmlite.__version__} LLVM {llvm.llvm_version_info} O{_OPTIMISATION} {self} {self.stack_probe}"
+        )
 
 
 @functools.cache
@@ -67,6 +81,8 @@ def _target_machine(machine: Machine) -> Any:
 
 
 def compile_object(text: str, machine: Machine) -> bytes:
+    """Functions that are marked #0 probe the stack, in the machine's way."""
+    text += f"\nattributes #0 = {{ nounwind {machine.stack_probe} }}"
     with _lock:
         target = _target_machine(machine)
         context = llvm.create_context()  # types and constants live as long as their context
@@ -95,9 +111,7 @@ def _free(manager: Any) -> None:
 def _engine() -> Any:
     with contextlib.suppress(RuntimeError):  # where the name is another, the interpreter has loaded it already
         llvm.load_library_permanently("ucrtbase.dll" if sys.platform == "win32" else "libm.so.6")
-    return llvm.create_lljit_compiler(
-        _target_machine(host()), use_jit_link=host().links_in_one_piece, suppress_errors=True
-    )
+    return llvm.create_lljit_compiler(_target_machine(host()), use_jit_link=host().links_in_one_piece)
 
 
 def load(code: bytes, entry: str) -> tuple[Callable[..., None], Any]:
@@ -108,5 +122,7 @@ def load(code: bytes, entry: str) -> tuple[Callable[..., None], Any]:
             # Unlike the older MCJIT, this linker reports an unresolved symbol instead of jumping to zero.
             loaded = library.link(_engine(), f"manyfit{next(_library_numbers)}")
         except RuntimeError as error:
-            raise DeviceError(f"a CPU kernel could not be linked: {error}") from None
+            raise DeviceError(
+                f"a CPU kernel could not be linked: {error}. LLVM has written the cause to the standard error stream."
+            ) from None
     return ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.POINTER(ctypes.c_int64))(loaded[entry]), loaded

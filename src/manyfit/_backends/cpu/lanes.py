@@ -97,7 +97,7 @@ class _Vectoriser:
         if name not in self.code.definitions:
             code = function_of(lang.trace(_through_memory, _ANY_CPU, self.width, node.attr, node.type, len(node.args)))
             self.code.definitions |= code.definitions
-            self.code.definitions[name] = f"define internal void @{name}(ptr %a0) noinline nounwind {{\n{code.body}\n}}"
+            self.code.definitions[name] = f"define internal void @{name}(ptr %a0) noinline #0 {{\n{code.body}\n}}"
         self.operands = self.operands or self.code.alloca(f"[{2 * self.width} x double]")
         for k, arg in enumerate(node.args):
             place = self.code.let(f"getelementptr {type_name(node.type)}, ptr {self.operands}, i32 {k * self.width}")

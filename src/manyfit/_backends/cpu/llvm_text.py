@@ -183,9 +183,10 @@ def _lane_helper(name: str, width: int, result: Type | None, types: list[str], s
         entry += [f"%out = alloca {returned}", f"store {returned} zeroinitializer, ptr %out"]
         each += [f"%to = getelementptr {element}, ptr %out, i64 %lane", f"store {element} %y, ptr %to"]
         end = [f"%all = load {returned}, ptr %out", f"ret {returned} %all"]
+    parameters = ", ".join(f"{type} %a{k}" for k, type in enumerate(types))
     return "\n".join(
         [
-            f"define internal {returned} @{name}({', '.join(f'{t} %a{k}' for k, t in enumerate(types))}) noinline {{",
+            f"define internal {returned} @{name}({parameters}) noinline #0 {{",
             "entry:",
             *entry,
             f"%packed = bitcast {types[-1]} %a{len(types) - 1} to i{width}",

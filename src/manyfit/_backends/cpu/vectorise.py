@@ -33,11 +33,11 @@ def module_text(kernel: Kernel, is_x86: bool) -> str:
     return f"""
 ; Without a frame pointer LLVM cannot align its spills, and half of them straddle cache lines.
 define internal void @one_group(i32 %group, i32 %groups, ptr noalias align 64 %sized{parameters})
-    noinline nounwind "frame-pointer"="all" "probe-stack"="inline-asm" {{
+    noinline #0 "frame-pointer"="all" {{
 {code.body}
 }}
 
-define void @{ENTRY}(ptr %slots, ptr %next) nounwind "probe-stack"="inline-asm" {{
+define void @{ENTRY}(ptr %slots, ptr %next) #0 {{
 entry:
 {enter}
 {loads}
