@@ -10,9 +10,10 @@ import numpy as np
 
 from .. import _lang as lang
 from .._arrays.access import storage_type, unravel
-from .._lang import BOOL, F32, I32, I64, U16, U32, Operand, Value, select
+from .._lang import BOOL, I32, I64, Operand, Value
 from .accumulators import State
 from .layout import INDEX, OUT, Layout
+from .mixed import to_half
 from .plan import Plan
 from .sources import Item, Source
 from .statistic import Statistic
@@ -117,14 +118,4 @@ def state_of(recipe: Recipe, items: Sequence[Item]) -> State:
 
 
 def _encode(value: Value, dtype: np.dtype) -> Value:
-    return _to_half(value) if dtype == np.float16 else value.to(storage_type(dtype))
-
-
-def _to_half(value: Value) -> Value:
-    """The bits of the nearest float16, ties to even."""
-    size = abs(value).bits_as(U32)
-    tiny = (size.bits_as(F32) + 0.5).bits_as(U32) - (126 << 23)  # the sum's last place is float16's smallest number
-    normal = (size - (112 << 23) + 0xFFF + ((size >> 13) & 1)) >> 13
-    huge = select(lang.is_nan(value), lang.constant(0x7E00, U32), 0x7C00)
-    magnitude = select(size < 113 << 23, tiny, select(size < 143 << 23, normal, huge))
-    return (magnitude | ((value.bits_as(U32) >> 16) & 0x8000)).to(U16)
+    return to_half(value) if dtype == np.float16 else value.to(storage_type(dtype))

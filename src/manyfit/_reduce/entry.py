@@ -13,11 +13,13 @@ from .._arrays import BFLOAT16, Call, Input, View, to_numpy
 from .._arrays.kinds import NUMPY, is_from, kind_of
 from .._backends import Device, requested
 from .._lang import F32, F64
-from .._lang.traced import Recorder, TraceError
 from . import warm
 from .job import Job, checked_axes, checked_ddof, checked_dtype, job_for
+from .labels import check_labels
+from .mixed import mixture_of, own_forms
 from .pieces import reduce_on_device, reduce_through_device
 from .plan import VECTOR_BYTES
+from .recording import Argument, Recording
 from .sources import Function
 from .statistic import VACANT
 
@@ -84,6 +86,7 @@ def reduce_function(
     ddof: float,
     quiet: bool = False,
 ) -> dict[str, Any]:
+    check_labels(arrays)
     if any(is_from(array, "dask.array", "Array") for array in arrays):
         from .lazy import reduce_lazily
 
@@ -101,23 +104,24 @@ def reduce_function(
         np.broadcast_shapes(*shapes)
     except ValueError:
         raise ValueError(f"the arrays' shapes {', '.join(map(str, shapes))} do not broadcast together.") from None
-    recorder, places = Recorder(), {k: place for place, k in enumerate(inputs)}
-    traced = [recorder.input(places[k], inputs[k].view.shape) if k in inputs else a for k, a in enumerate(arrays)]
-    for k, (view, _) in inputs.items():
-        traced[k].is_truth = view.dtype.kind == "b"
-    result = recorder.call(function, *traced)
-    if recorder.reshaped:
-        raise TraceError("the function reshapes its arguments. Reshape the arrays before you pass them to map_reduce.")
-    operands = [*inputs.values(), *(call.take(array, "an array that the function uses") for array in recorder.arrays)]
-    shape = np.broadcast_shapes(*shapes, result.shape, *(view.shape for view, _ in operands))
+    arguments = [
+        Argument(inputs[k].view.shape, inputs[k].view.dtype) if k in inputs else a for k, a in enumerate(arrays)
+    ]
+    trace = Recording(function, arguments)
+    if trace.foreign:
+        check_labels(arrays, trace.foreign)
+    operands = [*inputs.values(), *(call.take(array, "an array that the function uses") for array in trace.arrays)]
+    shape = np.broadcast_shapes(*shapes, trace.result.shape, *(view.shape for view, _ in operands))
     dtype = dtype if dtype is None else checked_dtype(dtype)
     type_ = _function_type(operands, dtype)
     masks = [mask for _, mask in operands if mask is not None]
+    dtypes = tuple(view.dtype for view, _ in operands)
+    mixture = mixture_of(trace.expression, dtypes, trace.given, type_)
     job = job_for(
         operation,
-        tuple(view.dtype for view, _ in operands),
+        dtypes,
         len(masks),
-        Function(recorder.finish(result), len(inputs), type_, result.is_truth),
+        Function(trace.expression, len(inputs), type_, trace.result.is_truth, mixture),
         shape,
         checked_axes(axis),
         bool(keepdims),
@@ -127,7 +131,10 @@ def reduce_function(
     )
     views = [view.broadcast(shape) for view in (*(view for view, _ in operands), *masks)]
     with np.errstate(over="ignore"):
-        captured = np.array(recorder.numbers, type_)
+        if mixture is None:
+            captured = np.array(trace.numbers, type_)
+        else:
+            captured = np.array(own_forms(trace.expression, trace.given) + trace.numbers, mixture.widest)
     return _run(call, job, views, quiet, captured if job.source.has_numbers else None)
 
 

@@ -13,6 +13,7 @@ from .._arrays.access import decode, storage_type
 from .._lang import BOOL, Type, Value
 from .._lang.expression import Expression, evaluate, operation_count
 from .accumulators import Sample, State, pairwise
+from .mixed import Evaluation, Mixture
 from .statistic import Statistic
 
 
@@ -29,10 +30,14 @@ class Function(NamedTuple):
     arguments: int
     type: Type  # that it is computed in
     is_truth: bool
+    mixture: Mixture | None
 
     def of(self, operands: list[Value]) -> Value:
-        numbers = lang.buffer("numbers", self.type)
-        value = evaluate(self.expression, self.type, operands[: self.arguments], numbers, operands[self.arguments :])
+        if self.mixture is None:
+            inputs, arrays = operands[: self.arguments], operands[self.arguments :]
+            value = evaluate(self.expression, self.type, inputs, lang.buffer("numbers", self.type), arrays)
+        else:
+            value = Evaluation(self.expression, self.type, self.mixture, operands, self.arguments).value
         return value != 0 if self.is_truth else lang.rounded(value)
 
 
