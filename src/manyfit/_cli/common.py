@@ -62,12 +62,12 @@ def check_model_output(output: Path | None) -> None:
         raise ValueError("-o: a model is no text. Name a file for it.")
 
 
-def load_table(path: Path, *outputs: Path | None) -> Table:
+def load_table(path: Path, *outputs: Path | None, is_wide: bool = False, is_grouped: bool = False) -> Table:
     """Read a command's input, after checking that the files it will write can be written."""
     from .._files.reading import read_table
 
     check_outputs([path], *outputs)
-    table = read_table(path)
+    table = read_table(path, is_wide=is_wide, is_grouped=is_grouped)
     for note in table.notes:
         say(note)
     return table

@@ -25,7 +25,7 @@ from .common import (
 )
 from .model import Model
 from .points import Each, Picker
-from .settings import kept_rows
+from .settings import kept_columns, kept_rows
 
 if TYPE_CHECKING:
     from .._files.arrays import ArrayFile
@@ -144,7 +144,8 @@ def circle(
         result = fit_circle(origin.values, **options)
         outputs.write_maps(result, origin, tuple(range(np.ndim(result.status), origin.values.ndim)))
         return
-    points = Picker(kept_rows(load_table(file), keep), by, sigma, each).circles(x, y)
+    table = load_table(file, is_grouped=bool(by) or each is Each.row)
+    points = Picker(kept_rows(table, keep), by, sigma, each).circles(x, y, kept_columns(table, keep))
     xy, figure = np.column_stack(list(points.x.values())), None
     result = fit_circle(xy, sigma=points.sigma, groups=points.keys, **options)
     if plot is not None:
@@ -174,7 +175,7 @@ def fit(
     keep: KeepOption = None,
     sigma: SigmaOption = None,
     axis: Annotated[
-        Text, _option("--axis", "AXES", "Of an array's points. Default: a TIFF's frames, else the last.")
+        Text, _option("--axis", "AXES", "Of an array's points. Default: time, a TIFF's frames, or the last.")
     ] = None,
     where: Annotated[Path | None, _option("--where", "FILE", "An array that is zero where no fit is wanted.")] = None,
     start: Annotated[
@@ -215,15 +216,18 @@ def fit(
         batch = tuple(n for place, n in enumerate(shape) if place not in axes)
         if output is not None:
             check_maps(output, batch)
-        options |= {"axis": axes, "where": where and stacks.mask(where, batch)}
-        result = curve.fit(stacks.predictors(curve.names, sources, shape, axes), origin.values, settings, **options)
+        options |= {"axis": axes, "where": where and stacks.mask(where, origin, axes)}
+        if not (axis or curve.is_image) and len(origin.axes.replace("YX", "")) > 1:
+            say(f"the axes are {origin.axes}, and the points lie along {origin.axes[axes[0]]}. --axis names another.")
+        result = curve.fit(stacks.predictors(curve.names, sources, origin, axes), origin.values, settings, **options)
         outputs.write_maps(result, origin, axes)
         return
     _refuse(file, "a table", axis=axis, where=where)
     outputs.check([file], False)
     if plot is not None and curve.is_image:
         raise ValueError(f"--plot cannot draw {model} for a table. Leave it out.")
-    points = Picker(kept_rows(load_table(file), keep), by, sigma, each).curves(curve.names, sources, y)
+    table = load_table(file, is_wide=each is Each.row, is_grouped=bool(by) or each is Each.row)
+    points = Picker(kept_rows(table, keep), by, sigma, each).curves(curve.names, sources, y)
     result, figure = curve.fit(points.x, points.y, settings, sigma=points.sigma, groups=points.keys, **options), None
     if plot is not None and points.y is not None:
         from .._plots.fits import draw_curves

@@ -45,13 +45,17 @@ class Picker:
         if sigma and each:
             raise ValueError("--sigma does not go with --each. Use a long table, with a row for each point.")
 
-    def circles(self, x: str | None, y: str | None) -> Points:
-        table = self._table
+    def circles(self, x: str | None, y: str | None, sliced: Sequence[str]) -> Points:
+        """A column z is a third coordinate, unless the user has named both others, or has `sliced` the points by it."""
+        table, is_chosen = self._table, bool(x and y)
         if self._each:
             if x or y:
                 raise ValueError("--x and --y do not go with --each, which pairs the columns by name. Leave them out.")
             labels, xs, ys = self._pairs()
-            return self._points({"x": table.matrix(xs), "y": table.matrix(ys)}, None, ("x", "y"), labels)
+            points = self._points({"x": table.matrix(xs), "y": table.matrix(ys)}, None, ("x", "y"), labels)
+            zs = [table.find("z" + name[1:] if name[0] in "xX" else name[:-1] + "z") for name in xs]
+            self._check_level(points, zs, "Remove the columns of z")
+            return points
         named = [table.column(name, f"--{axis}") if name else table.find(axis) for axis, name in (("x", x), ("y", y))]
         if None in named:
             free = self._free(*named)
@@ -62,7 +66,38 @@ class Picker:
         x, y = map(str, named)
         if x == y:
             raise ValueError(f"x and y are both column {x!r}. Name them with --x and --y.")
-        return self._points({"x": table.matrix([x]), "y": table.matrix([y])}, None, (x, y))
+        points = self._points({"x": table.matrix([x]), "y": table.matrix([y])}, None, (x, y))
+        if not is_chosen:
+            zs = [name for name in self._free(x, y, *sliced) if re.fullmatch(r"z([ _(\[].*)?", name, re.IGNORECASE)]
+            if zs and self._check_level(points, zs[:1], f"Pass --x {x} --y {y}"):
+                say(f"left out the column {zs[0]!r}: the circle is that of the points as seen along it.")
+        return points
+
+    def _check_level(self, points: Points, zs: Sequence[str | None], remedy: str) -> bool:
+        """Seen along z, a circle in a tilted plane is an ellipse. Returns whether z varies in any circle."""
+        import pandas as pd
+
+        if None in zs:
+            return False
+        xyz = pd.DataFrame({**points.x, "z": self._table.matrix(list(map(str, zs))).ravel()})
+        group = np.zeros(len(xyz), int)
+        if points.keys is not None:
+            group = points.keys.groupby(list(points.keys), observed=True).ngroup().to_numpy()
+        is_known = np.isfinite(xyz).all(axis=1).to_numpy()
+        groups = xyz[is_known].groupby(group[is_known])
+        centred, group = (xyz[is_known] - groups.transform("mean")).to_numpy(), groups.ngroup().to_numpy(int)
+        scatter = np.zeros((groups.ngroups, 3, 3))
+        np.add.at(scatter, group, centred[:, :, None] * centred[:, None, :])
+        spreads, directions = np.linalg.eigh(scatter)
+        count, thickness, breadth = np.bincount(group), spreads[:, 0], spreads[:, 1]
+        tilt = 1 - directions[:, 2, 0] ** 2  # the square of its sine
+        is_plane = (thickness < 0.05 * breadth) & (breadth > 1e-12 * spreads[:, 2])
+        if (is_plane & ((tilt - 1e-4) * breadth * count > 25 * np.abs(thickness))).any():  # beyond the noise
+            raise ValueError(
+                f"{self._table.source} has a third coordinate, {zs[0]!r}, and the points lie in a tilted plane. "
+                f"manyfit.fit_circle_3d fits the circle in space. {remedy} to fit the points as seen along z."
+            )
+        return bool((groups.z.nunique() > 1).any())
 
     def curves(self, names: Sequence[str], x: dict[str, str], y: str | None) -> Points:
         """Of a model's `names`, those that are columns become predictors; `x` gives some of them a column."""

@@ -53,6 +53,10 @@ def by_parameter(
     return arguments
 
 
+def kept_columns(table: Table, keep: list[str] | None) -> list[str]:
+    return [table.column(name, "--keep") for name, _ in _assignments(keep, "--keep", "z=1.25:1.35")]
+
+
 def kept_rows(table: Table, keep: list[str] | None) -> Table:
     for name, text in _assignments(keep, "--keep", "z=1.25:1.35"):
         (low, high), values = _interval(text, "--keep"), table.numbers(table.column(name, "--keep"))

@@ -6,11 +6,15 @@ import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .common import load_array, load_table, say
 from .settings import number
+
+if TYPE_CHECKING:
+    from .._files.arrays import ArrayFile
 
 
 def _is_file(text: str) -> bool:
@@ -23,13 +27,23 @@ def files_among(texts: Sequence[str]) -> list[str]:
     return list(filter(_is_file, texts))
 
 
-def _values(text: str, count: int) -> np.ndarray:
+def _on_grid(path: Path, origin: ArrayFile, flag: str, lacks: Sequence[int] = ()) -> np.ndarray:
+    from .._files.grids import on_grid
+
+    other = load_array(path)
+    try:
+        return on_grid(other, origin, lacks)
+    except ValueError as error:
+        raise ValueError(f"{flag}: {path} {error}. Resample it onto the data's grid.") from None
+
+
+def _values(text: str, count: int, origin: ArrayFile) -> np.ndarray:
     """A list such as 0,1,2.5, a start and a step such as 0:0.1, or a file that holds one row or column."""
     from .._files.arrays import is_array
     from .._files.sniff import is_number
 
     if _is_file(text) and is_array(text):
-        return load_array(Path(text)).values
+        return _on_grid(Path(text), origin, "--x")
     if _is_file(text):
         table = load_table(Path(text))
         values = table.matrix(table.numeric_names() or table.names)
@@ -47,11 +61,12 @@ def _values(text: str, count: int) -> np.ndarray:
 
 
 def predictors(
-    names: Sequence[str], given: dict[str, str], shape: tuple[int, ...], axes: tuple[int, ...]
+    names: Sequence[str], given: dict[str, str], origin: ArrayFile, axes: tuple[int, ...]
 ) -> dict[str, np.ndarray]:
     """`x` and, over two axes, `y` count the points unless they are given."""
+    shape = origin.values.shape
     points = tuple(shape[axis] for axis in axes)
-    found = {name: _values(text, math.prod(points)) for name, text in given.items()}
+    found = {name: _values(text, math.prod(points), origin) for name, text in given.items()}
     if not found:
         counted = dict(zip("xy", np.indices(points, float)[::-1], strict=False))
         found = {name: values for name, values in counted.items() if name in names}
@@ -75,8 +90,9 @@ def predictors(
     return found
 
 
-def mask(path: Path, batch: tuple[int, ...]) -> np.ndarray:
-    values = load_array(path).values
+def mask(path: Path, origin: ArrayFile, axes: tuple[int, ...]) -> np.ndarray:
+    values = _on_grid(path, origin, "--where", axes)
+    batch = tuple(n for axis, n in enumerate(origin.values.shape) if axis not in axes)
     if [n for n in values.shape if n != 1] != [n for n in batch if n != 1]:
         raise ValueError(f"--where: {path} has shape {values.shape}, but the fits have shape {batch}.")
     return ((values != 0) & (values == values)).reshape(batch)

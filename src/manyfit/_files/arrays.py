@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
+from xml.etree import ElementTree
 
 import numpy as np
 
+from . import calibration
 from .sources import ARRAY_KINDS, Source, library, locate, reading
 
 _GEOTIFF_TAGS = (33550, 33922, 34264, 34735, 34736, 34737)  # scale, tie points, transform, and the coordinate system
+_IMAGEJ_GEOMETRY = ("unit", "yunit", "zunit", "spacing", "xorigin", "yorigin", "finterval", "tunit")
 
 
 class TiffGeometry(NamedTuple):
@@ -28,6 +32,7 @@ class ArrayFile(NamedTuple):
     series_axis: int = -1  # where a curve's points usually lie in this format
     space: tuple[int, ...] = ()  # the axes that `geometry` describes
     geometry: Any = None  # a TiffGeometry or a NIfTI header
+    axes: str = ""  # a TIFF's letter for each, such as T, Z, C, Y and X
 
 
 def is_array(path: Path | str) -> bool:
@@ -64,7 +69,7 @@ def _logged_errors_raised(name: str) -> Iterator[None]:
     def intercept(record: logging.LogRecord) -> bool:
         if record.levelno >= logging.ERROR:
             errors.append(record.getMessage())
-        return record.levelno < logging.ERROR
+        return record.levelno < logging.ERROR and "GDAL_NODATA" not in record.getMessage()  # which we parse ourselves
 
     logging.getLogger(name).addFilter(intercept)
     try:
@@ -93,24 +98,44 @@ def _tiff(source: Source) -> ArrayFile:
         geometry = TiffGeometry(
             (tags.valueof(282), tags.valueof(283)) if 282 in tags and 283 in tags else None,
             tags.valueof(296),
-            {key: imagej[key] for key in ("unit", "spacing", "xorigin", "yorigin") if key in imagej},
+            {key: imagej[key] for key in _IMAGEJ_GEOMETRY if key in imagej},
             [
                 (code, tags[code].dtype, tags[code].count, tags[code].value, True)
                 for code in _GEOTIFF_TAGS
                 if code in tags
             ],
         )
-        if (vacant := tags.valueof(42113)) is not None:  # GDAL's value for no data
-            values = np.where(values == float(vacant), np.nan, values)
-    others = [axis for axis, letter in enumerate(axes) if letter not in "YX"]
+        if file.is_ome:
+            geometry = _with_ome_sizes(geometry, file.ome_metadata, found.index(series))
+        values = calibration.imagej(values, imagej)
+        values = calibration.gdal(values, tags.valueof(42113), tags.valueof(42112), axes.find("S"))
+    others = [axes.index(letter) for letter in "TH" + axes if letter in axes and letter not in "YX"]  # H is a lifetime
     space = tuple(axis for axis, letter in enumerate(axes) if letter in "YX")
-    return ArrayFile(values, source.kind, others[0] if others else -1, space, geometry)
+    return ArrayFile(values, source.kind, others[0] if others else -1, space, geometry, axes)
+
+
+def _with_ome_sizes(geometry: TiffGeometry, xml: str, image: int) -> TiffGeometry:
+    """OME keeps the pixel's size in its XML, and ImageJ in the TIFF's resolution."""
+    images = ElementTree.fromstring(xml).findall(".//{*}Pixels")
+    pixels = images[image].attrib if image < len(images) else {}
+    x, y, z = (float(pixels.get(f"PhysicalSize{axis}", 0)) for axis in "XYZ")
+    if not x > 0:
+        return geometry
+    units = [pixels.get(f"PhysicalSize{axis}Unit", "µm").replace("µ", "u").replace("μ", "u") for axis in "XYZ"]
+    units = [re.sub(r"[^ -~]", lambda found: f"\\u{ord(found[0]):04X}", unit) for unit in units]  # as ImageJ does
+    imagej: dict[str, Any] = {"unit": units[0]}
+    if y > 0 and units[1] != units[0]:
+        imagej["yunit"] = units[1]
+    if z > 0:
+        imagej |= {"spacing": z} | ({"zunit": units[2]} if units[2] != units[0] else {})
+    return geometry._replace(resolution=(1 / x, 1 / (y or x)), unit=1, imagej=imagej)
 
 
 def _nifti(source: Source) -> ArrayFile:
     image = library("nibabel", source.kind).load(source.path, mmap="r")
     values = np.asanyarray(image.dataobj)
-    return ArrayFile(values, source.kind, -1, tuple(range(min(3, values.ndim))), image.header)
+    time = 3 if values.ndim > 4 and values.shape[3] > 1 else -1
+    return ArrayFile(values, source.kind, time, tuple(range(min(3, values.ndim))), image.header)
 
 
 def _hdf5(source: Source) -> ArrayFile:
@@ -121,21 +146,20 @@ def _hdf5(source: Source) -> ArrayFile:
         is_linked = source.part is not None and isinstance(file.get(source.part), h5py.Dataset)
         data = file[source.part if is_linked else source.choose(names, "array")]
         offset = data.id.get_offset()
-        if offset is not None and data.dtype.kind in "iuf" and not data.file.userblock_size:
+        is_plain = data.dtype.kind in "iuf" and data.id.get_type() == h5py.h5t.py_create(
+            data.dtype
+        )  # not 12 bits of 16
+        if offset is not None and is_plain and not data.file.userblock_size:
             values: np.ndarray = np.memmap(data.file.filename, data.dtype, "r", offset, data.shape)
         else:
             values = np.asarray(data[()])
-        return ArrayFile(_unpacked(values, data.attrs), source.kind)
+        is_netcdf = "_NCProperties" in file.attrs or source.path.suffix.lower() == ".nc"
+        values = calibration.netcdf(values, data.attrs, is_netcdf)
+        return ArrayFile(values, source.kind, _time_axis(data))
 
 
-def _unpacked(values: np.ndarray, attributes: Any) -> np.ndarray:
-    """NetCDF's conventions for missing and for scaled values."""
-    for name in ("_FillValue", "missing_value"):
-        if name in attributes and not np.isnan(attributes[name]).all():
-            values = np.where(np.isin(values, attributes[name]), np.nan, values)
-    if "scale_factor" in attributes or "add_offset" in attributes:
-        scale, offset = (
-            np.asarray(attributes.get(*each), float).item() for each in (("scale_factor", 1), ("add_offset", 0))
-        )
-        values = values * scale + offset
-    return values
+def _time_axis(data: Any) -> int:
+    """That of a series of images or maps whose dimensions have names, and otherwise the last."""
+    names = [(each.label or (each[0].name if len(each) else "")).rpartition("/")[2].lower() for each in data.dims]
+    is_image = set(names[-2:]) in ({"x", "y"}, {"lat", "lon"}, {"latitude", "longitude"})
+    return next((axis for axis, name in enumerate(names) if is_image and name in ("t", "time")), -1)

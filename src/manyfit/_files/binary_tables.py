@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .sniff import is_number
 from .sources import Source, library
 
 
@@ -34,12 +35,14 @@ def sheet_as_lines(source: Source) -> tuple[list[str], list[str]]:
         for sheet in book.worksheets:
             sheet.reset_dimensions()  # some writers state too few rows
         filled = [sheet.title for sheet in book.worksheets if any(map(any, sheet.values))]
-        title = source.choose(filled if source.part else filled[:1], "sheet")
+        with_numbers = (title for title in filled if any(is_number(str(v)) for row in book[title].values for v in row))
+        title = source.choose(filled if source.part else [next(with_numbers, each) for each in filled[:1]], "sheet")
         rows = [[_as_shown(cell) for cell in row] for row in book[title].rows]
     text, width = io.StringIO(), max(map(len, rows))
     csv.writer(text, delimiter="\t", lineterminator="\n").writerows(row + [""] * (width - len(row)) for row in rows)
     is_guess = source.part is None and len(filled) > 1
-    notes = [f"{source.path}: read the sheet {title!r}. For another, write {source.path}:{filled[-1]}."] * is_guess
+    other = filled[0 if title == filled[-1] else -1]
+    notes = [f"{source.path}: read the sheet {title!r}. For another, write {source.path}:{other}."] * is_guess
     return unicodedata.normalize("NFC", text.getvalue()).split("\n"), notes
 
 

@@ -55,7 +55,9 @@ def write_maps(path: Path, maps: Mapping[str, np.ndarray], origin: ArrayFile | N
     else:
         stack = np.stack(list(maps.values()))
         if kind == "TIFF":
-            notes += _tiff(saved, stack, list(maps), geometry or TiffGeometry(None, None, {}, []))
+            gone = {axis % origin.values.ndim for axis in used} if origin else ()
+            axes = "".join(letter for axis, letter in enumerate(origin.axes if origin else "") if axis not in gone)
+            notes += _tiff(saved, stack, list(maps), geometry or TiffGeometry(None, None, {}, []), axes)
         else:
             data = _nifti(stack, list(maps), geometry)
             saved.write(gzip.compress(data, 1, mtime=0) if path.suffix.lower() == ".gz" else data)
@@ -65,8 +67,16 @@ def write_maps(path: Path, maps: Mapping[str, np.ndarray], origin: ArrayFile | N
     return notes
 
 
-def _tiff(file: io.BytesIO, stack: np.ndarray, names: list[str], geometry: TiffGeometry) -> list[str]:
-    """Bands as GDAL reads them if the image has a place on Earth, and otherwise labelled channels for ImageJ."""
+def _imagej_axes(kept: str, count: int) -> str:
+    """A letter for the axis of the maps' names, and one for each of their `count` axes. The input's keep theirs."""
+    letters = kept.replace("S", "C")
+    if len(set(letters) & set("TZCYX")) < count or not set("YX") <= set(letters):
+        letters = "TZYX"[-count:]
+    return next(letter for letter in "CTZ" if letter not in letters) + letters
+
+
+def _tiff(file: io.BytesIO, stack: np.ndarray, names: list[str], geometry: TiffGeometry, kept: str) -> list[str]:
+    """Bands as GDAL reads them if the image has a place on Earth, and otherwise labelled images for ImageJ."""
     tifffile = library("tifffile", "TIFF")
     if stack.dtype.kind == "c":
         raise ValueError("the result is complex, which a TIFF map cannot be. Write .npz.")
@@ -83,12 +93,17 @@ def _tiff(file: io.BytesIO, stack: np.ndarray, names: list[str], geometry: TiffG
             extratags=[*geometry.geotiff, (42112, "s", 0, described, True)], **options,
         )  # fmt: skip
         return []
+    axes = _imagej_axes(kept, stack.ndim - 1)
+    order = [axes.index(letter) for letter in "TZCYX" if letter in axes]
+    stack = stack.transpose(order)
     with np.errstate(over="ignore", under="ignore"):
-        short = np.moveaxis(stack, 0, -3).astype(np.float32)
-    labels = names * (short[..., 0, 0].size // len(names))
-    metadata = {**geometry.imagej, "axes": "TZCYX"[-short.ndim :], "Labels": labels, "mode": "grayscale"}
+        short = stack.astype(np.float32)
+    labels = [names[place] for place in np.indices(stack.shape[:-2])[order.index(0)].flat]
+    metadata = {**geometry.imagej, "axes": "".join(axes[k] for k in order), "Labels": labels, "mode": "grayscale"}
+    if "T" not in kept:
+        metadata = {key: value for key, value in metadata.items() if key not in ("finterval", "tunit")}
     tifffile.imwrite(file, short, imagej=True, metadata=metadata, **options)
-    is_kept = np.allclose(np.moveaxis(short, -3, 0), stack, rtol=1e-6, atol=0, equal_nan=True)
+    is_kept = np.allclose(short, stack, rtol=1e-6, atol=0, equal_nan=True)
     return [] if is_kept else ["some values lie outside the range of a TIFF map's float32. A .npz file keeps them."]
 
 

@@ -2,30 +2,33 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import gzip
 import io
 import re
 import sys
 import unicodedata
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
 
-from . import binary_tables, sniff
+from . import binary_tables, sniff, strays
 from .sources import ARRAY_KINDS, locate, reading
 from .tables import Table, as_text, is_numeric
-
-_TOTALS = r"(?:grand |sub)?(?:totals?|sum|average|mean|summe|gesamt):?"
 
 
 def _listed(lines: Sequence[int]) -> str:
     return "line " + ", ".join(str(line + 1) for line in lines[:5]) + ", …" * (len(lines) > 5)
 
 
-def read_table(path: Path | str) -> Table:
-    """Read a file, or standard input for "-". Raises ValueError, naming the line where there is one."""
+def read_table(path: Path | str, *, is_wide: bool = False, is_grouped: bool = False) -> Table:
+    """Read a file, or standard input for "-". Raises ValueError, naming the line where there is one.
+
+    The user may have said that the header holds numbers (`is_wide`), or that labels keep rows apart (`is_grouped`).
+    """
     file = locate(path)
     source = "standard input" if str(path) == "-" else str(path)
     if file.kind in ARRAY_KINDS:
@@ -36,13 +39,15 @@ def read_table(path: Path | str) -> Table:
             lines = sniff.decode(gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data).split("\n")
         except (ValueError, OSError, EOFError, zlib.error) as error:
             raise ValueError(f"{source} cannot be read: {error}.") from None
-        return _from_lines(source, lines, [], is_sheet=False)
+        return _from_lines(source, lines, [], None, is_wide, is_grouped)
     with reading(file):
         if file.kind == "xlsx":
             lines, notes = binary_tables.sheet_as_lines(file)
         else:
             frame = (binary_tables.cloud_columns if file.kind == "LAS" else binary_tables.parquet_columns)(file)
-    return _from_lines(source, lines, notes, is_sheet=True) if file.kind == "xlsx" else _from_columns(source, frame)
+    if file.kind != "xlsx":
+        return _from_columns(source, frame)
+    return _from_lines(source, lines, notes, "\t", is_wide, is_grouped)
 
 
 def _from_columns(source: str, frame: pd.DataFrame) -> Table:
@@ -55,12 +60,35 @@ def _from_columns(source: str, frame: pd.DataFrame) -> Table:
     )
 
 
-def _from_lines(source: str, lines: list[str], notes: list[str], *, is_sheet: bool) -> Table:
+@contextlib.contextmanager
+def _named(source: str) -> Iterator[None]:
     try:
-        layout = sniff.find_layout(lines, "\t" if is_sheet else None)
-        cells, comments = _parse(lines, layout)
+        yield
     except ValueError as error:
         raise ValueError(f"{source} cannot be read: {error}.") from None
+
+
+def _from_lines(
+    source: str, lines: list[str], notes: list[str], sheet_separator: str | None, is_wide: bool, is_grouped: bool
+) -> Table:
+    with _named(source):
+        layout = sniff.find_layout(lines, sheet_separator)
+        cells, comments = _parse(lines, layout)
+        count: list[int] = []
+        if len(cells) and layout.header is None:
+            is_short = len(sniff.split(lines[cells.index[0] - 1], layout.separator)) < layout.width
+            count = [cells.index[0]] * strays.has_count(_filled(cells), is_short)
+            cells = cells.drop(count)
+        _check_blanks(cells, lines, layout)
+        if len(cells) and (line := strays.header_of_numbers(_filled(cells), layout.header, is_wide)):
+            title = [k for k in range(line - 1) if any(sniff.split(lines[k], layout.separator))]
+            title = [k for k in title if not sniff.is_comment(lines[k], layout.separator, layout.width)]
+            layout = dataclasses.replace(layout, header=cells.loc[line].tolist(), first_row=line, skipped=title)
+            cells = cells.loc[line + 1 :]
+        below = strays.notes_below(cells, bool(layout.skipped)) if len(cells) else []
+        cells = cells.drop(below)
+        if len(cells):
+            strays.check_one_block(cells, lines, layout.header, is_grouped)
     header = (layout.header or []) + [""] * layout.width
     kept = [place for place in cells.columns if header[place] or (cells[place] != "").any()]
     names = [header[place].lstrip("#").strip() or str(place + 1) for place in kept]
@@ -70,21 +98,25 @@ def _from_lines(source: str, lines: list[str], notes: list[str], *, is_sheet: bo
     cells = cells[kept].set_axis(range(len(kept)), axis=1)
     if cells.empty:
         raise ValueError(f"{source} has a header but no rows.")
-    for place in cells.columns[:2]:
-        last = cells[place].iloc[-1]
-        if re.fullmatch(_TOTALS, last, re.IGNORECASE) and (cells[place] == last).sum() == 1:
-            raise ValueError(
-                f"{source}, line {cells.index[-1]}: {last!r} looks like a summary, not data. Remove the row."
-            )
+    separator = None if sheet_separator else layout.separator
+    table = Table(source, names, cells, separator, notes, layout.header is not None)
+    summaries = strays.summaries(table, cells, is_grouped)
     for left_out, what in (
         (layout.skipped, "the text above the table"),
         ([] if layout.units is None else [layout.units], "the units below the header"),
         (comments, "the comments among the rows"),
+        ([line - 1 for line in count], "the count of the rows"),
+        ([line - 1 for line in summaries], "the summary of the rows"),
+        ([line - 1 for line in below], "the text below the table"),
     ):
         notes += [f"{source}: skipped {what} ({_listed(left_out)})."] if left_out else []
     if any(map(sniff.is_number, layout.header or ())):
         notes.append(f"{source}: took {_listed([layout.first_row - 1])} for the header, though it holds numbers.")
-    return Table(source, names, cells, None if is_sheet else layout.separator, notes, layout.header is not None)
+    return table.only(~cells.index.isin(summaries)) if summaries else table
+
+
+def _filled(cells: pd.DataFrame) -> pd.DataFrame:
+    return cells.loc[:, (cells.head(1000) != "").any()]
 
 
 def _parse(lines: list[str], layout: sniff.Layout) -> tuple[pd.DataFrame, list[int]]:
@@ -123,6 +155,10 @@ def _parse(lines: list[str], layout: sniff.Layout) -> tuple[pd.DataFrame, list[i
     if (extra := cells[layout.width] != "").any():
         raise ValueError(f"line {extra.idxmax()} has {width} cells where the others have {layout.width}")
     cells = cells.loc[(cells != "").any(axis=1), : layout.width - 1]
+    return cells, [place + layout.first_row for place in comments]
+
+
+def _check_blanks(cells: pd.DataFrame, lines: list[str], layout: sniff.Layout) -> None:
     if layout.separator == sniff.BLANKS:
         for line in cells.index[cells[layout.width - 1] == ""]:
             if len(sniff.split(lines[line - 1], layout.separator)) < layout.width:
@@ -130,4 +166,3 @@ def _parse(lines: list[str], layout: sniff.Layout) -> tuple[pd.DataFrame, list[i
                     f"line {line} has fewer than {layout.width} cells, and blanks do not show which is missing. "
                     "Write NA there"
                 )
-    return cells, [place + layout.first_row for place in comments]

@@ -15,10 +15,16 @@ BLANKS = " "
 MISSING = frozenset({"", "na", "n/a", "nan", "#n/a", "null", "none", "-", "–", "—"})
 
 _SEPARATORS = ("\t", ";", "|", ",", BLANKS)
-_NUMBER = re.compile(r"[-+−]?(\d+([.,'’\u00a0\u202f]\d+)*\.?|[.,]\d+)([eE][-+−]?\d+)?|[-+]?inf(inity)?", re.IGNORECASE)
+_NUMBER = re.compile(
+    r"[-+−－]?(\d+([.,．'’\u00a0\u202f]\d+)*\.?|[.,]\d+)([eE][-+−]?\d+)?|[-+]?inf(inity)?", re.IGNORECASE
+)
+_DATE = re.compile(r"\d\d?\.\d\d?\.\d\d(\d\d)?|\d{4}\.\d\d?\.\d\d?")
+_SPACED = re.compile(r"[-+−]?[1-9]\d{0,2}( \d{3})+([.,]\d+)?")  # blanks between thousands
+_PADDED = re.compile(r'("[^"]*"|[^\t;,]*)([\t;,])\2*')  # one cell, as a spreadsheet saves a title or a note
 _UNIT = re.compile(r"[(\[].*[)\]]|")
 _SHEET_ERROR = re.compile(r"\s*#(N/A|[A-Z/0]+[!?])")
 _PLAIN_COMMENT = re.compile(r"\s*#(\s|#|$)")
+_RECORD = re.compile(r"\s*##[^,;\t=]*=")  # of JCAMP-DX
 _SAMPLE_LINES = 400
 _MARKS = ((codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"))
 
@@ -70,7 +76,12 @@ def split(line: str, separator: str) -> list[str]:
 
 
 def is_number(cell: str) -> bool:
-    return _NUMBER.fullmatch(cell) is not None
+    return _NUMBER.fullmatch(cell) is not None and not _DATE.fullmatch(cell)
+
+
+def is_value(cell: str) -> bool:
+    """A number, also with blanks between its thousands."""
+    return is_number(cell) or _SPACED.fullmatch(cell) is not None
 
 
 def is_comment(line: str, separator: str, width: int) -> bool:
@@ -79,7 +90,7 @@ def is_comment(line: str, separator: str, width: int) -> bool:
         return False
     first, *rest = split(line, separator)
     is_label = len(first) > 1 and not first[1].isspace() and (first[1:].isdigit() or not is_number(first[1:]))
-    return not (is_label and len(rest) + 1 == width and any(map(is_number, rest)))
+    return bool(_RECORD.match(line)) or not (is_label and len(rest) + 1 == width and any(map(is_number, rest)))
 
 
 def _used(cells: list[str]) -> int:
@@ -88,15 +99,57 @@ def _used(cells: list[str]) -> int:
 
 
 def _separator(lines: Sequence[str]) -> str:
-    """The one that splits most lines, and into the largest share of numbers."""
+    """The one that splits most lines, and into the largest share of numbers, unless it cuts another's cells apart."""
+    lines = [line for line in lines if not _PADDED.fullmatch(line)] or lines
 
     def merit(separator: str) -> tuple[bool, float]:
         rows = [split(line, separator) for line in lines[-max(1, len(lines) * 2 // 3) :]]
         cells = [cell for row in rows for cell in row if cell]
         splits = 2 * sum(len(row) > 1 for row in rows) >= len(rows)
-        return splits, sum(map(is_number, cells)) / max(1, len(cells))
+        return splits, sum(map(is_value, cells)) / max(1, len(cells))
 
-    return max(_SEPARATORS, key=merit)
+    merits = {separator: merit(separator) for separator in _SEPARATORS}
+    best = max(merits, key=merits.__getitem__)
+    may_be_decimal = best == "," and not re.search(r",\S*,", lines[-1])
+    if may_be_decimal and all(merits[BLANKS]) and _header_has_only(BLANKS, ",", lines):
+        best = BLANKS
+    stronger = [each for each in _SEPARATORS[: _SEPARATORS.index(best)] if all(merits[each])]
+    return next((each for each in stronger if _lies_in_cells(best, each, lines)), best)
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    return [cell for cell in split(line, separator) if cell]
+
+
+def _header_and_rows(lines: Sequence[str], separator: str) -> tuple[str, list[str]]:
+    """The lines that it splits into cells with numbers, after the line above them or, at the top, the first of them."""
+    rows = [_cells(line, separator) for line in lines]
+    data = [place for place, row in enumerate(rows) if len(row) > 1 and any(map(is_value, row))]
+    while len(data) > 2 and data[0] + 1 != data[1]:  # a setting above the table
+        del data[0]
+    return lines[max(0, data[0] - 1) if data else 0], [lines[place] for place in data]
+
+
+def _header_has_only(separator: str, rival: str, lines: Sequence[str]) -> bool:
+    header, rows = _header_and_rows(lines, rival)
+    widths = {len(split(line, separator)) for line in (header, *rows)}
+    return len(widths) == 1 and len(_cells(header, rival)) < 2 and not any(map(is_number, split(header, separator)))
+
+
+def _lies_in_cells(weak: str, strong: str, lines: Sequence[str]) -> bool:
+    """Whether `weak` is part of the cells that `strong` separates, as the blank of "well 1" is between tabs."""
+    header, rows = _header_and_rows(lines, strong)
+    if not rows or _header_has_only(weak, strong, lines):
+        return False
+    if weak != BLANKS and not any(strong in cell for cell in split(rows[-1], weak)):
+        return False  # `strong` only pads
+    if strong == ",":  # between digits it may be a decimal mark
+        return len(split(header, strong)) == len(split(rows[0], strong)) and bool(re.search(r"\D,|,\D", header))
+    parts = [split(cell, weak) for line in rows for cell in split(line, strong) if not is_value(cell)]
+    joined = [part for cell in parts if len(cell) > 1 for part in cell]
+    table = [header] * (strong in header) + rows
+    is_mixed = joined and all(map(is_number, joined)) and len({len(split(line, weak)) for line in table}) == 1
+    return not is_mixed  # or else both separate numbers
 
 
 def _sample(lines: Sequence[str]) -> dict[int, str]:

@@ -13,6 +13,8 @@ import pandas as pd
 from . import sniff
 
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+(?:{1}\d*)?"  # thousands, with the two marks left open
+_PLAIN = str.maketrans("０１２３４５６７８９．－−", "0123456789.--")
+_UNSEEN = str.maketrans("\u00a0\u202f", "  ", "\u200b\ufeff")  # spaces that no one can tell from a blank, or see
 
 
 class Table:
@@ -59,7 +61,7 @@ class Table:
         """The column of that name, or else the only one that differs from it in case or padding alone."""
         name = unicodedata.normalize("NFC", name)
         matches = [each for each in self.names if each == name]
-        matches = matches or [each for each in self.names if each.casefold() == name.strip().casefold()]
+        matches = matches or [each for each in self.names if _loosely(each) == _loosely(name)]
         if len(matches) > 1:
             raise ValueError(f"{self.source} has {len(matches)} columns named {name!r}. Rename all but one.")
         return matches[0] if matches else None
@@ -86,7 +88,7 @@ class Table:
                 continue
             cells = [cell for cell in column.head(1000) if cell.lower() not in sniff.MISSING]
             cells = cells or column[~column.str.lower().isin(sniff.MISSING)].head(1000).tolist()
-            numbers = list(filter(sniff.is_number, cells))
+            numbers = list(filter(sniff.is_value, cells))
             if len(numbers) < len(cells):  # among words, 007 is a label
                 numbers = [cell for cell in numbers if not re.fullmatch("0[0-9]+", cell)]
             if cells and 2 * len(numbers) >= len(cells):
@@ -98,6 +100,8 @@ class Table:
         cells = self._cells[self.names.index(name)]
         cells = as_text(cells) if is_numeric(cells) else cells
         self._refuse(cells, cells == "", name, "is empty, but every row needs a label")
+        if cells.str.contains("[\u00a0\u202f\u200b\ufeff]").any():  # labels that look the same are the same
+            cells = cells.groupby(cells.str.translate(_UNSEEN)).transform("first")
         return cells.to_numpy(object)
 
     def numbers(self, name: str) -> np.ndarray:
@@ -111,9 +115,9 @@ class Table:
                 return cells.to_numpy(object).astype(float)
             except ValueError:
                 pass
-        cells = cells.str.replace("−", "-").str.replace("(\\d)['’ \u00a0\u202f](\\d{3})\\b", r"\1\2", regex=True)
+        cells = cells.str.translate(_PLAIN).str.replace("(\\d)['’ \u00a0\u202f](\\d{3})\\b", r"\1\2", regex=True)
         if self._decimal_mark is None:
-            is_open = cells.str.fullmatch(_GROUPED.format(",", r"\."))
+            is_open = cells.str.fullmatch(_GROUPED.format(",", r"\.")) & ~cells.str.contains(".", regex=False)
             self._refuse(typed, is_open, name, "could hold a decimal comma or thousands. Write it with a decimal point")
         decimal, thousands = (",", ".") if self._decimal_mark == "," else (".", ",")
         is_grouped = cells.str.fullmatch(_GROUPED.format(re.escape(thousands), re.escape(decimal)))
@@ -138,7 +142,7 @@ class Table:
             return None
         votes = {".": 0, ",": 0}
         sample = self._cells.iloc[:: max(1, self._cells.size // 20_000)]
-        for cell in filter(sniff.is_number, sample.to_numpy().ravel()):
+        for cell in filter(sniff.is_value, sample.to_numpy().ravel()):
             if marks := [mark for mark in cell if mark in ".,"]:
                 if marks.count(marks[-1]) > 1:  # only thousands repeat
                     votes["." if marks[-1] == "," else ","] += not re.search(r"[.,]\d{1,2}[.,]", cell)  # nor a date
@@ -153,6 +157,10 @@ class Table:
         if is_bad.any():
             line = is_bad.idxmax()
             raise ValueError(f"{self.source}, line {line}, column {name!r}: {cells[line][:60]!r} {problem}.")
+
+
+def _loosely(name: str) -> str:
+    return name.translate(_UNSEEN).strip().casefold()
 
 
 def is_numeric(column: pd.Series) -> bool:

@@ -1,0 +1,201 @@
+"""Rows that may not be data: a count, a header of numbers, notes, summaries, and the start of another table.
+
+A row is left out only where the file proves what it is. Where it only looks so, the file is refused.
+`cells` are stripped text, indexed by line number.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from . import sniff
+from .tables import Table
+
+_CORNERS = r"(?:well|sample|name|id|label|time|t|x|nm|wavelength|wavenumber|dose|conc\w*|year)s?(?:[ _(\[/].*)?|"
+_SUMMARIES: dict[str, Callable[..., Any]] = {
+    "totals?|subtotals?|sum|summe|gesamt|somme": np.sum,
+    "mean|average|avg|mittelwert|moyenne": np.mean,
+    "median": np.median,
+}
+_SPREADS: dict[str, Callable[..., Any]] = {  # these are also names of people, places and elements
+    r"s\.?d|std?\.? ?(?:dev)?|standard deviation": functools.partial(np.std, ddof=1),
+    "var|variance": functools.partial(np.var, ddof=1),
+    "min|minimum": np.min,
+    "max|maximum": np.max,
+    "n|count": len,
+    "se|sem|%? ?(?:cv|rsd) ?%?|range": lambda _: np.nan,
+}
+
+
+def _label(words: str) -> str:
+    return rf"(?:grand )?(?:{words})\.?(?: ?\(.*\))?:?"
+
+
+def _shape(label: str) -> str:
+    return re.sub(r"\d+", "0", re.sub(r"[^\W\d]+", "a", label))
+
+
+def _value(cell: str) -> float:
+    """Good enough to compare rows by."""
+    try:
+        return float(cell.replace(",", ".").replace("−", "-")) if sniff.is_number(cell) else np.nan
+    except ValueError:
+        return np.nan
+
+
+def has_count(cells: pd.DataFrame, is_short: bool) -> bool:
+    """Whether a table without a header begins with the number of its rows. A short line lacks separators too."""
+    first, rows, width = [cell for cell in cells.iloc[0] if cell], len(cells) - 1, cells.shape[1]
+    if not rows or not all(map(str.isdecimal, first)) or (len(first) > 1 and first[1:] != [str(width)]):
+        return False
+    is_equal, line = first[0] == str(rows), cells.index[0]
+    if is_equal and len(first) < width and (is_short or (width > 2 and len(first) == 1)):
+        return True
+    if is_short and len(first) == 1 and not is_equal and (cells.iloc[1:, 1] != "").all():
+        raise ValueError(
+            f"line {line} holds only {first[0]}, which is not the count of the {rows} rows below it. "
+            "Remove the line or, if it is data, write NA in its other cells"
+        )
+    if is_equal and rows > 1 and len(first) == 1 and not cells.iloc[1:, 0].str.isdecimal().any():
+        raise ValueError(f"line {line} could be data or the count of the rows below it. Remove it, or add a header")
+    return False
+
+
+def header_of_numbers(cells: pd.DataFrame, header: Sequence[str] | None, is_expected: bool) -> int | None:
+    """The line that has numbers for names, as in well,400,410, below no header or one that is more like a title."""
+    top = cells.head(200)
+    is_full = (2 * (top != "").sum(axis=1) > top.shape[1]).to_numpy()
+    rows = top[is_full].to_numpy().tolist()
+    if len(rows) < 2:
+        return None
+    values = np.array([list(map(_value, row)) for row in rows])
+    line, is_number = int(top.index[is_full][0]), np.isfinite(values[0])
+    names = [name for name, is_over in zip(header or (), is_number, strict=False) if name and is_over]
+    if not is_number.any() or len(set(names)) > is_number.sum() // 2 or any(map(sniff.is_number, names)):
+        return None
+    steps, below = np.diff(values[:, is_number]), values[1:, is_number]
+    is_ordered = (steps[0] > 0).all() or (steps.shape[1] > 1 and (steps[0] < 0).all())
+    is_even = np.asarray(np.isclose(steps, steps[:, :1]).all(axis=1))
+    low, high = np.fmin.reduce(below), np.fmax.reduce(below)
+    gap = np.maximum(low - values[0, is_number], values[0, is_number] - high)
+    alone_even = is_ordered and steps.shape[1] > 1 and is_even[0] and not is_even[1:].any()
+    alone_whole = (values[0, is_number] % 1 == 0).all() and (np.nan_to_num(below, posinf=0, neginf=0) % 1).any(1).all()
+    far_off = len(below) > 1 and (gap > 10 * (high - low)).all()
+    if is_number[0]:
+        is_odd = alone_even and (far_off or (alone_whole and steps.shape[1] > 2))
+    else:
+        corner, *labels = (row[0] for row in rows)
+        is_numbered = [any(map(str.isdigit, label)) for label in (corner, *labels)]
+        if corner in labels and rows[0] not in rows[1:]:
+            return None
+        if is_numbered[0] and _shape(corner) in map(_shape, labels):
+            return None
+        is_word = re.fullmatch(_CORNERS, corner, re.IGNORECASE) and (len(corner) > 1 or is_ordered)
+        stands_out = all(is_numbered[1:]) or alone_even or (steps.size and (far_off or alone_whole))
+        is_odd = is_word or (is_ordered and (is_expected or stands_out))
+        if is_odd and corner.lower() not in sniff.MISSING and all(map(sniff.is_number, labels)):
+            return line  # text over a column of numbers
+        if is_odd and is_expected:
+            return line
+    if is_odd and not is_expected:
+        number = rows[0][is_number.argmax()]
+        raise ValueError(
+            f"line {line} could be a header of numbers or a row of data. If it is the header, write its numbers "
+            f"as names, such as c{number}; if it is data, put a line that names each column above it"
+        )
+    return None
+
+
+def notes_below(cells: pd.DataFrame, has_title: bool) -> list[int]:
+    """The last rows, if they hold only text that is unlike the labels, and a gap or a title like them sets them off."""
+    is_data = (cells.iloc[:, 1:] != "").any(axis=1).to_numpy()
+    if is_data[-1] or not is_data.any():
+        return []
+    end = len(cells) - is_data[::-1].argmax()
+    shapes = set(map(_shape, cells.iloc[:end, 0].tail(1000)))
+    for place in range(end, len(cells)):
+        text = cells.iloc[place, 0]
+        is_set_off = has_title or cells.index[place] > cells.index[place - 1] + 1
+        if is_set_off and _shape(text) not in shapes and not sniff.is_number(text):
+            return cells.index[place:].tolist()
+    return []
+
+
+def summaries(table: Table, cells: pd.DataFrame, is_grouped: bool) -> list[int]:
+    """The last rows, if their labels name statistics and the rows above do give that total, mean or median."""
+    statistics = _SUMMARIES | _SPREADS
+    sure, possible = _label("|".join(_SUMMARIES)), _label("|".join(statistics))
+
+    def agrees(row: int, label: str, rows: np.ndarray) -> bool:
+        found = [each for words, each in statistics.items() if re.search(rf"\b(?:{words})\b", label, re.IGNORECASE)]
+        given, above = table.only(np.arange(len(table)) == row), table.only(rows)
+        for name in above.numeric_names() if found else ():
+            with contextlib.suppress(ValueError):  # a cell that is no number is reported if it is used
+                value, values = given.numbers(name)[0], above.numbers(name)
+                values = values[np.isfinite(values)]
+                digits = len(f"{value:.9f}".rstrip("0").partition(".")[2])
+                if len(values) > 1 and np.isclose(found[0](values), value, 1e-9, 0.51 * 10.0**-digits):
+                    return True
+        return False
+
+    def refuse(labels: pd.Series, row: int) -> None:
+        raise ValueError(
+            f"{table.source}, line {table.line(row)}: {labels.iloc[row]!r} looks like a summary, not data. "
+            "Remove such rows or, if they are data, rename them."
+        )
+
+    places = np.arange(len(cells))
+    for column, (_, labels) in enumerate(cells.items()):
+        if column > 1 and sniff.is_number(labels.iloc[0]):
+            continue
+        is_sure = labels.str.fullmatch(sure, case=False).to_numpy()
+        is_named = labels.str.fullmatch(rf"{possible}|.+ (?:sub)?total", case=False).to_numpy()
+        if not is_named.any():
+            continue
+        is_last = np.logical_and.accumulate((is_named & ~labels.duplicated(keep=False).to_numpy())[::-1])[::-1]
+        proven = [row for row in places[is_last] if agrees(row, labels.iloc[row], ~is_named)]
+        is_proven = is_sure[proven].any()
+        if not is_proven and (proven or (column < 2 and (is_sure[is_last].any() or is_last.sum() > 2))):
+            refuse(labels, places[is_last][0])
+        is_total = is_sure | labels.str.lower().str.endswith(" total").to_numpy()
+        for row in () if is_grouped else places[is_total & ~is_last][:1]:
+            if any(agrees(row, labels.iloc[row], rows) for rows in (~is_named & (places < row), ~is_named)):
+                refuse(labels, row)
+        if is_proven:
+            return cells.index[is_last].tolist()
+    return []
+
+
+def check_one_block(cells: pd.DataFrame, lines: Sequence[str], header: Sequence[str] | None, is_grouped: bool) -> None:
+    """Raises ValueError where another table begins. Labels that group the rows keep the tables apart themselves."""
+
+    def keys(start: int, end: int) -> set[str]:
+        """How the comments between two lines begin."""
+        found = (re.match(r"\s*(#+\s*[^\W\d]+)", line) for line in lines[start : end - 1])
+        return {each[1].upper() for each in found if each}
+
+    numbers, first = cells.index.to_numpy(), cells.iloc[:, 0]
+    starts = []
+    if header is not None and any(map(sniff.is_number, header)):
+        starts += [line for line in numbers[first == header[0]] if cells.loc[line].tolist()[: len(header)] == header]
+    above = keys(0, numbers[0])
+    for row in () if is_grouped else np.flatnonzero(np.diff(numbers) > 1)[:100] + 1:
+        between = keys(numbers[row - 1], numbers[row])
+        last_but_one, last, following = (_value(first.iloc[max(0, row + k)]) for k in (-2, -1, 0))
+        turns_back = (last - last_but_one) * (following - last) < 0
+        repeats = row > 1 and turns_back and first.iloc[:2].tolist() == first.iloc[row : row + 2].tolist()
+        is_labelled = repeats and cells.shape[1] > 2 and (cells.iloc[:row].nunique() == 1).any()
+        if between & {"##TITLE", "##END"} or (turns_back and between & above) or (repeats and not is_labelled):
+            starts.append(numbers[row])
+    if starts:
+        raise ValueError(
+            f"it holds several blocks, and another begins at line {min(starts)}. "
+            "Save each in a file of its own or, to pool them, remove the lines between them"
+        )
