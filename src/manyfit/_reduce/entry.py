@@ -14,12 +14,13 @@ from .._arrays.kinds import NUMPY, is_from, kind_of
 from .._backends import Device, requested
 from .._lang import F32, F64
 from . import warm
-from .job import Job, checked_axes, checked_ddof, checked_dtype, job_for
+from .checking import checked_recording
+from .job import Job, checked_axes, checked_ddof, checked_dtype, job_for, native
 from .labels import check_labels
 from .mixed import mixture_of, own_forms
 from .pieces import reduce_on_device, reduce_through_device
 from .plan import VECTOR_BYTES
-from .recording import Argument, Recording
+from .recording import Argument
 from .sources import Function
 from .statistic import VACANT
 
@@ -85,7 +86,9 @@ def reduce_function(
     dtype: Any,
     ddof: float,
     quiet: bool = False,
+    counts: bool = False,
 ) -> dict[str, Any]:
+    """With `counts`, what is reduced is whether the function has a value that is not NaN."""
     check_labels(arrays)
     if any(is_from(array, "dask.array", "Array") for array in arrays):
         from .lazy import reduce_lazily
@@ -105,11 +108,11 @@ def reduce_function(
     except ValueError:
         raise ValueError(f"the arrays' shapes {', '.join(map(str, shapes))} do not broadcast together.") from None
     arguments = [
-        Argument(inputs[k].view.shape, inputs[k].view.dtype) if k in inputs else a for k, a in enumerate(arrays)
+        Argument(inputs[k].view.shape, native(inputs[k].view.dtype)) if k in inputs else a for k, a in enumerate(arrays)
     ]
-    trace = Recording(function, arguments)
-    if trace.foreign:
-        check_labels(arrays, trace.foreign)
+    trace = checked_recording(function, arguments, arrays)
+    if counts:
+        trace.mark_values()
     operands = [*inputs.values(), *(call.take(array, "an array that the function uses") for array in trace.arrays)]
     shape = np.broadcast_shapes(*shapes, trace.result.shape, *(view.shape for view, _ in operands))
     dtype = dtype if dtype is None else checked_dtype(dtype)

@@ -77,10 +77,11 @@ def checked_dtype(dtype: Any) -> np.dtype:
         raise TypeError(f'dtype is {dtype!r}, which is not a type; use one such as "float64".') from None
     if found.kind not in "iufc" or found.char in "gG":
         raise TypeError(f"dtype is {found}; use an integer type, float16, float32, float64, complex64 or complex128.")
-    return _native(found)
+    return native(found)
 
 
-def _native(dtype: np.dtype) -> np.dtype:
+@functools.lru_cache(64)
+def native(dtype: np.dtype) -> np.dtype:
     return F32 if dtype == BFLOAT16 else np.dtype(dtype.str[1:])
 
 
@@ -132,7 +133,7 @@ def job_for(
     can_warn: bool,
 ) -> Job:
     name = operation.removeprefix("nan")
-    element = _native(dtypes[0]) if function is None else BOOL if function.is_truth else function.type
+    element = native(dtypes[0]) if function is None else BOOL if function.is_truth else function.type
     result = _result_type(operation, name, element, dtype)
     reduced = reduced_axes(axes, shape)
     length = math.prod(shape[axis] for axis in reduced)
@@ -162,7 +163,7 @@ def job_for(
     source = Elements(dtypes, masks, function)
     out_strides = _strides_among([axis for axis in range(len(shape)) if axis not in reduced], shape)
     index_strides = _strides_among(reduced if statistic.is_positional else [], shape)
-    types = [*map(_native, dtypes), *statistic.state_types, *([function.type] if function else [])]
+    types = [*map(native, dtypes), *statistic.state_types, *([function.type] if function else [])]
     work = work_of(math.prod(shape), source)
     return Job(
         statistic,

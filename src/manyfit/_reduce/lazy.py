@@ -75,11 +75,9 @@ class _Reduction:
     def _count(self, blocks: Sequence[Any]) -> np.ndarray:
         if self.function is None:
             return self.local([blocks[0] == blocks[0]], "sum")["sum"]
-        function = self.function
         with as_one_task():
-            return reduce_function(
-                "sum", lambda *a: (v := function(*a)) == v, blocks, self.axes, True, self.device, None, 0
-            )["sum"]
+            found = reduce_function("sum", self.function, blocks, self.axes, True, self.device, None, 0, counts=True)
+        return found["sum"]
 
     def merge(self, states: np.ndarray, axis: tuple[int, ...], keepdims: bool) -> np.ndarray:
         fields, merged = states.dtype.names or (), {}

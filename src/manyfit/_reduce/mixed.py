@@ -7,11 +7,12 @@ exact. Comparisons are decided by that. What no comparison needs is pruned from 
 
 from __future__ import annotations
 
+import builtins
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -46,6 +47,18 @@ class OwnType(NamedTuple):
     precision: Precision
     is_integer: bool
     is_long: bool = False  # an integer that the function's type may not hold
+    converts: bool = False  # see `Conversion`
+
+
+class Conversion(float):
+    """The factor one, by which `astype` leaves a step. The product takes this type."""
+
+    dtype: np.dtype
+
+    def __new__(cls, dtype: np.dtype) -> Self:
+        one = super().__new__(cls, 1)
+        one.dtype = dtype
+        return one
 
 
 class Mixture(NamedTuple):
@@ -66,6 +79,8 @@ def _own_type(dtype: np.dtype, type: Type) -> OwnType:
 
 
 def _number_type(number: Any, type: Type) -> OwnType:
+    if isinstance(number, Conversion):
+        return _own_type(number.dtype, type)._replace(converts=True)
     is_integer = isinstance(number, int | np.integer | np.bool_)
     precision = _own_type(number.dtype, type).precision if isinstance(number, np.generic) else Precision.WEAK
     return OwnType(precision, is_integer, is_integer and abs(int(number)) > 2 ** (np.finfo(type).nmant + 1))
@@ -79,12 +94,14 @@ def mixture_of(
     expression: Expression, dtypes: Sequence[np.dtype], numbers: Mapping[int, Any], type: Type
 ) -> Mixture | None:
     """None if computing in `type` decides every comparison rightly. `numbers` are as the function gave them."""
-    if all(dtype == type for dtype in dtypes):
+    if all(dtype == type for dtype in dtypes) and Conversion not in map(builtins.type, numbers.values()):
         return None
     operands = tuple(_own_type(dtype, type) for dtype in dtypes)
     captured = tuple(_number_type(number, type) for number in _captured(expression, numbers))
     floats = {own.precision for own in operands if not own.is_integer}
-    if floats <= {_own_type(type, type).precision} and not any(own.is_long for own in operands + captured):
+    precision = _own_type(type, type).precision
+    is_lost = any(own.is_long or (own.converts and own.precision < precision) for own in operands + captured)
+    if floats <= {precision} and not is_lost:
         return None
     return Mixture(operands, captured, F64 if Precision.DOUBLE in floats else type)
 
@@ -230,6 +247,9 @@ class Evaluation:
         value = operate(name, [term.value for term in terms], self._numbers)
         if name == "where":
             return self._selection(value, *terms)._replace(has_number=has_number)
+        if (to := terms[-1].type).converts:
+            value, own_value = (_rounded(each, to.precision) for each in terms[0][:2])
+            return _Term(value, own_value, OwnType(to.precision, False), terms[0].has_number)
         exact = integers.OPERATIONS.get(name)
         if name == "rint" and (quotient := self._steps[step[1]])[0] == "divide":
             parts = [self._terms[k] for k in quotient[1:]]
