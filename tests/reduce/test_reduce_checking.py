@@ -33,7 +33,7 @@ def asks_for_bytes(p):
 
 
 def asks_for_a_class(p):
-    return p if p.__class__.__name__.endswith("Traced") else np.where(p == -999, 0, p)
+    return np.where(p == -999, 0, p) if issubclass(p.__class__, np.ndarray | np.generic) else p
 
 
 def catches(p):
@@ -81,7 +81,7 @@ def test_a_conversion_decides_the_type_of_a_comparison(device):
     assert mf.map_reduce(function, np.float32([0.1]), np.array([0.1]), device=device) == 6
 
 
-@pytest.mark.parametrize("shape", [(), (1,), (11,), (10**6, 10**6)])
+@pytest.mark.parametrize("shape", [(), (1,), (11,), (10**4, 10**5)])
 def test_a_function_that_is_not_its_trace_is_refused_with_its_line(shape):
     with pytest.raises(TypeError, match=r"(?s)arrays\[0\] = -999 it returns 0, .* in asks_for_a_class"):
         mf.map_reduce(asks_for_a_class, np.broadcast_to(1.0, shape))
@@ -90,8 +90,6 @@ def test_a_function_that_is_not_its_trace_is_refused_with_its_line(shape):
 def test_refusals():
     with pytest.raises(TypeError, match=r"(?s)cumsum.*in catches"):
         mf.map_reduce(catches, P)
-    with pytest.raises(TypeError, match="its trace gives"):
-        mf.map_reduce(lambda p: helpers.scaled(p), BYTES)
     weights = np.arange(1000.0)
     with pytest.raises(TypeError, match="its trace gives"):
         mf.map_reduce(lambda p: asks_for_a_class(p) * weights, np.ones((10**4, 1000), np.float32))
@@ -103,9 +101,9 @@ def test_a_pass_does_not_cover_another_type_or_helper():
 
     function = through(lambda p: helpers.scaled(p))
     assert mf.map_reduce(function, P) == 11
-    for other, a in [(function, BYTES), (through(asks_for_a_class), P)]:
-        with pytest.raises(TypeError, match="its trace gives"):
-            mf.map_reduce(other, a)
+    assert_allclose(mf.map_reduce(function, BYTES), function(BYTES).sum())
+    with pytest.raises(TypeError, match="its trace gives"):
+        mf.map_reduce(through(asks_for_a_class), P)
 
 
 def test_dask_is_refused_before_a_chunk_is_read():

@@ -13,7 +13,7 @@ import numpy as np
 from .._arrays import DeviceArray
 from .._arrays.kinds import cuda_ordinal
 from .._lang.checking import Mismatch, Trace, compare, made_up, outcome, ways
-from .._lang.expression import LEAVES
+from .._lang.expression import LEAVES, evaluate_in_numpy
 from .._lang.identity import fingerprint, names_in
 from .._lang.traced import Shape, TraceError
 from .labels import check_labels
@@ -22,6 +22,7 @@ from .recording import Argument, Recording, TypedRecording
 _POINTS = 256  # along the longest axis of the made-up arrays
 _MOST_POINTS = 2**22  # where captured arrays dictate the shape
 _MOST_REMEMBERED = 256
+_MOST_PERIODIC = 16  # each costs an evaluation
 _WRAPPING = ("add", "subtract", "multiply", "square", "negative", "power")
 
 Function = Callable[..., Any]
@@ -165,6 +166,17 @@ def _values(argument: Argument, marks: Sequence[float], seed: int) -> np.ndarray
         return np.resize(values, argument.shape).astype(argument.dtype)
 
 
+def _is_noise(trace: Trace, inputs: Sequence[np.ndarray]) -> Any:
+    """Where a periodic function is taken so far out that rounding decides its value."""
+    is_noise: Any = False
+    periodic = [step for step in trace.expression if step[0] in ("sin", "cos", "tan", "j0", "j1", "fmod")]
+    for step in periodic[:_MOST_PERIODIC]:
+        wide = [np.asarray(each, float) for each in inputs], trace.numbers, [a.astype(float) for a in trace.arrays]
+        angle, *period = (abs(evaluate_in_numpy(trace.expression[: k + 1], *wide)) for k in step[1:])
+        is_noise = is_noise | (angle * max(1e-9, 1e3 * np.finfo(trace.precision).eps) > (period[0] if period else 1))
+    return is_noise
+
+
 def _compare(function: Function, arguments: Sequence[Any], trace: Recording, marks: list[float], seed: int) -> None:
     """The trace must be the function of widened arrays or, failing that, of arrays of the arguments' own types."""
     count = len(arguments)
@@ -182,6 +194,7 @@ def _compare(function: Function, arguments: Sequence[Any], trace: Recording, mar
         except ValueError:
             raise Mismatch(f"the function returns the shape {expected.shape}; it must work elementwise.") from None
         flat = Trace(trace.expression, trace.numbers, columns[len(values) :], precision)
+        result = np.where(_is_noise(flat, columns[: len(values)]), np.nan, result)
         compare(function, flat, columns[: len(values)], result, [f"arrays[{k}]" for k in values])
 
     if (wide := called(_widened)) is None:

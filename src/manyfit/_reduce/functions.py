@@ -143,6 +143,8 @@ def map_reduce(
 
     The function is traced, so it may use arithmetic, comparisons and NumPy's elementwise functions. It computes in
     float32 if the arrays' common type is float32 or float16, and otherwise in float64; a floating `dtype` decides.
+    Comparisons with Python's numbers are made in each array's own type, and integers are exact and never wrap.
+    Labelled arrays must have the same labels.
     """
     if not callable(function):
         raise TypeError(f"map_reduce takes a function first, then its arrays; got {type(function).__name__}.")
