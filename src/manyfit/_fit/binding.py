@@ -2,87 +2,30 @@
 
 x is traced too where possible, so that the kernel reads it in place. A model that needs more of a shared x than its
 elements, such as `x.max()` or `X[:, 1]`, gets the real array instead, and what it computes from that is captured.
+The first way whose trace agrees with the function is taken.
 """
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 import numbers
-import warnings
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from .._arrays import Input, View, to_numpy
-from .._arrays.kinds import NUMPY, kind_of
-from .._lang.expression import Expression
+from .._arrays import Input, View
+from .._lang.checking import Mismatch, first_that_works, ways
 from .._lang.traced import Recorder, Traced, TraceError
 from .model import Described, FormulaFunction
-from .probes import Given
+from .predictors import Binding, Predictor, Read, Shape, concrete, like, parts_of, reads_a_label, real_forms, summary
+from .probes import Given, Prober
 from .problem import SharedNumbers
 from .request import Request
 
-Shape = tuple[int, ...]
-
-
-class Read(NamedTuple):
-    """One predictor: `x[key]`, or x itself for None. `which` may ask for one point, or for "min", "max" or "mean"."""
-
-    key: Any
-    which: int | str | None = None
-
-
-def summary(values: np.ndarray, which: int | str | None, axes: Shape) -> np.ndarray:
-    """What `Read.which` asks for, with the points' `axes` kept."""
-    if isinstance(which, str):
-        with warnings.catch_warnings(action="ignore"):  # a fit without points gets a status
-            return getattr(np, f"nan{which}")(values, axes, keepdims=True)
-    return values if which is None else values[..., which, None]
-
-
-class Binding(NamedTuple):
-    """A traced model. Its inputs are the parameters, then `reads`."""
-
-    expression: Expression
-    numbers: list[float]
-    arrays: list[np.ndarray]
-    reads: tuple[Read, ...]
-    flattens: bool  # a grid of x into a row of y
-    form: str = "traced"  # or "stack" for rows of one array, or "real" if the expression suits only that very x
-    shapes: tuple[Shape, ...] = ()  # that the model saw of each read, and then that of its result
-
-
-def _summarised(name: str) -> Callable[..., Any]:
-    def method(self: Predictor, *args: Any, **options: Any) -> Any:
-        if self.is_intact and not (args or options):
-            return self.read(Read(self.key, name))
-        return getattr(Traced, name)(self, *args, **options)
-
-    return method
-
-
-class Predictor(Traced):
-    """One fit's x, of which a model may also take single points, the extremes or the mean, if there is a `read`."""
-
-    __slots__ = ("_original", "key", "read")
-
-    def __init__(self, traced: Traced, key: Any, read: Any) -> None:
-        super().__init__(traced.recorder, traced.place, traced.shape)
-        self.key, self.read, self._original = key, read, traced.place
-
-    @property
-    def is_intact(self) -> bool:
-        return self.read is not None and self.place == self._original
-
-    def __getitem__(self, point: Any) -> Traced:
-        if self.is_intact and len(self.shape) == 1 and isinstance(point, numbers.Integral):
-            range(self.shape[0])[int(point)]  # Python's own IndexError
-            return self.read(Read(self.key, int(point)))
-        return super().__getitem__(point)
-
-    min, max, mean = map(_summarised, ("min", "max", "mean"))
+Columns = list[tuple[str, View]]
 
 
 class _Stack:
@@ -144,7 +87,7 @@ class _Tracer:
         found = summary(view.unbroadcast().numpy(), read.which, tuple(range(-len(geometry.points), 0)))
         return self._input(read, View.of(found).broadcast(view.shape), ())
 
-    def run(self, x: Any) -> tuple[Binding, list[tuple[str, View]]]:
+    def run(self, x: Any) -> tuple[Binding, Columns]:
         recorder, geometry = self._recorder, self.request.geometry
         parameters = map(recorder.input, range(len(self._model.names)))
         result = recorder.call(self._model.function, x, *parameters, substitute=self._substitute)
@@ -169,8 +112,10 @@ class _Tracer:
                 )
             columns.append(("array", view))
         flattens = len(result.shape) == 1 and any(len(shape) > 1 for shape in recorder.reshaped)
-        binding = Binding(expression, recorder.numbers, recorder.arrays, tuple(self._reads), flattens)
-        return binding._replace(shapes=(*self._shapes.values(), result.shape)), columns
+        shapes = (*self._shapes.values(), result.shape)
+        grid = next((shape for shape in recorder.reshaped if len(shape) > 1), geometry.points)
+        how = "traced", shapes, grid, self._substitute, recorder.precision
+        return Binding(expression, recorder.numbers, recorder.arrays, tuple(self._reads), flattens, *how), columns
 
     def _share(self, array: np.ndarray) -> View | None:
         geometry = self.request.geometry
@@ -184,39 +129,10 @@ class _Tracer:
         return geometry.share(self.request.take(array, "an array that the model uses").view)
 
 
-def parts_of(x: Any, model_keys: tuple[Any, ...] | None) -> dict[Any, Any] | None:
-    """x's several predictors by key; None if it is one array."""
-    if model_keys is not None:
-        return {key: x[key] for key in model_keys}
-    if isinstance(x, Mapping):
-        return dict(x)
-    is_tuple = isinstance(x, tuple) and not all(isinstance(part, numbers.Number) for part in x)
-    if is_tuple or (isinstance(x, list) and x and kind_of(x[0]) is not NUMPY):
-        return dict(enumerate(x))
-    return None
-
-
-def like(x: Any, parts: dict[Any, Any]) -> Any:
-    if hasattr(x, "_fields"):
-        return type(x)(*parts.values())
-    return tuple(parts.values()) if isinstance(x, tuple | list) else parts
-
-
-def concrete(x: Any) -> Any:
-    """x as float64 arrays of the model's own; what is not an array stays as it is."""
-    if (parts := parts_of(x, None)) is not None:
-        return like(x, {key: concrete(part) for key, part in parts.items()})
-    if hasattr(x, "columns"):
-        return {key: concrete(x[key]) if x[key].dtype.kind in "biuf" else None for key in x.columns}
-    if x is None:
-        return None
-    array = to_numpy(x, "x")
-    return np.array(array, complex if array.dtype.kind == "c" else float)
-
-
 def bind(request: Request, model: Described, x: Any, given: Given) -> Binding:
     """Trace the model, and add its columns and the types of its x to the request."""
     predictors = model.function.predictors if isinstance(model.function, FormulaFunction) else None
+    prober, original = Prober(model, x, given), x
     if hasattr(x, "columns") and predictors is None:
         x = {key: x[key] for key in x.columns if x[key].dtype.kind in "biuf"}
     parts = parts_of(x, predictors)
@@ -224,7 +140,7 @@ def bind(request: Request, model: Described, x: Any, given: Given) -> Binding:
     taken = {key: request.call.take(part, "x" if key is None else f"x[{key!r}]") for key, part in named.items()}
     request.data_types += [taken[key].view.dtype for key, part in named.items() if type(part) not in (int, float)]
 
-    def symbolic(substitute: bool, extra_points: int = 0) -> tuple[Binding, list[tuple[str, View]]]:
+    def symbolic(substitute: bool, extra_points: int = 0) -> tuple[Binding, Columns]:
         if any(each.view.dtype.kind == "c" for each in taken.values()):
             raise TypeError("x is complex and differs between fits. Pass its two parts as a tuple.")
         if parts is None and x is not None and len(taken[None].view.shape) > len(request.geometry.points):
@@ -237,26 +153,28 @@ def bind(request: Request, model: Described, x: Any, given: Given) -> Binding:
         traced = {key: tracer.predictor(key, each) for key, each in taken.items()}
         return tracer.run(traced.get(None) if parts is None else like(x, traced))
 
-    def with_real_x(substitute: bool) -> tuple[Binding, list[tuple[str, View]]]:
+    def with_traced_x(substitute: bool) -> tuple[Binding, Columns]:
+        binding, columns = symbolic(substitute)
+        if reads_a_label(binding, x):
+            raise TraceError("it indexes x by label. Pass x.to_numpy().")
+        views = {key: view for (key, which), (_, view) in zip(binding.reads, columns, strict=False) if which is None}
+        return prober.checked(binding, views, request.geometry.batch), columns
+
+    def with_real_x(form: Callable[[Any], Any], substitute: bool) -> tuple[Binding, Columns]:
         with np.errstate(all="ignore"):
-            binding, columns = _Tracer(request, model, substitute).run(concrete(x))
-        return binding._replace(form="real"), columns + _missing_in(request, taken)
+            binding, columns = _Tracer(request, model, substitute).run(form(original))
+        return prober.checked(binding._replace(form="real"), {}, ()), columns + _missing_in(request, taken)
 
     errors: list[Exception] = []
-    for attempt, substitute in ((symbolic, False), (symbolic, True), (with_real_x, False), (with_real_x, True)):
-        if attempt is with_real_x and not _is_shared(request, taken):
-            raise errors[-1]
-        try:
-            binding, columns = attempt(substitute)
-            break
-        except Exception as error:
-            errors.append(error)
-    else:
-        is_misshapen = isinstance(errors[-1], ValueError) and any(
-            not request.geometry.arrange(each.view) for each in taken.values()
-        )
-        raise errors[0 if is_misshapen else -1]
-    if request.grouping is not None and symbolic(substitute, extra_points=1)[0][:2] != binding[:2]:
+    order = ways(model.function, prober.fingerprint)
+    found = first_that_works((functools.partial(with_traced_x, way) for way in order), errors)
+    if found is None and _is_shared(request, taken):
+        attempts = (functools.partial(with_real_x, form, way) for form in real_forms(original) for way in order)
+        found = first_that_works(attempts, errors)
+    if found is None:
+        raise _most_telling(errors, order, all(request.geometry.arrange(each.view) for each in taken.values()))
+    binding, columns = found
+    if request.grouping is not None and symbolic(binding.substitute, extra_points=1)[0][:2] != binding[:2]:
         raise ValueError("with groups, a model cannot use the length of x. Pass it as another predictor.")
     request.columns += columns
     request.has_looked |= bool(binding.arrays) or any(read.which is not None for read in binding.reads)
@@ -266,23 +184,12 @@ def bind(request: Request, model: Described, x: Any, given: Given) -> Binding:
     return binding
 
 
-def traced_again(binding: Binding, function: Callable[..., Any], x: Any, parameters: int) -> Binding | None:
-    """With the numbers that the function captures now, on an x like the first; None if anything else has changed."""
-    recorder = Recorder(math.prod(binding.shapes[-1]), allows_complex=binding.expression[-1][0] == "complex")
-    parts = {read.key: recorder.input(parameters + k, binding.shapes[k]) for k, read in enumerate(binding.reads)}
-    try:
-        if None in parts:
-            x = parts[None]
-        elif type(x) is dict:
-            x = parts
-        elif x is not None:
-            x = tuple(parts[key] for key in range(len(x)))
-        result = recorder.call(function, x, *map(recorder.input, range(parameters)))
-        is_same = recorder.finish(result) == binding.expression and result.shape == binding.shapes[-1]
-    except Exception:
-        return None
-    is_same &= len(recorder.numbers) == len(binding.numbers)
-    return binding._replace(numbers=recorder.numbers) if is_same else None
+def _most_telling(errors: list[Exception], order: tuple[bool, bool], x_fits: bool) -> Exception:
+    """Of the errors with a traced x and then with each real one, two apiece."""
+    if any(isinstance(error, Mismatch) for error in errors):
+        return next(error for error in errors[::-1] if isinstance(error, TraceError))
+    last = errors[min(len(errors), 4) - 2 + order.index(True)]
+    return errors[order.index(False)] if isinstance(last, ValueError) and not x_fits else last
 
 
 def _is_shared(request: Request, taken: Mapping[Any, Input]) -> bool:

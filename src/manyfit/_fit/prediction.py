@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -9,12 +10,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays import to_numpy
+from .._lang.checking import first_that_works, ways
 from .._lang.expression import evaluate_in_numpy
-from .._lang.traced import Recorder, Traced
-from .binding import Binding, Predictor, Read, concrete, like, parts_of, summary
+from .._lang.traced import Recorder, Traced, TraceError
 from .groups import number_groups
-
-Shape = tuple[int, ...]
+from .predictors import (
+    Binding,
+    Predictor,
+    Read,
+    Shape,
+    like,
+    parts_of,
+    reads_a_label,
+    real_forms,
+    summary,
+    traced_again,
+)
+from .probes import compare_model, cut_down, made_up_x, places_in
 
 
 def parameters_by_point(parameters: np.ndarray, index: Any, groups: Any, size: int) -> np.ndarray:
@@ -34,11 +46,15 @@ def pixel_grid(shape: Shape) -> Any:
     return axes[0] if len(shape) == 1 else tuple(axes[::-1])
 
 
+def _misfit(batch: Shape) -> ValueError:
+    return ValueError(f"x suits neither the batch {batch} nor the arrays that the model uses. Shape it as in the fit.")
+
+
 class CurveShape(NamedTuple):
     """What a curve fit remembers of its model: no data.
 
     The traced `binding` holds the numbers that the model captured at the time. Without one, `function` is traced anew:
-    it was loaded, or it needed the real x.
+    it was loaded, or it needed the real x. So it is for an x of another length, if the model uses the length.
     """
 
     binding: Binding | None
@@ -50,15 +66,26 @@ class CurveShape(NamedTuple):
 
     @classmethod
     def of(cls, binding: Binding, function: Callable[..., Any], *rest: Any) -> CurveShape:
-        return cls(None, function, *rest) if binding.form == "real" else cls(binding, None, *rest)
+        if binding.form == "real":
+            return cls(None, function, *rest)
+        return cls(binding, function if binding.is_users else None, *rest)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A binding travels without its function, which pickle may not take or find again."""
+        return CurveShape, tuple(self._replace(function=None) if self.binding else self)
 
     def predict(self, parameters: np.ndarray, x: Any, index: Any, groups: Any) -> np.ndarray:
         x = pixel_grid(self.grid) if x is None and self.grid else x
-        batch, count = parameters.shape[:-1], parameters.shape[-1]
-        binding, shape = (self.binding, ()) if self.binding else self._traced_anew(x, count)
+        batch = parameters.shape[:-1]
+        kept = self.binding if self.binding and self._suits(self.binding, x, parameters.shape[-1]) else None
+        try:
+            binding = kept or self._traced_anew(x, parameters)
+        except ValueError as error:
+            raise _misfit(batch) if self.binding else error from None
+        shape = () if kept or binding.reads else binding.grid
         parts = [to_numpy(x if key is None else x[key], "x").astype(float) for key, _ in binding.reads]
         shape = np.broadcast_shapes(shape, *(part.shape for part in parts))
-        if self.binding and not parts:
+        if kept and not parts:
             shape = np.broadcast_shapes(np.shape(x), *(array.shape for array in binding.arrays))
         if groups is not None:
             columns = [
@@ -80,9 +107,7 @@ class CurveShape(NamedTuple):
                 evaluate_in_numpy(binding.expression, [*columns, *reads], binding.numbers, binding.arrays), shape
             )
         except ValueError:
-            raise ValueError(
-                f"x suits neither the batch {batch} nor the arrays that the model uses. Shape it as in the fit."
-            ) from None
+            raise _misfit(batch) from None
         values = values.astype(np.result_type(parameters, np.complex64) if self.is_complex else parameters.dtype)
         if groups is not None:
             return values
@@ -96,21 +121,59 @@ class CurveShape(NamedTuple):
             return part.reshape([-1 if axis in self.axes else 1 for axis in range(ndim)])
         return part.reshape((1,) * (ndim - part.ndim) + part.shape)
 
-    def _traced_anew(self, x: Any, count: int) -> tuple[Binding, Shape]:
-        """And the shape of the points, where x does not tell it."""
-        if self.function is None:
-            raise ValueError("the file holds no code. Pass your model again: manyfit.load(path, function=model).")
-        parts = parts_of(x, getattr(self.function, "predictors", None))
-        form = self.source["x"]
-        if form == "stack":
-            x, parts = tuple(x), dict(enumerate(x))
-        x, parts = (concrete(x), None) if form == "real" else (x, {None: x} if parts is None else parts)
-        try:
-            return self._trace(x, parts, count, substitute=False)
-        except Exception:
-            return self._trace(x, parts, count, substitute=True)
+    def _suits(self, binding: Binding, x: Any, count: int) -> bool:
+        """Whether the fit's trace holds for this x. If it does not, the function must be as it was."""
+        if not binding.is_users or not binding.reads:
+            return True
+        shapes = [np.shape(x if key is None else x[key]) for key, _ in binding.reads]
+        shape, has_labels = self._points_of(np.broadcast_shapes(*shapes)), reads_a_label(binding, x)
+        if shape in (binding.shapes[0], binding.grid) and not has_labels:
+            return True
+        old, new = (self.function and traced_again(binding, self.function, x, count, each) for each in (None, shape))
+        if binding.is_pointwise and not has_labels and not (old and new and not old.has_steps_of(new)):
+            return True
+        if old and np.array_equal(old.numbers, binding.numbers, equal_nan=True):
+            return False
+        raise ValueError(
+            f"the model depends on the shape or the labels of x, and x has shape {shape} where the fit's had "
+            f"{binding.shapes[0]}. The function has changed since, or was left behind by pickle: call it with params."
+        )
 
-    def _trace(self, x: Any, parts: dict[Any, Any] | None, count: int, substitute: bool) -> tuple[Binding, Shape]:
+    def _traced_anew(self, x: Any, parameters: np.ndarray) -> Binding:
+        """In the first way that agrees with the function at some of the fitted parameters."""
+        function, form, count = self.function, self.source["x"], parameters.shape[-1]
+        if function is None:
+            raise ValueError("the file holds no code. Pass your model again: manyfit.load(path, function=model).")
+        rows = parameters.reshape(-1, count)
+        rows = rows[places_in(len(rows), 8)].astype(float)
+        x = tuple(x) if form == "stack" else x
+        parts = parts_of(x, getattr(function, "predictors", None))
+        if hasattr(x, "columns") and parts is None:
+            parts = {key: x[key] for key in x.columns if x[key].dtype.kind in "biuf"}
+        parts = {None: x} if parts is None else parts
+
+        def attempt(make: Callable[[Any], Any] | None, substitute: bool) -> Binding:
+            binding = self._trace(make(x) if make else x, None if make else parts, count, substitute)
+            if reads_a_label(binding, x):
+                raise TraceError("it indexes x by label. Pass x.to_numpy().")
+            is_ours = "formula" in self.source or "model" in self.source
+            if not is_ours and (short := cut_down(binding, function, x, count)) is not None:
+                seen = zip(short.reads, short.shapes, strict=False)
+                others = made_up_x({key: shape for (key, which), shape in seen if which is None})
+                probes = [(row, values) for row in rows for values in (others[:1] if make else others)]
+                compare_model(short, function, x, (), probes)
+            return binding
+
+        makers: list[Any] = [] if form == "real" else [None]
+        if form == "real" or all(self._points_of(np.shape(part)) == np.shape(part) for part in parts.values()):
+            makers += real_forms(x)
+        errors: list[Exception] = []
+        attempts = (functools.partial(attempt, make, way) for make in makers for way in ways(function))
+        if (binding := first_that_works(attempts, errors)) is None:
+            raise errors[1]
+        return binding
+
+    def _trace(self, x: Any, parts: dict[Any, Any] | None, count: int, substitute: bool) -> Binding:
         assert self.function is not None
         shapes = {key: self._points_of(np.shape(part)) for key, part in (parts or {}).items()}
         recorder, reads = (
@@ -132,9 +195,10 @@ class CurveShape(NamedTuple):
             result = recorder.call(self.function, x, *map(recorder.input, range(count)), substitute=substitute)
         grid = max(recorder.reshaped, key=len, default=result.shape)
         arrays = [array.reshape(grid) if array.shape == result.shape else array for array in recorder.arrays]
-        return Binding(
-            recorder.finish(result), recorder.numbers, arrays, tuple(reads), grid != result.shape
-        ), () if reads else grid
+        flattens, seen = grid != result.shape, (*(shapes[key] if which is None else () for key, which in reads), grid)
+        grid = grid if flattens else np.broadcast_shapes(*seen)
+        how = "real" if parts is None else "traced", seen, grid, substitute, recorder.precision
+        return Binding(recorder.finish(result), recorder.numbers, arrays, tuple(reads), flattens, *how, True, False)
 
     def _points_of(self, shape: Shape) -> Shape:
         return (

@@ -9,15 +9,16 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Mapping
-from types import CodeType, FunctionType
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._arrays.kinds import NUMPY, kind_of
 from .._backends import Device, Memory, cpu_device
-from .binding import traced_again
+from .._lang.identity import fingerprint
 from .job import as_type
+from .predictors import traced_again
 from .problem import SharedNumbers
 from .ready_made import Model
 from .request import Request, run_maker
@@ -70,19 +71,21 @@ class Repeat:
     def _key_of_arguments(self) -> object:
         changed = dict(self._arguments)
         p0, model = changed["p0"], changed.get("model")
+        made_of: object = None
         if type(model) is FunctionType and not vars(model):
-            changed["model"] = model.__defaults__, model.__code__
+            changed["model"], made_of = model.__defaults__, fingerprint(model)
         if type(p0) is np.ndarray and p0.ndim == 1:
             changed["p0"] = p0 = p0.tolist()
         is_free = changed.get("bounds") is None and changed.get("fixed") is None
         if is_free and type(p0) in (tuple, list) and _NUMBERS.issuperset(map(type, p0)):
             self._start, changed["p0"] = list(map(float, p0)), ("row", len(p0))
         values = changed.values()
-        return *map(type, values), *[value if type(value) in _PLAIN else self._key_of(value) for value in values]
+        keys = [value if type(value) in _PLAIN else self._key_of(value) for value in values]
+        return made_of, *map(type, values), *keys
 
     def _key_of(self, value: Any) -> object:
         kind, form = self._kind, type(value)
-        if form in _PLAIN or form is CodeType or isinstance(value, Device | np.dtype):
+        if form in _PLAIN or isinstance(value, Device | np.dtype):
             return form, value
         if form is Model and value._recipe is not None:
             return form, value
@@ -108,7 +111,7 @@ class Repeat:
             if len(_replays) >= _MOST_KEPT:
                 _replays.clear()
             outputs = [(name, *request.outputs[name]) for name in request.places]
-            like = FitResult(result.names, {}, result.device, None, curve)
+            like = FitResult(result.names, {}, result.device, None, curve and curve._replace(function=None))
             numbers = (curve.binding.numbers if curve and curve.binding else []) + self._start
             takes_others = len(request.numbers) <= len(SharedNumbers.ARGUMENTS)
             _replays[self.key] = _Replay(tape, numbers, takes_others, outputs, like)
@@ -121,10 +124,13 @@ class Repeat:
         if curve and curve.binding:
             captured = curve.binding.numbers
             if type(model) is FunctionType:
-                binding = traced_again(curve.binding, model, self._arguments["x"], len(replay.like.names))
-                if binding is None:
+                old = curve.binding
+                new = traced_again(old, model, self._arguments["x"], len(replay.like.names))
+                if new is None or (new.expression, new.shapes) != (old.expression, old.shapes):
                     return None
-                curve, captured = curve._replace(binding=binding), binding.numbers
+                if len(new.numbers) != len(captured):
+                    return None
+                curve, captured = curve._replace(binding=new, function=model), new.numbers
         numbers = captured + self._start
         if _same(numbers, replay.numbers):
             numbers = []

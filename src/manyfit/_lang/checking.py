@@ -18,16 +18,18 @@ import inspect
 import random
 import threading
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from .expression import LEAVES, Expression, numpy_function
 from .expression import evaluate_in_numpy as evaluate
-from .identity import asks_for_types
+from .identity import asks_for_types, fingerprint
 from .traced import Recorder, TraceError
 from .traced.refusals import source_line
+
+Result = TypeVar("Result")
 
 _CLOSE = 2.0**-40  # the error allowed for one operation in float64: special functions take most of it
 _MOST_DOUBTS = 256  # points at which the rounding error is bounded
@@ -46,9 +48,12 @@ class Trace(NamedTuple):
     precision: type = np.float64  # the narrowest type in which the function computes
 
 
-def ways(function: Any) -> tuple[bool, bool]:
-    """The values of `substitute` to try in turn. Only a substituted function is told the truth about types."""
-    return (True, False) if asks_for_types(function) else (False, True)
+def ways(function: Any, known: tuple[Any, ...] | None = None) -> tuple[bool, bool]:
+    """The values of `substitute` to try in turn. Only a substituted function is told the truth about types.
+
+    `known` is its fingerprint, if the caller has that.
+    """
+    return (True, False) if asks_for_types(fingerprint(function) if known is None else known) else (False, True)
 
 
 @functools.lru_cache(64)
@@ -167,21 +172,33 @@ def _change(value: Any, moved: Any) -> Any:
     return np.where(is_same, 0, np.nan_to_num(abs(moved - value), nan=np.inf, posinf=np.inf))
 
 
-def checked_trace(function: Callable[[Any], Any]) -> Trace:
-    """The trace of an elementwise function of one value, such as an activation, that agrees with the function."""
-    errors, values = [], np.r_[0.0, made_up(255)]
-    for substitute in ways(function):
-        recorder = Recorder()
+def first_that_works(attempts: Iterable[Callable[[], Result]], errors: list[Exception]) -> Result | None:
+    """What the others raised is added to `errors`."""
+    for attempt in attempts:
         try:
-            expression = recorder.finish(recorder.call(function, recorder.input(0), substitute=substitute))
-            trace = Trace(expression, recorder.numbers, recorder.arrays, recorder.precision)
-            expected = outcome(function, values.copy())
-            if expected is None or expected.shape != values.shape:
-                each = [outcome(function, value) for value in values]
-                expected = np.array([np.nan if one is None or one.size != 1 else one.flat[0] for one in each])
-            if not recorder.arrays:
-                compare(function, trace, [values], expected, ["its argument"])
-            return trace
+            return attempt()
         except Exception as error:
             errors.append(error)
-    raise errors[0]
+    return None
+
+
+def checked_trace(function: Callable[[Any], Any]) -> Trace:
+    """The trace of an elementwise function of one value, such as an activation, that agrees with the function."""
+    values = np.r_[0.0, made_up(255)]
+
+    def attempt(substitute: bool) -> Trace:
+        recorder = Recorder()
+        expression = recorder.finish(recorder.call(function, recorder.input(0), substitute=substitute))
+        trace = Trace(expression, recorder.numbers, recorder.arrays, recorder.precision)
+        expected = outcome(function, values.copy())
+        if expected is None or expected.shape != values.shape:
+            each = [outcome(function, value) for value in values]
+            expected = np.array([np.nan if one is None or one.size != 1 else one.flat[0] for one in each])
+        if not recorder.arrays:
+            compare(function, trace, [values], expected, ["its argument"])
+        return trace
+
+    errors: list[Exception] = []
+    if (trace := first_that_works((functools.partial(attempt, way) for way in ways(function)), errors)) is None:
+        raise errors[0]
+    return trace

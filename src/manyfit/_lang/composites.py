@@ -120,11 +120,22 @@ def _erfcx(r: Recorder, x: Traced) -> Traced:
     return r.apply("where", x < r.const(0), r.const(2) * r.apply("exp", x * x) - positive, positive)
 
 
-def _voigt(r: Recorder, x: Any, sigma: Any, gamma: Any) -> Traced:
+def _voigt_of_sizes(r: Recorder, x: Any, sigma: Any, gamma: Any) -> Traced:
     x, sigma, gamma = r.lift(x), abs(r.lift(sigma)), abs(r.lift(gamma))
     scale = r.const(math.sqrt(0.5)) / sigma
     profile = r.apply("wofz_real", x * scale, gamma * scale) * (scale * r.const(1 / math.sqrt(math.pi)))
     return r.apply("where", sigma == r.const(0), gamma / ((x * x + gamma * gamma) * r.const(math.pi)), profile)
+
+
+def _voigt(r: Recorder, x: Any, sigma: Any, gamma: Any) -> Traced:
+    """SciPy's, which goes on analytically where a width is negative: below the axis, w(z) = 2·exp(-z²) - w(-z)."""
+    x, sigma, gamma, zero = r.lift(x), r.lift(sigma), r.lift(gamma), r.const(0)
+    scale = r.const(math.sqrt(0.5)) / sigma
+    u, v = x * scale, gamma * scale
+    above, below = r.apply("wofz_real", u, r.apply("where", v < zero, -v, v)), r.apply("where", v < zero, v, zero)
+    gaussian = r.apply("exp", below * below - u * u) * r.apply("cos", (u + u) * below)
+    profile = r.apply("where", v < zero, gaussian + gaussian - above, above) * (scale * r.const(1 / math.sqrt(math.pi)))
+    return r.apply("where", sigma == zero, gamma / ((x * x + gamma * gamma) * r.const(math.pi)), profile)
 
 
 UFUNCS: dict[str, Callable[..., Traced]] = {
@@ -166,6 +177,7 @@ UFUNCS: dict[str, Callable[..., Traced]] = {
     "copysign": lambda r, a, b: r.apply("where", r.lift(b) < r.const(0), -abs(r.lift(a)), abs(r.lift(a))),
     "erfcx": _erfcx,
     "voigt_profile": _voigt,
+    "voigt_of_sizes": _voigt_of_sizes,
     "i0": lambda r, a: r.apply("i0e", a) * r.apply("exp", abs(a)),
     "i1": lambda r, a: r.apply("i1e", a) * r.apply("exp", abs(a)),
     "logit": lambda r, a: r.apply("log", a / (r.const(1) - a)),

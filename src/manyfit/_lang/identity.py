@@ -64,5 +64,5 @@ def _held_by(thing: Any) -> list[Any]:
     return []
 
 
-def asks_for_types(function: Any) -> bool:
-    return any(type(part) is CodeType and not _TYPE_TESTS.isdisjoint(names_in(part)) for part in fingerprint(function))
+def asks_for_types(fingerprint: tuple[Any, ...]) -> bool:
+    return any(type(part) is CodeType and not _TYPE_TESTS.isdisjoint(names_in(part)) for part in fingerprint)

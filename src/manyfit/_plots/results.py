@@ -31,12 +31,13 @@ def draw(fit: FitResult, x: Any, y: Any, groups: Any) -> Any:
     data = to_numpy(y, "y")
     if data.ndim == 2 and data.dtype.kind != "c":
         return _images(data, residuals)
+    binding = fit._curve.binding
     is_line = (
         not isinstance(x, tuple | dict) and np.shape(x) == data.shape and data.ndim == 1 and data.dtype.kind != "c"
     )
     if (
         is_line
-        and not (fit._curve.binding and (fit._curve.binding.arrays or len(fit._curve.binding.reads) > 1))
+        and not (binding and (binding.arrays or len(binding.reads) > 1 or not binding.is_pointwise))
         and fit._curve.source["x"] != "real"
     ):
         return draw_curves(fit, to_numpy(x, "x"), data, groups, "xy")

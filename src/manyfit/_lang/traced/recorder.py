@@ -212,6 +212,7 @@ class Recorder:
 
 def special_function(name: str, *operands: Any) -> Any:
     """The function of scipy.special, for traced values and for arrays, without SciPy."""
+    name = "voigt_of_sizes" if name == "voigt_profile" else name  # ready-made models take either sign
     for operand in operands:
         if isinstance(operand, Traced):
             return operand.recorder.compute(name, *operands)
