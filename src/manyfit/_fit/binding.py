@@ -163,7 +163,7 @@ def bind(request: Request, model: Described, x: Any, given: Given) -> Binding:
     def with_real_x(form: Callable[[Any], Any], substitute: bool) -> tuple[Binding, Columns]:
         with np.errstate(all="ignore"):
             binding, columns = _Tracer(request, model, substitute).run(form(original))
-        return prober.checked(binding._replace(form="real"), {}, ()), columns + _missing_in(request, taken)
+        return prober.checked(binding._replace(form="real"), {}, (), form), columns + _missing_in(request, taken)
 
     errors: list[Exception] = []
     order = ways(model.function, prober.fingerprint)
@@ -188,7 +188,7 @@ def _most_telling(errors: list[Exception], order: tuple[bool, bool], x_fits: boo
     """Of the errors with a traced x and then with each real one, two apiece."""
     if any(isinstance(error, Mismatch) for error in errors):
         return next(error for error in errors[::-1] if isinstance(error, TraceError))
-    last = errors[min(len(errors), 4) - 2 + order.index(True)]
+    last = errors[-2:][order.index(True)]
     return errors[order.index(False)] if isinstance(last, ValueError) and not x_fits else last
 
 

@@ -130,9 +130,9 @@ def as_in_scipy(x: Any) -> Any:
 
 
 def real_forms(x: Any) -> tuple[Callable[[Any], Any], ...]:
-    """What makes a real x for the model, SciPy's form last."""
+    """What makes a real x for the model, SciPy's form first."""
     is_special = is_stacked_by_scipy(x) or isinstance(x, Mapping) or hasattr(x, "iloc")
-    return (concrete, as_in_scipy) if is_special else (concrete,)
+    return (as_in_scipy, concrete) if is_special else (concrete,)
 
 
 def packed(x: Any, parts: dict[Any, Any]) -> Any:

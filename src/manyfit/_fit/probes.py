@@ -151,7 +151,7 @@ def _expected(
 ) -> np.ndarray | None:
     """The function's own values, from the first form of x on which it runs."""
     is_real = binding.form == "real"
-    for form in [functools.partial(each, x) for each in real_forms(x)[::-1]] if is_real else _forms_of(x, values):
+    for form in [functools.partial(each, x) for each in real_forms(x)] if is_real else _forms_of(x, values):
         if (result := outcome(lambda form=form: function(form(), *row))) is not None:
             with contextlib.suppress(ValueError):
                 return _at(result, binding.grid, places)
@@ -220,15 +220,18 @@ class Prober:
         if not isinstance(model.function, FormulaFunction):
             self.fingerprint = sum(map(fingerprint, functions), ())
 
-    def checked(self, binding: Binding, views: Mapping[Any, View], batch: Shape) -> Binding:
-        """With `is_pointwise` filled in; or it raises `Mismatch`. `views` are the predictors, arranged."""
+    def checked(self, binding: Binding, views: Mapping[Any, View], batch: Shape, made_by: Any = None) -> Binding:
+        """With `is_pointwise` filled in; or it raises `Mismatch`.
+
+        `views` are the traced predictors, arranged, and a real x was `made_by` one of `real_forms`.
+        """
         if not self.fingerprint:
             return binding
         (names, defaults, function), x, (_, p0, fixed, bounds) = self._model, self._x, self._given
         start, held = _first_fits(p0, names, defaults), _first_fits(fixed, names, [math.nan] * len(names))
         limits = _limits(bounds, names)
         kind = (
-            *(self.fingerprint, binding.expression, binding.form, binding.substitute, type(x)),
+            *(self.fingerprint, binding.expression, binding.form, made_by, binding.substitute, type(x)),
             *(bounds is not None and _roughly(limits[0] + limits[1]), fixed is not None and _roughly(held)),
         )
         case = binding.shapes, _roughly(start)

@@ -15,6 +15,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
 import random
 import threading
 import warnings
@@ -33,7 +34,7 @@ Result = TypeVar("Result")
 
 _CLOSE = 2.0**-40  # the error allowed for one operation in float64: special functions take most of it
 _MOST_DOUBTS = 256  # points at which the rounding error is bounded
-_EXACT = ("negative", "absolute", "less", "less_equal", "where", "floor", "rint", "complex")
+_EXACT = ("negative", "absolute", "less", "less_equal", "where", "floor", "rint", "complex", "min", "max", "at_largest")
 _quiet = threading.RLock()  # the filters of warnings belong to the process
 
 
@@ -111,6 +112,9 @@ def compare(
         if reductions is None:
             inputs, arrays = ([np.broadcast_to(a, got.shape).flat[doubts] for a in each] for each in (inputs, arrays))
         error = _error_bound(Trace(expression, numbers, arrays, precision), inputs, reductions)
+        error = (
+            np.broadcast_to(error, doubts.shape) if reductions is None else np.broadcast_to(error, got.shape)[doubts]
+        )
         wrong = np.flatnonzero(np.isfinite(error) & ~(excess.flat[doubts] <= 2 * error))
     if wrong.size:
         k = wrong[doubts[wrong].argmin()]
@@ -161,7 +165,10 @@ def _error_bound(trace: Trace, inputs: Sequence[Any], reductions: Mapping[str, C
                         error = error + np.maximum(low, high)
                 if name not in _EXACT:
                     size = 1.0 if name.startswith("wofz") else np.nan_to_num(abs(value))
-                    error = np.where(abs(value) > huge, np.inf, error + unit * size + tiny)
+                    may_underflow = name not in ("add", "subtract", "sum", "tuple") and math.prod(
+                        a != 0 for a in operands
+                    )
+                    error = np.where(abs(value) > huge, np.inf, error + unit * size + tiny * may_underflow)
         values.append(value)
         errors.append(error)
     return errors[-1]

@@ -28,6 +28,7 @@ class Recorder:
         self.precision: type = np.float64  # the narrowest that the function uses; the steps ignore it
         self.is_literal = False  # no shortcuts: the signs of zeros are NumPy's
         self._places: dict[Step, int] = {}
+        self._masks: dict[Expression, int] = {}
         self._input_shapes: dict[int, Shape] = {}
 
     def input(self, number: int, shape: Shape = ()) -> Traced:
@@ -113,10 +114,15 @@ class Recorder:
     def index(self, array: Traced, index: Any) -> Traced:
         """`array[mask]` is the array itself, with a length that only others under the same mask broadcast to."""
         if isinstance(index, Traced) and index.is_truth and index.shape == array.shape != ():
-            return Traced(self, array.place, (SELECTION + index.place,), array.is_truth)
+            mask = self._masks.setdefault(self._spelt_out(index), index.place)
+            return Traced(self, array.place, (SELECTION + mask,), array.is_truth)
         if index is ... or (isinstance(index, slice) and index == slice(None)):
             return array
         raise TraceError(f"it indexes or loops over points, but each must stand alone. {ELEMENTWISE}")
+
+    def _spelt_out(self, mask: Traced) -> Expression:
+        """The same each time that `y > 4` is written, although each 4 is a number of its own."""
+        return tuple(("const", self.numbers[step[1]]) if step[0] == "number" else step for step in self.finish(mask))
 
     def assigned(self, array: Traced, index: Any, value: Any) -> Traced:
         """`array` after `array[index] = value`."""
