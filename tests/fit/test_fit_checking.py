@@ -202,7 +202,7 @@ def guarded(x, a, b):
 
 
 def traced_only(model, x, y=T, **options):
-    """No kernel is compiled, since the loss is refused after the model is traced."""
+    """No kernel is compiled, since `starts` is refused after the model is traced."""
     with pytest.raises(ValueError, match="starts is 0"):
         mf.curve_fit(model, x, y, START, starts=0, **options)
 
@@ -264,3 +264,28 @@ def test_predict_follows_the_length_of_x_or_refuses(device):
         assert_allclose(each.predict(T + 1), per_length(T + 1, *TRUTH))
         with pytest.raises(ValueError, match="depends on the shape"):
             each.predict(few)
+
+
+def test_rows_of_a_stack_are_predicted_at_another_length(device):
+    def model(x, a, b):
+        return a * x[0, :] + b * x[1]
+
+    x = np.array([T, T**2])
+    fit = mf.curve_fit(model, x, model(x, *TRUTH), START, device=device)
+    for each in (fit, pickle.loads(pickle.dumps(fit))):
+        assert_allclose(each.predict(x[:, :4]), model(x[:, :4], *TRUTH))
+
+
+def test_an_x_on_a_device_is_checked_with_made_up_values(device):
+    x = mf.to_device(np.outer([1, 2], T), device)
+    traced_only(clipping_arrays, x, x)
+    with pytest.raises(TraceError, match="its trace gives"):
+        mf.curve_fit(saturating, x, x, START)
+
+
+def test_scipys_voigt_profile_goes_on_to_negative_widths(device):
+    def model(x, a, b):
+        return special.voigt_profile(x - 2, a, b)
+
+    fit = mf.curve_fit(model, T, model(T, 0.7, -0.05), (0.5, 0.2), device=device)
+    assert_allclose(fit.params, (0.7, -0.05), rtol=1e-7)

@@ -57,7 +57,7 @@ class _Stack:
 class _Tracer:
     """One try at tracing. Nothing reaches the request unless it succeeds."""
 
-    def __init__(self, request: Request, model: Described, substitute: bool, extra_points: int = 0) -> None:
+    def __init__(self, request: Request, model: Described, substitute: int, extra_points: int = 0) -> None:
         self.request, self._model, self._substitute, self._extra_points = request, model, substitute, extra_points
         self._recorder = Recorder(request.geometry.length + extra_points, allows_complex=request.is_complex)
         self._reads: dict[Read, View] = {}
@@ -140,7 +140,7 @@ def bind(request: Request, model: Described, x: Any, given: Given) -> Binding:
     taken = {key: request.call.take(part, "x" if key is None else f"x[{key!r}]") for key, part in named.items()}
     request.data_types += [taken[key].view.dtype for key, part in named.items() if type(part) not in (int, float)]
 
-    def symbolic(substitute: bool, extra_points: int = 0) -> tuple[Binding, Columns]:
+    def symbolic(substitute: int, extra_points: int = 0) -> tuple[Binding, Columns]:
         if any(each.view.dtype.kind == "c" for each in taken.values()):
             raise TypeError("x is complex and differs between fits. Pass its two parts as a tuple.")
         if parts is None and x is not None and len(taken[None].view.shape) > len(request.geometry.points):
@@ -153,24 +153,23 @@ def bind(request: Request, model: Described, x: Any, given: Given) -> Binding:
         traced = {key: tracer.predictor(key, each) for key, each in taken.items()}
         return tracer.run(traced.get(None) if parts is None else like(x, traced))
 
-    def with_traced_x(substitute: bool) -> tuple[Binding, Columns]:
+    def with_traced_x(substitute: int) -> tuple[Binding, Columns]:
         binding, columns = symbolic(substitute)
         if reads_a_label(binding, x):
             raise TraceError("it indexes x by label. Pass x.to_numpy().")
         views = {key: view for (key, which), (_, view) in zip(binding.reads, columns, strict=False) if which is None}
         return prober.checked(binding, views, request.geometry.batch), columns
 
-    def with_real_x(form: Callable[[Any], Any], substitute: bool) -> tuple[Binding, Columns]:
+    def with_real_x(form: Callable[[Any], Any], substitute: int) -> tuple[Binding, Columns]:
         with np.errstate(all="ignore"):
             binding, columns = _Tracer(request, model, substitute).run(form(original))
         return prober.checked(binding._replace(form="real"), {}, (), form), columns + _missing_in(request, taken)
 
     errors: list[Exception] = []
     order = ways(model.function, prober.fingerprint)
-    found = first_that_works((functools.partial(with_traced_x, way) for way in order), errors)
-    if found is None and _is_shared(request, taken):
-        attempts = (functools.partial(with_real_x, form, way) for form in real_forms(original) for way in order)
-        found = first_that_works(attempts, errors)
+    found = first_that_works(with_traced_x, order, errors)
+    for form in real_forms(original) if found is None and _is_shared(request, taken) else ():
+        found = found or first_that_works(functools.partial(with_real_x, form), order, errors)
     if found is None:
         raise _most_telling(errors, order, all(request.geometry.arrange(each.view) for each in taken.values()))
     binding, columns = found

@@ -18,6 +18,7 @@ from .predictors import (
     Binding,
     Predictor,
     Read,
+    Rows,
     Shape,
     like,
     parts_of,
@@ -146,21 +147,20 @@ class CurveShape(NamedTuple):
             raise ValueError("the file holds no code. Pass your model again: manyfit.load(path, function=model).")
         rows = parameters.reshape(-1, count)
         rows = rows[places_in(len(rows), 8)].astype(float)
-        x = tuple(x) if form == "stack" else x
+        x = Rows(x) if form == "stack" else x
         parts = parts_of(x, getattr(function, "predictors", None))
         if hasattr(x, "columns") and parts is None:
             parts = {key: x[key] for key in x.columns if x[key].dtype.kind in "biuf"}
         parts = {None: x} if parts is None else parts
 
-        def attempt(make: Callable[[Any], Any] | None, substitute: bool) -> Binding:
+        def attempt(make: Callable[[Any], Any] | None, substitute: int) -> Binding:
             binding = self._trace(make(x) if make else x, None if make else parts, count, substitute)
             if reads_a_label(binding, x):
                 raise TraceError("it indexes x by label. Pass x.to_numpy().")
             is_ours = "formula" in self.source or "model" in self.source
             if not is_ours and (short := cut_down(binding, function, x, count)) is not None:
-                seen = zip(short.reads, short.shapes, strict=False)
-                others = made_up_x({key: shape for (key, which), shape in seen if which is None})
-                probes = [(row, values) for row in rows for values in (others[:1] if make else others)]
+                others = made_up_x(short.predictor_shapes)[: 1 if make else None]
+                probes = [(row, values) for row in rows for values in others]
                 compare_model(short, function, x, (), probes)
             return binding
 
@@ -168,12 +168,12 @@ class CurveShape(NamedTuple):
         if form == "real" or all(self._points_of(np.shape(part)) == np.shape(part) for part in parts.values()):
             makers += real_forms(x)
         errors: list[Exception] = []
-        attempts = (functools.partial(attempt, make, way) for make in makers for way in ways(function))
-        if (binding := first_that_works(attempts, errors)) is None:
-            raise errors[1]
-        return binding
+        for make in makers:
+            if binding := first_that_works(functools.partial(attempt, make), ways(function), errors):
+                return binding
+        raise errors[1]
 
-    def _trace(self, x: Any, parts: dict[Any, Any] | None, count: int, substitute: bool) -> Binding:
+    def _trace(self, x: Any, parts: dict[Any, Any] | None, count: int, substitute: int) -> Binding:
         assert self.function is not None
         shapes = {key: self._points_of(np.shape(part)) for key, part in (parts or {}).items()}
         recorder, reads = (

@@ -44,10 +44,14 @@ class Binding(NamedTuple):
     form: str = "traced"  # or "stack" for rows of one array, or "real" if the expression suits only that very x
     shapes: tuple[Shape, ...] = ()  # that the model saw of each read, and then that of its result
     grid: Shape = ()  # of the points, before the model flattens them
-    substitute: bool = False
+    substitute: int = False
     precision: type = np.float64
     is_users: bool = False  # rather than a formula or a ready-made model
     is_pointwise: bool = True  # the expression suits an x of any length
+
+    @property
+    def predictor_shapes(self) -> dict[Any, Shape]:
+        return {key: shape for (key, which), shape in zip(self.reads, self.shapes, strict=False) if which is None}
 
     def has_steps_of(self, other: Binding) -> bool:
         return self.expression == other.expression and np.array_equal(self.numbers, other.numbers, equal_nan=True)
@@ -84,6 +88,14 @@ class Predictor(Traced):
     min, max, mean = map(_summarised, ("min", "max", "mean"))
 
 
+class Rows(tuple[Any, ...]):
+    """The predictors of SciPy's (k, n) array, which may be indexed as X[0] or as X[0, :]."""
+
+    def __getitem__(self, index: Any) -> Any:
+        is_row = isinstance(index, tuple) and all(part in (..., slice(None)) for part in index[1:])
+        return super().__getitem__(index[0] if is_row else index)
+
+
 def parts_of(x: Any, model_keys: tuple[Any, ...] | None) -> dict[Any, Any] | None:
     """x's several predictors by key; None if it is one array."""
     if model_keys is not None:
@@ -99,6 +111,8 @@ def parts_of(x: Any, model_keys: tuple[Any, ...] | None) -> dict[Any, Any] | Non
 def like(x: Any, parts: dict[Any, Any]) -> Any:
     if hasattr(x, "_fields"):
         return type(x)(*parts.values())
+    if isinstance(x, Rows):
+        return Rows(parts.values())
     return tuple(parts.values()) if isinstance(x, tuple | list) else parts
 
 
@@ -148,10 +162,10 @@ def packed(x: Any, parts: dict[Any, Any]) -> Any:
 def reads_a_label(binding: Binding, x: Any) -> bool:
     """Whether an x[k] that was traced as the k-th point is another point of a Series."""
     for key, which in binding.reads:
-        part = x if key is None else x[key]
-        is_label = isinstance(which, int) and is_from(part, "pandas", "Series") and which in part.index
-        if is_label and not np.array_equal(part.index.get_loc(which), range(len(part))[int(which or 0)]):
-            return True
+        if isinstance(which, int) and is_from(part := x if key is None else x[key], "pandas", "Series"):
+            place = range(len(part))[which]
+            if which in part.index and not np.array_equal(part.index.get_loc(which), place):
+                return True
     return False
 
 
@@ -172,7 +186,8 @@ def traced_again(
         }
     try:
         inputs = map(recorder.input, range(parameters))
-        result = recorder.call(function, packed(x, parts), *inputs, substitute=binding.substitute)
+        given = Rows(packed(x, parts)) if binding.form == "stack" else packed(x, parts)
+        result = recorder.call(function, given, *inputs, substitute=binding.substitute)
     except Exception:
         return None
     return binding._replace(

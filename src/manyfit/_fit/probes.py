@@ -47,15 +47,15 @@ def users_parts(model: Any) -> list[Model]:
 
 def _first_fits(row: Any, names: Sequence[str], otherwise: Sequence[float]) -> list[float]:
     """The first fit's value of each parameter, as far as it is at hand. A bad argument is reported elsewhere."""
-    if type(row) is list and len(row) == len(names) and all(type(value) is float for value in row):
-        return row
+    if row is None:
+        return list(otherwise)
+    if type(row) is list:
+        return (row * len(names))[: len(names)] or list(otherwise)
     found = list(otherwise)
-    for j, name in enumerate(names if row is not None else ()):
+    for j, name in enumerate(names):
         with contextlib.suppress(LookupError, TypeError, ValueError):
-            if hasattr(row, "keys"):
-                value = row[name]
-            else:
-                value = np.asarray(row)[..., j % np.shape(row)[-1]] if isinstance(row, list | np.ndarray) else None
+            is_table = isinstance(row, np.ndarray)
+            value = row[name] if hasattr(row, "keys") else row[..., j % row.shape[-1]] if is_table else None
             if isinstance(value, numbers.Real | np.ndarray | list | tuple) or hasattr(value, "iloc"):
                 found[j] = float(np.asarray(value).flat[0])
     return found
@@ -68,7 +68,9 @@ def _limits(bounds: Any, names: Sequence[str]) -> list[list[float]]:
         for k in (0, 1):
             with contextlib.suppress(LookupError, TypeError, ValueError):
                 row = {name: each[k] for name, each in pair.items()} if isinstance(pair, Mapping) else pair[k]
-                sides[k] = _first_fits(plain_row(row, None), names, sides[k])
+                sides[k] = _first_fits(
+                    [float(row)] if type(row) in (int, float) else plain_row(row, None), names, sides[k]
+                )
     return sides
 
 
@@ -205,7 +207,33 @@ def cut_down(binding: Binding, function: Any, x: Any, count: int) -> Binding | N
     return binding if size * rows <= _LONGEST or binding.form == "real" else None
 
 
-# For each kind of call that passed: whether the model is pointwise, and the shapes and starts with which it did.
+def _present(values: np.ndarray) -> np.ndarray:
+    """With a value that is there in place of each missing one, which would hide what x.max() and its like do."""
+    is_there = np.isfinite(values)
+    return values if is_there.all() else np.where(is_there, values, values[is_there][0] if is_there.any() else 1.0)
+
+
+def _probes(
+    binding: Binding, views: Mapping[Any, View], batch: Shape, rows_for: Callable[[Any], np.ndarray], are_few: bool
+) -> list[tuple[np.ndarray, Values]]:
+    """Few will do if the model has passed with another length or start, and must do if x is long."""
+    shapes = binding.predictor_shapes
+    is_per_fit = any(any(view.strides[: len(batch)]) for view in views.values())
+    own: list[Values] = []
+    for fit in places_in(math.prod(batch), 4 if is_per_fit and not are_few else 1):
+        place = list(map(int, np.unravel_index(fit, batch))) if batch else []
+        found = {key: one_fits(views[key], place, math.prod(shape)) for key, shape in shapes.items()}
+        own.append({key: _present(each).reshape(shapes[key]) for key, each in found.items() if each is not None})
+    own = [each for each in own if len(each) == len(shapes)]
+    others = made_up_x(shapes) if shapes and not (own and are_few) else []
+    own = own or others or [{}]
+    rows = rows_for(next(iter(own[0].values()), np.ones(1)).ravel())
+    probes = [(row, own[k % len(own)]) for k, row in enumerate(rows)]
+    more = [(rows[j], values) for j in (0, 1, 12) for values in others]
+    return probes[:2] if are_few else [*probes[:2], *more[:3], *probes[2:], *more[3:]]
+
+
+# For each kind of call that passed: whether the model is pointwise, and the lengths and starts, roughly, with which it did.
 _passed: dict[object, tuple[bool, set[object]]] = {}
 
 
@@ -228,26 +256,24 @@ class Prober:
         if not self.fingerprint:
             return binding
         (names, defaults, function), x, (_, p0, fixed, bounds) = self._model, self._x, self._given
-        start, held = _first_fits(p0, names, defaults), _first_fits(fixed, names, [math.nan] * len(names))
+        start, held = (
+            _first_fits(p0, names, defaults),
+            _first_fits(fixed if hasattr(fixed, "keys") else None, names, [math.nan] * len(names)),
+        )
         limits = _limits(bounds, names)
         kind = (
             *(self.fingerprint, binding.expression, binding.form, made_by, binding.substitute, type(x)),
             *(bounds is not None and _roughly(limits[0] + limits[1]), fixed is not None and _roughly(held)),
         )
-        case = binding.shapes, _roughly(start)
         is_pointwise, cases = _passed.get(kind, (None, set()))
         if is_pointwise is None:
             is_pointwise = self._is_pointwise(binding)
         binding = binding._replace(is_pointwise=is_pointwise, is_users=True)
+        case = tuple(n.bit_length() for n in binding.grid) if is_pointwise else binding.shapes, _roughly(start)
         if case not in cases and (short := cut_down(binding, function, x, len(names))) is not None:
+            are_few = bool(cases) or 4 * math.prod(short.grid) > _MOST_WORK
             with np.errstate(all="ignore"):
-                probes = self._probes(
-                    short,
-                    views,
-                    batch,
-                    (start, held, limits),
-                    are_few=bool(cases) or 4 * math.prod(short.grid) > _MOST_WORK,
-                )
+                probes = _probes(short, views, batch, functools.partial(_parameter_rows, start, held, limits), are_few)
             compare_model(short, function, x, names, probes)
             if len(_passed) >= _MOST_KEPT or len(cases) >= _MOST_KEPT:
                 _passed.clear()
@@ -260,30 +286,3 @@ class Prober:
         shapes = binding.shapes[0], tuple(n + 1 for n in binding.shapes[0])
         old, new = (traced_again(binding, self._model.function, self._x, len(self._model.names), s) for s in shapes)
         return old is not None and new is not None and old.has_steps_of(new)
-
-    def _probes(
-        self, binding: Binding, views: Mapping[Any, View], batch: Shape, parameters: Any, *, are_few: bool
-    ) -> list[tuple[np.ndarray, Values]]:
-        """Few will do if the model has passed with another length or start, and must do if x is long."""
-        shapes = {
-            key: shape for (key, which), shape in zip(binding.reads, binding.shapes, strict=False) if which is None
-        }
-        is_per_fit = any(any(view.strides[: len(batch)]) for view in views.values())
-        own: list[Values] = []
-        for fit in places_in(math.prod(batch), 4 if is_per_fit and not are_few else 1):
-            place = np.unravel_index(fit, batch) if batch else ()
-            rows = {key: one_fits(views[key], list(map(int, place)), math.prod(shape)) for key, shape in shapes.items()}
-            own.append({key: _present(row).reshape(shapes[key]) for key, row in rows.items() if row is not None})
-        own = [each for each in own if len(each) == len(shapes)]
-        others = made_up_x(shapes) if shapes and not (own and are_few) else []
-        own = own or others or [{}]
-        rows = _parameter_rows(*parameters, next(iter(own[0].values()), np.ones(1)).ravel())
-        probes = [(row, own[k % len(own)]) for k, row in enumerate(rows)]
-        more = [(rows[j], values) for j in (0, 1, 12) for values in others]
-        return probes[:2] if are_few else [*probes[:2], *more[1:2], *probes[2:], *more[:1], *more[2:]]
-
-
-def _present(values: np.ndarray) -> np.ndarray:
-    """With a value that is there in place of each missing one, which would hide what x.max() and its like do."""
-    is_there = np.isfinite(values)
-    return values if is_there.all() else np.where(is_there, values, values[is_there][0] if is_there.any() else 1.0)

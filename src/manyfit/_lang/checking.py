@@ -13,13 +13,14 @@ how to trace next, and `identity.fingerprint` is a key under which to remember t
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import math
 import random
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -27,7 +28,7 @@ import numpy as np
 from .expression import LEAVES, Expression, numpy_function
 from .expression import evaluate_in_numpy as evaluate
 from .identity import asks_for_types, fingerprint
-from .traced import Recorder, TraceError
+from .traced import LITERALLY, Recorder, TraceError
 from .traced.refusals import source_line
 
 Result = TypeVar("Result")
@@ -179,13 +180,16 @@ def _change(value: Any, moved: Any) -> Any:
     return np.where(is_same, 0, np.nan_to_num(abs(moved - value), nan=np.inf, posinf=np.inf))
 
 
-def first_that_works(attempts: Iterable[Callable[[], Result]], errors: list[Exception]) -> Result | None:
-    """What the others raised is added to `errors`."""
-    for attempt in attempts:
+def first_that_works(attempt: Callable[[int], Result], order: Sequence[int], errors: list[Exception]) -> Result | None:
+    """Call `attempt` with each value of `substitute` in `order`. What it raises for them is added to `errors`."""
+    for substitute in order:
         try:
-            return attempt()
+            return attempt(substitute)
         except Exception as error:
             errors.append(error)
+    if any(isinstance(error, Mismatch) for error in errors[-len(order) :]):
+        with contextlib.suppress(Exception):
+            return attempt(LITERALLY)
     return None
 
 
@@ -193,7 +197,7 @@ def checked_trace(function: Callable[[Any], Any]) -> Trace:
     """The trace of an elementwise function of one value, such as an activation, that agrees with the function."""
     values = np.r_[0.0, made_up(255)]
 
-    def attempt(substitute: bool) -> Trace:
+    def attempt(substitute: int) -> Trace:
         recorder = Recorder()
         expression = recorder.finish(recorder.call(function, recorder.input(0), substitute=substitute))
         trace = Trace(expression, recorder.numbers, recorder.arrays, recorder.precision)
@@ -206,6 +210,6 @@ def checked_trace(function: Callable[[Any], Any]) -> Trace:
         return trace
 
     errors: list[Exception] = []
-    if (trace := first_that_works((functools.partial(attempt, way) for way in ways(function)), errors)) is None:
+    if (trace := first_that_works(attempt, ways(function), errors)) is None:
         raise errors[0]
     return trace

@@ -174,7 +174,7 @@ UFUNCS: dict[str, Callable[..., Traced]] = {
     **dict.fromkeys(("rad2deg", "degrees"), lambda r, a: a * r.const(180 / math.pi)),
     "expit": lambda r, a: r.const(1) / (r.const(1) + r.apply("exp", -a)),
     "conjugate": lambda r, a: r.lift(a).copy(),
-    "copysign": lambda r, a, b: r.apply("where", r.lift(b) < r.const(0), -abs(r.lift(a)), abs(r.lift(a))),
+    "copysign": lambda r, a, b: r.apply("where", r.const(1) / b + b < r.const(0), -abs(r.lift(a)), abs(r.lift(a))),
     "erfcx": _erfcx,
     "voigt_profile": _voigt,
     "voigt_of_sizes": _voigt_of_sizes,

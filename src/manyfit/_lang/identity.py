@@ -36,7 +36,7 @@ def fingerprint(function: Any) -> tuple[Any, ...]:
         elif id(part) not in seen and len(parts) < _MOST_PARTS:
             seen.add(id(part))
             is_own = kind is FunctionType and is_users_module(part.__module__)
-            found.append(part.__code__ if is_own else kind)
+            found.append(part.__code__ if is_own else id(part.__code__) if kind is FunctionType else kind)
             parts += _referred_to(part) if is_own else _held_by(part)
     return tuple(found)
 

@@ -23,7 +23,7 @@ from .traced import SELECTION, Recorder, Traced
 from .vectors import Vector, Watched, holds_traced
 
 _MODULES = ("math", "cmath", "numpy", "scipy", "scipy.stats")
-_NUMPY_NAMES = {"pow": "power", "phase": "angle", "max": "maximum", "min": "minimum"} | {
+_NUMPY_NAMES = {"pow": "power", "phase": "angle"} | {
     f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")
 }
 _CONVERSIONS = ("array", "asarray", "asanyarray", "ascontiguousarray", "atleast_1d")
@@ -159,7 +159,11 @@ class Substitution:
         if home == "numpy" and name in ("sum", "dot", "polyval", "interp", "select", "piecewise", "stack", "vstack"):
             return lambda *args, **options: function(*map(_as_vector, args), **options)
         if home == "builtins" and name in ("max", "min"):
-            extreme = getattr(np, _NUMPY_NAMES[name])
+
+            def extreme(a: Any, b: Any) -> Any:
+                """Python keeps the first, unless the second is beyond it: NaN is not."""
+                return self._recorder.apply("where", b > a if name == "max" else b < a, b, a)
+
             return lambda *args, **options: (
                 functools.reduce(extreme, args) if len(args) > 1 and holds_traced(args) else function(*args, **options)
             )

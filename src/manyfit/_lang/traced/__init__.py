@@ -7,10 +7,11 @@
 """
 
 from .array import SELECTION, Shape, Traced
-from .recorder import MOST_ARRAYS, MOST_STEPS, Recorder, special_function
+from .recorder import LITERALLY, MOST_ARRAYS, MOST_STEPS, Recorder, special_function
 from .refusals import ComplexOperand, TraceError
 
 __all__ = [
+    "LITERALLY",
     "MOST_ARRAYS",
     "MOST_STEPS",
     "SELECTION",

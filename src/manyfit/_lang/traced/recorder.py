@@ -14,6 +14,7 @@ from .refusals import ComplexOperand, TraceError, raised, users_line
 
 MOST_STEPS = 20_000
 MOST_ARRAYS = 500  # each is copied, and is an argument of the kernel
+LITERALLY = 2  # for `substitute`: and with no shortcuts in complex arithmetic, which makes a slower kernel
 _COPIED = 2**20  # a captured array up to this size is copied, in case the function goes on to change it
 
 
@@ -156,13 +157,13 @@ class Recorder:
                 places[old] = old if step[0] in LEAVES else self.place((step[0], *(places[k] for k in step[1:])))
         return Traced(self, places[value.place], ())
 
-    def call(self, function: Callable[..., Any], *args: Any, substitute: bool = False) -> Traced:
+    def call(self, function: Callable[..., Any], *args: Any, substitute: int = False) -> Traced:
         """Call a user's function. What cannot be traced is reported with the user's own line.
 
         If it fails, the caller may try a fresh recorder with `substitute`, which is slower; see `substitution`.
         """
         refusals: list[TraceError] = []
-        token, self.is_literal = raised.set(refusals), substitute
+        token, self.is_literal = raised.set(refusals), substitute == LITERALLY
         try:
             traceable = function
             if substitute:
