@@ -69,7 +69,7 @@ def _limits(bounds: Any, names: Sequence[str]) -> list[list[float]]:
             with contextlib.suppress(LookupError, TypeError, ValueError):
                 row = {name: each[k] for name, each in pair.items()} if isinstance(pair, Mapping) else pair[k]
                 sides[k] = _first_fits(
-                    [float(row)] if type(row) in (int, float) else plain_row(row, None), names, sides[k]
+                    [float(row)] if isinstance(row, int | float) else plain_row(row, None), names, sides[k]
                 )
     return sides
 
@@ -233,7 +233,7 @@ def _probes(
     return probes[:2] if are_few else [*probes[:2], *more[:3], *probes[2:], *more[3:]]
 
 
-# For each kind of call that passed: whether the model is pointwise, and the lengths and starts, roughly, with which it did.
+# For each kind of call that passed: whether the model is pointwise, and roughly with which lengths and starts.
 _passed: dict[object, tuple[bool, set[object]]] = {}
 
 
