@@ -289,3 +289,15 @@ def test_scipys_voigt_profile_goes_on_to_negative_widths(device):
 
     fit = mf.curve_fit(model, T, model(T, 0.7, -0.05), (0.5, 0.2), device=device)
     assert_allclose(fit.params, (0.7, -0.05), rtol=1e-7)
+
+
+def test_a_flattened_grid_is_predicted_by_its_own_shape(device, tmp_path):
+    def model(xy, a, b):
+        return (a * xy[0] / len(xy[0]) + b * xy[1] ** 2).ravel()
+
+    grid, other = (tuple(np.meshgrid(T[:columns], T[:rows])) for rows, columns in ((5, 6), (4, 3)))
+    fit = mf.curve_fit(model, grid, np.tile(model(grid, *TRUTH), (2, 1)), START, device=device)
+    fit.save(tmp_path / "fit.safetensors")
+    for each in (fit, mf.load(tmp_path / "fit.safetensors", function=model)):
+        for xy in (grid, other):
+            assert_allclose(each.predict(xy), [model(xy, *TRUTH)] * 2)

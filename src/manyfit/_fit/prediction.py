@@ -78,7 +78,7 @@ class CurveShape(NamedTuple):
     def predict(self, parameters: np.ndarray, x: Any, index: Any, groups: Any) -> np.ndarray:
         x = pixel_grid(self.grid) if x is None and self.grid else x
         batch = parameters.shape[:-1]
-        kept = self.binding if self.binding and self._suits(self.binding, x, parameters.shape[-1]) else None
+        kept = self.binding if self.binding and self._suits(self.binding, x, parameters) else None
         try:
             binding = kept or self._traced_anew(x, parameters)
         except ValueError as error:
@@ -122,12 +122,13 @@ class CurveShape(NamedTuple):
             return part.reshape([-1 if axis in self.axes else 1 for axis in range(ndim)])
         return part.reshape((1,) * (ndim - part.ndim) + part.shape)
 
-    def _suits(self, binding: Binding, x: Any, count: int) -> bool:
+    def _suits(self, binding: Binding, x: Any, parameters: np.ndarray) -> bool:
         """Whether the fit's trace holds for this x. If it does not, the function must be as it was."""
         if not binding.is_users or not binding.reads:
             return True
         shapes = [np.shape(x if key is None else x[key]) for key, _ in binding.reads]
-        shape, has_labels = self._points_of(np.broadcast_shapes(*shapes)), reads_a_label(binding, x)
+        shape = self._points_of(np.broadcast_shapes(*shapes), parameters.shape[:-1])
+        count, has_labels = parameters.shape[-1], reads_a_label(binding, x)
         if shape in (binding.shapes[0], binding.grid) and not has_labels:
             return True
         old, new = (self.function and traced_again(binding, self.function, x, count, each) for each in (None, shape))
@@ -152,9 +153,10 @@ class CurveShape(NamedTuple):
         if hasattr(x, "columns") and parts is None:
             parts = {key: x[key] for key in x.columns if x[key].dtype.kind in "biuf"}
         parts = {None: x} if parts is None else parts
+        shapes = {key: self._points_of(np.shape(part), parameters.shape[:-1]) for key, part in parts.items()}
 
         def attempt(make: Callable[[Any], Any] | None, substitute: int) -> Binding:
-            binding = self._trace(make(x) if make else x, None if make else parts, count, substitute)
+            binding = self._trace(make(x) if make else x, {} if make else shapes, count, substitute)
             if reads_a_label(binding, x):
                 raise TraceError("it indexes x by label. Pass x.to_numpy().")
             is_ours = "formula" in self.source or "model" in self.source
@@ -165,7 +167,7 @@ class CurveShape(NamedTuple):
             return binding
 
         makers: list[Any] = [] if form == "real" else [None]
-        if form == "real" or all(self._points_of(np.shape(part)) == np.shape(part) for part in parts.values()):
+        if form == "real" or all(shapes[key] == np.shape(part) for key, part in parts.items()):
             makers += real_forms(x)
         errors: list[Exception] = []
         for make in makers:
@@ -173,9 +175,9 @@ class CurveShape(NamedTuple):
                 return binding
         raise errors[1]
 
-    def _trace(self, x: Any, parts: dict[Any, Any] | None, count: int, substitute: int) -> Binding:
+    def _trace(self, x: Any, shapes: dict[Any, Shape], count: int, substitute: int) -> Binding:
+        """With stand-ins of these shapes for x's predictors or, if there are none, with x itself."""
         assert self.function is not None
-        shapes = {key: self._points_of(np.shape(part)) for key, part in (parts or {}).items()}
         recorder, reads = (
             Recorder(
                 max(map(math.prod, shapes.values()), default=np.size(x) if isinstance(x, np.ndarray) else 0),
@@ -188,7 +190,7 @@ class CurveShape(NamedTuple):
             reads.append(which)
             return recorder.input(count + len(reads) - 1, shape)
 
-        if parts is not None:
+        if shapes:
             leaves = {key: Predictor(read(Read(key), shape), key, read) for key, shape in shapes.items()}
             x = leaves[None] if None in leaves else like(x, leaves)
         with np.errstate(all="ignore"):
@@ -197,12 +199,13 @@ class CurveShape(NamedTuple):
         arrays = [array.reshape(grid) if array.shape == result.shape else array for array in recorder.arrays]
         flattens, seen = grid != result.shape, (*(shapes[key] if which is None else () for key, which in reads), grid)
         grid = grid if flattens else np.broadcast_shapes(*seen)
-        how = "real" if parts is None else "traced", seen, grid, substitute, recorder.precision
+        how = "traced" if shapes else "real", seen, grid, substitute, recorder.precision
         return Binding(recorder.finish(result), recorder.numbers, arrays, tuple(reads), flattens, *how, True, False)
 
-    def _points_of(self, shape: Shape) -> Shape:
-        return (
-            shape
-            if len(shape) <= len(self.axes) or len(shape) <= max(self.axes)
-            else tuple(shape[axis] for axis in self.axes)
-        )
+    def _points_of(self, shape: Shape, batch: Shape) -> Shape:
+        """One fit's share of an x of this shape: all of it, unless it has the batch's axes too."""
+        if not batch or len(shape) <= max(len(self.axes), *self.axes) or (self.binding and self.binding.flattens):
+            return shape
+        others = tuple(n for axis, n in enumerate(shape) if axis not in self.axes)
+        is_per_fit = all(n in (1, m) for n, m in zip(others[::-1], batch[::-1], strict=False))
+        return tuple(shape[axis] for axis in self.axes) if is_per_fit else shape
