@@ -1,4 +1,4 @@
-"""Outputs, losses and gradients match PyTorch on every device and plan."""
+"""Outputs, losses and gradients match NumPy on every device and plan."""
 
 import numpy as np
 import pytest
@@ -53,8 +53,8 @@ def test_every_layers_sums_and_outputs(device, plan, monkeypatch):
     assert [sums.shape for sums, _ in layers] == [(2, 29, 9), (2, 29, 7), (2, 29, 3)]
     for place, twin in enumerate(references[1:]):
         for pair, expected in zip(layers, twin.activations(x), strict=True):
-            for array, tensor in zip(pair, expected, strict=True):
-                close(array[place], np.pad(tensor.detach().numpy(), [(0, 0), (0, array.shape[-1] - tensor.shape[-1])]))
+            for array, narrow in zip(pair, expected, strict=True):
+                close(array[place], np.pad(narrow, [(0, 0), (0, array.shape[-1] - narrow.shape[-1])]))
 
 
 FUNCTIONS = [

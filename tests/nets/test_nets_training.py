@@ -1,4 +1,4 @@
-"""Training follows PyTorch step for step, and every net stops, diverges and resumes on its own."""
+"""Training follows NumPy step for step, and every net stops, diverges and resumes on its own."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""The plan for tensor cores, which exists only in float32, matches PyTorch. Other devices imitate the instruction."""
+"""The plan for tensor cores, which exists only in float32, matches NumPy. Other devices imitate the instruction."""
 
 import numpy as np
 import pytest
