@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from nets_plans import native, on_devices
 
 import manyfit as mf
 
@@ -50,3 +51,52 @@ def test_members_that_diverge_are_left_out():
     assert (len(model.population_), model.score(x, x[:, 0]) > 0.95) == (1, True)
     with pytest.warns(mf.FitWarning), pytest.raises(ValueError, match="every net diverged"):
         model.set_params(learning_rate=1e6).fit(x, x[:, 0])
+
+
+def regressor(device, **options):
+    return MLPEnsembleRegressor(random_state=0, device=device, **options)
+
+
+INPUTS = np.random.default_rng(0).normal(size=(20, 2))
+
+
+def test_a_constant_target_is_predicted_exactly(device):
+    for constant in 1e-6, 0.0, -3, np.float32(0.1), 1e-300, 1.7e308:
+        model = regressor(device, n_estimators=7, epochs=3).fit(INPUTS, np.full(20, constant))
+        mean, spread = model.predict(5 * INPUTS, return_std=True)
+        assert set(mean) == set(model.predict_members(INPUTS).ravel()) == {float(constant)}
+        assert not spread.any()
+
+
+@pytest.mark.parametrize(("device", "dtype"), on_devices([("float32",), ("float64",)]))
+def test_each_of_several_targets_keeps_its_own_scale(device, dtype):
+    t = np.linspace(-1, 1, 60)
+    centres, slopes = np.array([(1e-6, 0), (1e-6, 1e-18), (0, 1e-200), (0, 1e200), (5, 1)]).T
+    y = centres + slopes * t[:, None]
+    y[::2, 0] = np.nextafter(1e-6, 1)
+    mean, spread = regressor(device, dtype=dtype).fit(t[:, None], y).predict(t[:, None], return_std=True)
+    np.testing.assert_allclose(mean[:, 0], 1e-6, rtol=1e-15)
+    assert (abs(mean - y)[:, 1:] < 0.1 * slopes[1:]).all()
+    assert ((spread[:, 1:] > 0) & (spread[:, 1:] < 0.1 * slopes[1:])).all()
+
+
+@native
+def test_an_input_that_was_constant_in_training_is_ignored(device):
+    x = np.c_[INPUTS[:, 0], np.zeros(20)]
+    model = regressor(device, n_estimators=7, epochs=3).fit(x, x[:, 0])
+    np.testing.assert_array_equal(model.predict(x + np.array([0, 50])), model.predict(x))
+
+
+@pytest.mark.parametrize(
+    ("estimator", "method"), [(MLPEnsembleRegressor, "predict"), (MLPEnsembleClassifier, "predict_proba")]
+)
+def test_a_word_is_no_flag(estimator, method):
+    def predictions(bootstrap, return_std):
+        model = estimator(bootstrap=bootstrap, epochs=2, random_state=0, device="cpu").fit(INPUTS, INPUTS[:, 0] > 0)
+        return getattr(model, method)(INPUTS, return_std=return_std)
+
+    for flags, name in (("False", False), "bootstrap"), ((False, "False"), "return_std"):
+        with pytest.raises(TypeError, match=f"{name} must be True or False, not 'False'"):
+            predictions(*flags)
+    for flag in 0, 1, np.False_, np.True_, None:
+        np.testing.assert_array_equal(predictions(flag, flag), predictions(bool(flag), bool(flag)), strict=True)

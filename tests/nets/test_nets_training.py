@@ -215,3 +215,16 @@ def test_ctrl_c_leaves_the_best_weights_and_a_usable_population(device):
     seconds_to_stop(lambda: nets.fit(x, y, epochs=10**6, **options))
     close(nets.parameters, twin.parameters, 0)
     assert np.isfinite(nets.fit(x, y, epochs=1, **options).train_loss).all()
+
+
+@pytest.mark.parametrize("name", ["shuffle", "progress"])
+def test_a_word_is_no_flag(name):
+    def trained(flag):
+        nets = mf.Population(PLAIN, 2, device="cpu")
+        nets.fit(*data(PLAIN, 70), epochs=1, **{name: flag})
+        return nets.parameters
+
+    with pytest.raises(TypeError, match=f"{name} must be True.* not 'False'"):
+        trained("False")
+    for flag in 0, 1, np.False_, np.True_:
+        close(trained(flag), trained(bool(flag)), 0)

@@ -93,3 +93,16 @@ def test_a_wrong_fit(options, message):
 def test_other_wrong_calls(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+@pytest.mark.parametrize("name", ["persistent", "centered", "shuffle", "progress"])
+def test_a_word_is_no_flag(name):
+    def trained(flag):
+        rbm = mf.RBM(6, 3, device="cpu")
+        rbm.fit(np.eye(6), epochs=1, batch_size=2, **{name: flag})
+        return rbm.weights
+
+    with pytest.raises(TypeError, match=f"{name} must be True.* not 'False'"):
+        trained("False")
+    for flag in 0, 1, np.False_, np.True_:
+        np.testing.assert_array_equal(trained(flag), trained(bool(flag)))

@@ -91,3 +91,8 @@ def test_wrong_use_is_refused():
         rbm.fit(DIGITS * 255)
     with pytest.raises(NotFittedError):
         rbm.transform(DIGITS)
+
+
+def test_a_word_is_no_verbosity():
+    with pytest.raises(TypeError, match="verbose must be True, False or a number, not 'False'"):
+        BernoulliRBM(3, verbose="False").fit(np.eye(6))

@@ -28,25 +28,35 @@ class NoMemberLeft(ValueError):
     """Every net diverged."""
 
 
+def _unit(magnitudes: np.ndarray) -> np.ndarray:
+    """Powers of two, in which sums and squares of such numbers neither overflow nor vanish, and round as they would."""
+    return np.ldexp(1.0, np.frexp(magnitudes)[1] - 1)
+
+
 class Scale(NamedTuple):
     centre: np.ndarray
     spread: np.ndarray
 
     @staticmethod
     def of(table: np.ndarray) -> Scale:
-        """A column that is constant, to rounding, keeps its units."""
-        centre = table[0] + (table - table[0]).mean(axis=0)
-        reach = np.abs(table - centre).max(axis=0)
-        unit = np.where(reach > 0, reach, 1)  # the squares of the raw values could overflow or vanish
-        spread = unit * np.sqrt((((table - centre) / unit) ** 2).mean(axis=0))
-        return Scale(centre, np.where(spread > 1e-14 * np.abs(centre), spread, np.maximum(np.abs(centre), 1)))
+        """A column that is constant, to rounding, has no spread."""
+        unit = _unit(np.abs(table).max(axis=0))
+        first = table[0] / unit
+        offsets = table / unit - first
+        centre, spread = unit * (first + offsets.mean(axis=0)), unit * offsets.std(axis=0)
+        return Scale(centre, np.where(spread > 1e-14 * np.abs(centre), spread, 0))
 
     @staticmethod
     def none(columns: int) -> Scale:
         return Scale(np.zeros(columns), np.ones(columns))
 
     def applied(self, table: np.ndarray) -> np.ndarray:
-        return (table - self.centre) / self.spread
+        return (table - self.centre) / self.divisor
+
+    @property
+    def divisor(self) -> np.ndarray:
+        """It turns a constant column into zeros, whatever that holds later: nets learn nothing about it."""
+        return np.where(self.spread > 0, self.spread, np.inf)
 
 
 @dataclass(frozen=True)
@@ -63,17 +73,19 @@ class Ensemble:
         """The mean over the members, and their standard deviation."""
         mean, spread = np.empty((2, len(x), len(self.targets.centre)))
         at_once = max(1, _OUTPUTS_AT_ONCE // (len(self.nets) * mean.shape[1]))
+        unit = _unit(np.maximum(np.abs(self.targets.centre), self.targets.spread))
         for first in range(0, len(x), at_once):
-            members = self.members(x[first : first + at_once])
+            members = self.members(x[first : first + at_once]) / unit
             mean[first : first + at_once], spread[first : first + at_once] = members.mean(axis=0), members.std(axis=0)
-        return mean, spread
+        varies = self.targets.spread > 0  # a mean of equal numbers may be rounded
+        return np.where(varies, mean * unit, self.targets.centre), spread * unit * varies
 
     def unscaled(self) -> Population:
         """The same nets in float64, with the scales folded into their first and last layers."""
         weights, biases = (
             [np.array(a, np.float64) for a in layers] for layers in (self.nets.weights, self.nets.biases)
         )
-        weights[0] /= self.inputs.spread
+        weights[0] /= self.inputs.divisor
         biases[0] -= weights[0] @ self.inputs.centre
         weights[-1] *= self.targets.spread[:, None]
         biases[-1] = biases[-1] * self.targets.spread + self.targets.centre

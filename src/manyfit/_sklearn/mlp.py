@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._arrays.checks import checked_count
+from .._arrays.checks import checked_count, checked_flag
 from .._nets.ensemble import train_ensemble
 
 _PARAMETERS = """
@@ -39,6 +39,10 @@ _PARAMETERS = """
     history_
         What their `fit` returned.
     """
+
+
+def _is_set(flag: Any, name: str) -> bool:
+    return flag is not None and checked_flag(flag, name)
 
 
 class _MLPEnsemble(BaseEstimator):  # type: ignore[misc]
@@ -87,6 +91,7 @@ class _MLPEnsemble(BaseEstimator):  # type: ignore[misc]
             hidden=[hidden] if isinstance(hidden, numbers.Number) else hidden,
             size=checked_count(options.pop("n_estimators"), "n_estimators", 1),
             seed=int(check_random_state(options.pop("random_state")).randint(2**31 - 1)),
+            bootstrap=_is_set(options.pop("bootstrap"), "bootstrap"),
             **options,
         )
         self.population_ = self._ensemble.nets
@@ -107,7 +112,7 @@ class MLPEnsembleRegressor(MultiOutputMixin, RegressorMixin, _MLPEnsemble):  # t
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The members' mean, and with `return_std` also their standard deviation."""
-        inputs = self._inputs(X)
+        inputs, return_std = self._inputs(X), _is_set(return_std, "return_std")
         mean, spread = (array.reshape(-1, *self._target_shape) for array in self._ensemble.predict(inputs))
         return (mean, spread) if return_std else mean
 
@@ -129,7 +134,7 @@ class MLPEnsembleClassifier(ClassifierMixin, _MLPEnsemble):  # type: ignore[misc
 
     def predict_proba(self, X: Any, return_std: bool = False) -> Any:
         """The members' mean probability of each class, and with `return_std` also their standard deviation."""
-        inputs = self._inputs(X)
+        inputs, return_std = self._inputs(X), _is_set(return_std, "return_std")
         mean, spread = self._ensemble.predict(inputs)
         mean /= mean.sum(axis=1, keepdims=True)  # in float32 they add up to one only within 1e-7
         return (mean, spread) if return_std else mean

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 import time
 from typing import Any, Self
 
@@ -83,6 +84,8 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         return hasattr(self, "components_")
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        if not isinstance(self.verbose, numbers.Real | np.bool_ | None):
+            raise TypeError(f"verbose must be True, False or a number, not {self.verbose!r}.")
         rows, passes = self._rows(X, reset=True), checked_count(self.n_iter, "n_iter", 0)
         self._start(rows)
         if not self.verbose or not passes:
