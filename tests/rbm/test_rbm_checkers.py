@@ -54,6 +54,7 @@ def test_compute_sanitizer_is_clean(tool, plan):
         ("sm_75", Divergence(True, False, False, False, True), Task.TRAINING, Shape(6, 3, lang.F32, 1)),
         ("sm_90", Divergence(True, False, False, True, True), Task.TRAINING, Shape(784, 500, lang.F32, 100)),
         pytest.param("sm_80", Gibbs(), Task.SAMPLING, Shape(784, 500, lang.F32, 100), marks=pytest.mark.slow),
+        ("sm_90", Gibbs(anneals=True, has_base=True), Task.SAMPLING, Shape(200, 64, lang.F32, 32)),
         ("sm_120", Gibbs(anneals=True), Task.SAMPLING, Shape(784, 500, lang.F64, 100)),
     ],
 )

@@ -136,7 +136,12 @@ def test_annealing_finds_the_exact_value_with_an_honest_error(device, plan, visi
 
 
 def test_an_estimate_that_few_chains_carry_warns():
-    with pytest.warns(mf.FitWarning, match="few chains carry.*more than 2 steps"):
+    with pytest.warns(mf.FitWarning, match="few chains carry.*more than 20 steps"):
+        pair(100, 100, "cpu", scale=0.7)[0].log_partition("ais", steps=20)
+
+
+def test_too_few_steps_to_trust_the_runs_from_modes_warn():
+    with pytest.warns(mf.FitWarning, match="did not cover.*more than 2 steps"):
         pair(37, 12, "cpu", scale=3)[0].log_partition("ais", steps=2)
 
 

@@ -20,7 +20,7 @@ from .chains import device_for_chains, sample
 from .data import take_rows
 from .layout import MOST_UNITS, join_parameters
 from .mapping import Output, Rows
-from .partition import AIS_CHAINS, AIS_STEPS, log_partition
+from .partition import AIS_CHAINS, AIS_STEPS, Partition
 from .results import History, LogPartition
 from .state import Mirrored, State
 from .training import Settings, count_diverged, placed, train
@@ -56,7 +56,7 @@ class RBM:
             raise device._no_float64()
         self._state = state
         self._device = device
-        self._log_z: LogPartition | None = None
+        self._partition: Partition | None = None
 
     @classmethod
     def _of(cls, state: State, device: Device | None) -> RBM:
@@ -173,7 +173,7 @@ class RBM:
             seed=checked_seed(seed),
         )
         device, view, found = placed(call, view, state, settings)
-        self._device, self._log_z = device, None
+        self._device, self._partition = device, None
         errors = train(state, device, view, found, settings, progress)
         if diverged := count_diverged(state, settings, errors):
             which = "the machine" if self.size is None else f"{diverged} of {self.size} machines"
@@ -194,10 +194,17 @@ class RBM:
         return Rows(self._state, self._device, v).map(Output.FREE_ENERGY)
 
     def log_likelihood(self, v: Any, log_z: Any = None) -> Any:
-        """log p(v) of each row, in nats. `log_z` is a number or a result of `log_partition`, called if it is None."""
+        """log p(v) of each row, in nats. `log_z` is a number or a result of `log_partition`.
+
+        If it is None, that of `log_partition(data=v)` is kept until the next `fit`, or until rows show a new mode.
+        """
         rows = Rows(self._state, self._device, v)
         if log_z is None:
-            log_z = self._log_z = self._log_z or self.log_partition()
+            if self._partition is None:
+                self._partition = Partition(self._state, self._device, rows)
+            else:
+                self._partition.revise(rows)
+            log_z = self._partition.result
         if isinstance(log_z, LogPartition):
             log_z = log_z.value
             if np.shape(log_z) == self._state.lead:  # NaN for a machine that diverged, which spoils no other
@@ -225,15 +232,19 @@ class RBM:
         *,
         steps: int = AIS_STEPS,
         chains: int = AIS_CHAINS,
+        data: Any = None,
         seed: int = 0,
         progress: bool | None = None,
     ) -> LogPartition:
         """log Z, with `.value` and `.stderr`. "auto" is "exact" if either layer has at most 25 units, and else "ais".
 
-        "ais" is annealed importance sampling, with `chains` chains of `steps` steps from the visible biases. Chains
-        that mix too slowly give too small a value, and an error that does not show it: check with more steps.
+        "ais" is annealed importance sampling, with `chains` chains of `steps` steps from the visible biases. It also
+        looks for modes that those miss, from random states and from the rows of `data`, and anneals from each of them.
+        A mode that is not found, or chains that mix too slowly, give too small a value, and an error that does not
+        show it: pass the training rows, and check with more steps.
         """
-        return log_partition(self._state, self._device, method, steps, chains, seed, progress)
+        rows = None if data is None else Rows(self._state, self._device, data, "data")
+        return Partition(self._state, self._device, rows, method, steps, chains, seed, progress).result
 
     def to(self, device: str | Device) -> RBM:
         """A copy on another device, which trains on from where this one is."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from .. import _lang as lang
 from .._arrays import Call, View
+from .._arrays.intake import Input, filled
 from .._backends import Device, Memory, Queue
 from .._lang import F64, I32, I64, Value
 from .._sizes import pieces
@@ -102,14 +103,18 @@ class _Phases:
 class Rows:
     """The rows `v` of one call, checked, and the device that will work on them."""
 
-    def __init__(self, state: State, device: Device | None, v: Any) -> None:
+    def __init__(self, state: State, device: Device | None, v: Any, name: str = "v") -> None:
         self._state = state
         self._call = Call(v, device)
-        view, self._axes = take_rows(self._call, v, "v", state, one_row=True)
+        view, self._axes = take_rows(self._call, v, name, state, one_row=True)
         work = 2.0 * state.machines * view.shape[1] * state.visible * state.hidden
         self._device = self._call.choose(work, view.distinct_bytes, float64=state.type == F64)
-        self._is_binary = survey(view, "v", lang.F32).is_binary
+        self._is_binary = survey(view, name, lang.F32).is_binary
         self._view = readable_by(self._device, view)
+
+    def numpy(self) -> np.ndarray:
+        """(sets, rows, units), not to be changed."""
+        return filled(Input(self._view))
 
     def map(self, output: Output, log_z: np.ndarray | None = None) -> Any:
         state, program = self._state, Map(output, self._is_binary)

@@ -13,49 +13,70 @@ from .._lang import F64
 from .._lang.random import checked_seed
 from .._status import FitWarning
 from . import exact
+from .annealing import DOUBTFUL_STDERR, Annealing
 from .arguments import chain_count
-from .chains import anneal, device_for_chains
+from .chains import device_for_chains
+from .mapping import Rows
 from .results import LogPartition
 from .state import State
 
 AIS_STEPS = 20_000
 AIS_CHAINS = 100
-_DOUBTFUL_STDERR = 0.5  # fewer than four chains in a hundred then carry the estimate
 
 
-def log_partition(
-    state: State, device: Device | None, method: str, steps: int, chains: int, seed: int, progress: bool | None
-) -> LogPartition:
-    call, small = Call(None, device), min(state.visible, state.hidden)
-    method, steps = checked_choice(method, "method", ("auto", "exact", "ais")), checked_count(steps, "steps")
-    chains, seed = chain_count(chains, "chains", 2, state), checked_seed(seed)
-    if method == "exact" and small > exact.MOST_SUMMED:
-        raise ValueError(
-            f'method is "exact", which needs a layer of at most {exact.MOST_SUMMED} units, but the smaller one has '
-            f'{small}. Use "ais".'
-        )
-    if method != "ais" and small <= exact.MOST_SUMMED:
-        device = call.choose(exact.work(state), 0, float64=state.type == F64)
-        value = exact.exact_log_partition(state, device, progress)
-        return _result(state, value, np.zeros_like(value), "exact")
-    device = device_for_chains(call, state, chains, steps)
-    with np.errstate(invalid="ignore"):  # a machine that diverged gives NaN
-        value, stderr = _mean_of_logs(anneal(state, device, chains, steps, seed, progress))
-    if (stderr > _DOUBTFUL_STDERR).any():
-        message = (
-            f"a few chains carry the whole estimate of log Z (standard error {np.nanmax(stderr):.2g}), so it may "
-            f"be too small by much more than that. Use more than {steps:,} steps."
-        )
-        warnings.warn(message, FitWarning, stacklevel=3)
-    return _result(state, value, stderr, "ais")
+class Partition:
+    """`result`, and what it takes to revise an estimate. Warnings name the caller of the method that uses it."""
 
+    def __init__(
+        self,
+        state: State,
+        device: Device | None,
+        rows: Rows | None,
+        method: str = "auto",
+        steps: int = AIS_STEPS,
+        chains: int = AIS_CHAINS,
+        seed: int = 0,
+        progress: bool | None = None,
+    ) -> None:
+        call, small = Call(None, device), min(state.visible, state.hidden)
+        method, steps = checked_choice(method, "method", ("auto", "exact", "ais")), checked_count(steps, "steps")
+        chains, seed = chain_count(chains, "chains", 2, state), checked_seed(seed)
+        if method == "exact" and small > exact.MOST_SUMMED:
+            raise ValueError(
+                f'method is "exact", which needs a layer of at most {exact.MOST_SUMMED} units, but the smaller one has '
+                f'{small}. Use "ais".'
+            )
+        self._state, self._steps = state, steps
+        self._annealing: Annealing | None = None
+        if method != "ais" and small <= exact.MOST_SUMMED:
+            device = call.choose(exact.work(state), 0, float64=state.type == F64)
+            value = exact.exact_log_partition(state, device, progress)
+            self.result = _result(state, value, np.zeros_like(value), "exact")
+        else:
+            device = device_for_chains(call, state, chains, steps)
+            self._annealing = Annealing(state, device, rows, steps, chains, seed, progress)
+            self.result = self._judged(self._annealing)
 
-def _mean_of_logs(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The logarithm of each row's mean weight, and its standard error to first order."""
-    largest = log_weights.max(axis=1)
-    weights = np.exp(log_weights - largest[:, None])
-    mean = weights.mean(axis=1)
-    return largest + np.log(mean), weights.std(axis=1, ddof=1) / (mean * np.sqrt(weights.shape[1]))
+    def revise(self, rows: Rows) -> None:
+        if self._annealing is not None and self._annealing.revise(rows):
+            self.result = self._judged(self._annealing)
+
+    def _judged(self, annealing: Annealing) -> LogPartition:
+        (value, stderr), state = annealing.estimates(), self._state
+        if count := annealing.count_incomplete():
+            which = "the machine has" if state.size is None else f"{count} of {state.size} machines have"
+            message = (
+                f"{which} modes that annealing did not cover, so log Z may be too small, and likelihoods too good, by "
+                f"more than the standard error. Use more than {self._steps:,} steps, or take it as a lower bound."
+            )
+            warnings.warn(message, FitWarning, stacklevel=4)
+        elif (stderr > DOUBTFUL_STDERR).any():
+            message = (
+                f"a few chains carry the whole estimate of log Z (standard error {np.nanmax(stderr):.2g}), so it may "
+                f"be too small by much more than that. Use more than {self._steps:,} steps."
+            )
+            warnings.warn(message, FitWarning, stacklevel=4)
+        return _result(state, value, stderr, "ais")
 
 
 def _result(state: State, value: np.ndarray, stderr: np.ndarray, method: str) -> LogPartition:

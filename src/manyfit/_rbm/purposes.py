@@ -11,3 +11,5 @@ class Purpose(IntEnum):
     SAMPLE_HIDDEN = 4
     ANNEAL_VISIBLE = 5
     ANNEAL_HIDDEN = 6
+    MODE_VISIBLE = 7
+    MODE_HIDDEN = 8
