@@ -145,7 +145,7 @@ def test_too_few_steps_to_trust_the_runs_from_modes_warn():
         pair(37, 12, "cpu", scale=3)[0].log_partition("ais", steps=2)
 
 
-@pytest.mark.parametrize("hidden", [5, 30])
+@pytest.mark.parametrize("hidden", [5, pytest.param(30, marks=pytest.mark.slow_on_pocl)])
 def test_a_score_is_in_nats_per_row(device, hidden):
     rbm = mf.RBM.from_weights(np.zeros((hidden, 40)), np.zeros(40), np.zeros(hidden), device=device)
     log_z = None if hidden <= 25 else rbm.log_partition(steps=20)
