@@ -46,6 +46,7 @@ def test_blanks_in_labels_separate_nothing(separator, label):
     [
         ("well 1\t0\t5 / well 3\t1\t6", [1, 11]),
         ("Plate 7 / id\tx\ty / well 1\t0\t5 / well 3\t1\t6 / well 4\t1\t6", [2, 17]),
+        ("Sample ID\tv / 1 2\t5 / 1 3\t6", [11]),
         ("id;site;v / a;b;0,5 / c;d;1,25", [1.75]),
         ("a\tb\t0,5 / c\td\t1,25", [1.75]),
         ("u\tv / 1 234,5\t2 000 / 1 000,25\t3 000", [2234.75, 5000]),
@@ -70,6 +71,8 @@ def test_the_separator_is_told_from_the_marks_in_cells(text, expected):
         "well,400,410 / A1,0.5,0.6 / A2,0.3,0.4",
         ",400,410 / A1,0.5,0.6 / A2,0.3,0.4",
         "Land;2020;2021 / Bayern;13,1;13,2 / Hessen;6,2;6,3",
+        "0,1,2 / 0.51,0.62,0.3 / 0.33,0.41,0.9",
+        "400,410 / 0.5,0.6 / 0.3,0.4",
         "gene 0 5 10 / ctrl 4 8 9 / drug 2 1 7",
         "400,410,420 / 0.5,0.7,0.6 / 0.3,0.6,0.4",
     ],
@@ -93,6 +96,7 @@ def test_both_remedies_for_a_header_of_numbers_work():
         ("1,2,3 / 1.5,2.25,3.5", [2.5, 4.25, 6.5]),
         ("3 / 1 / 2 / 4", [10]),
         ("state,v / ND,4 / SC,9 / SD,1", [14]),
+        ("assay,v / Total RNA,4 / Total DNA,9 / Total protein,1", [14]),
         ("kind,v / mean,7 / raw,1 / mean,2 / raw,4", [14]),
         ("# note: a / x,y / 1,2 / 2,3 / # note: b / 3,4 /  / 4,5", [10, 14]),
         ("x,y,z / 1,0,2 / 2,0,3 /  / 1,1,4 / 2,1,5", [6, 2, 14]),
@@ -128,6 +132,7 @@ def test_a_count_above_the_points_is_no_row(separator, count):
 
 def test_a_count_that_is_wrong_or_may_be_data_is_refused():
     assert "not the count of the 2 rows" in refusal("reduce", save("3 / 1\t2\t3 / 4\t5\t6"))
+    assert "not the count of the 5 rows" in refusal("reduce", save("2 / 1,2 / 3,4 / 2 / 5,6 / 7,8"))
     assert "could be data or the count" in refusal("reduce", save("3 / 1.5 / 2.5 / 0.25"))
 
 
@@ -154,6 +159,8 @@ def test_summaries_that_add_up_are_left_out(rows):
         ("a,1 / b,2 / Total,7 / Mean,9 / SD,1", 4),
         ("a,1 / b,2 / c,3 / SD,1", 5),
         ("a,1 / b,2 / Total,3 / Spread,1", 4),
+        ("a,1 / b,2 / c,3 / ,6", 5),
+        ("a,1 / b,2 / c,3 / Mean of wells,2 / SD of wells,1", 5),
         ("Total,3 / a,1 / b,2", 2),
         ("a,1 / a,2 / a Total,3 / b,4 / b,5 / b Total,9 / Grand Total,12", 4),
         ("a,1 / b,2 / Subtotal,3 / c,4 / d,5 / Subtotal,9", 4),

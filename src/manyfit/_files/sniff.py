@@ -148,6 +148,8 @@ def _lies_in_cells(weak: str, strong: str, lines: Sequence[str]) -> bool:
     parts = [split(cell, weak) for line in rows for cell in split(line, strong) if not is_value(cell)]
     joined = [part for cell in parts if len(cell) > 1 for part in cell]
     table = [header] * (strong in header) + rows
+    if strong in header and header != rows[0] and all(map(str.isdecimal, joined)):
+        return True  # labels such as "1 2"
     is_mixed = joined and all(map(is_number, joined)) and len({len(split(line, weak)) for line in table}) == 1
     return not is_mixed  # or else both separate numbers
 

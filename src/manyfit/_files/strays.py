@@ -58,7 +58,7 @@ def has_count(cells: pd.DataFrame, is_short: bool) -> bool:
     is_equal, line = first[0] == str(rows), cells.index[0]
     if is_equal and len(first) < width and (is_short or (width > 2 and len(first) == 1)):
         return True
-    if is_short and len(first) == 1 and not is_equal and (cells.iloc[1:, 1] != "").all():
+    if is_short and len(first) == 1 and not is_equal and cells.iloc[1, 1]:
         raise ValueError(
             f"line {line} holds only {first[0]}, which is not the count of the {rows} rows below it. "
             "Remove the line or, if it is data, write NA in its other cells"
@@ -89,7 +89,12 @@ def header_of_numbers(cells: pd.DataFrame, header: Sequence[str] | None, is_expe
     alone_whole = (values[0, is_number] % 1 == 0).all() and (np.nan_to_num(below, posinf=0, neginf=0) % 1).any(1).all()
     far_off = len(below) > 1 and (gap > 10 * (high - low)).all()
     if is_number[0]:
-        is_odd = alone_even and (far_off or (alone_whole and steps.shape[1] > 2))
+        is_long = steps.shape[1] > 2 or rows[0] == ["0", "1", "2"]  # the names that pandas gives
+        is_odd = (
+            steps.size
+            and is_ordered
+            and (alone_even or alone_whole if far_off else alone_even and alone_whole and is_long)
+        )
     else:
         corner, *labels = (row[0] for row in rows)
         is_numbered = [any(map(str.isdigit, label)) for label in (corner, *labels)]
@@ -134,14 +139,16 @@ def summaries(table: Table, cells: pd.DataFrame, is_grouped: bool) -> list[int]:
     sure, possible = _label("|".join(_SUMMARIES)), _label("|".join(statistics))
 
     def agrees(row: int, label: str, rows: np.ndarray) -> bool:
-        found = [each for words, each in statistics.items() if re.search(rf"\b(?:{words})\b", label, re.IGNORECASE)]
+        found = [
+            each for words, each in statistics.items() if re.search(rf"\b(?:{words})\b", label or "sum", re.IGNORECASE)
+        ]
         given, above = table.only(np.arange(len(table)) == row), table.only(rows)
         for name in above.numeric_names() if found else ():
             with contextlib.suppress(ValueError):  # a cell that is no number is reported if it is used
                 value, values = given.numbers(name)[0], above.numbers(name)
                 values = values[np.isfinite(values)]
                 digits = len(f"{value:.9f}".rstrip("0").partition(".")[2])
-                if len(values) > 1 and np.isclose(found[0](values), value, 1e-9, 0.51 * 10.0**-digits):
+                if len(values) > 1 and value and np.isclose(found[0](values), value, 1e-9, 0.51 * 10.0**-digits):
                     return True
         return False
 
@@ -156,13 +163,15 @@ def summaries(table: Table, cells: pd.DataFrame, is_grouped: bool) -> list[int]:
         if column > 1 and sniff.is_number(labels.iloc[0]):
             continue
         is_sure = labels.str.fullmatch(sure, case=False).to_numpy()
-        is_named = labels.str.fullmatch(rf"{possible}|.+ (?:sub)?total", case=False).to_numpy()
+        is_bare = labels.str.fullmatch(possible, case=False).to_numpy()
+        is_named = labels.str.fullmatch(rf"{possible}(?: .+)?|.+ (?:sub)?total", case=False).to_numpy().copy()
+        is_named[-1] |= column == 0 and not labels.iloc[-1] and not sniff.is_number(labels.iloc[0])
         if not is_named.any():
             continue
         is_last = np.logical_and.accumulate((is_named & ~labels.duplicated(keep=False).to_numpy())[::-1])[::-1]
         proven = [row for row in places[is_last] if agrees(row, labels.iloc[row], ~is_named)]
         is_proven = is_sure[proven].any()
-        if not is_proven and (proven or (column < 2 and (is_sure[is_last].any() or is_last.sum() > 2))):
+        if not is_proven and (proven or (column < 2 and (is_sure[is_last].any() or is_bare[is_last].sum() > 2))):
             refuse(labels, places[is_last][0])
         is_total = is_sure | labels.str.lower().str.endswith(" total").to_numpy()
         for row in () if is_grouped else places[is_total & ~is_last][:1]:
