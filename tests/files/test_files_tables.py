@@ -72,6 +72,8 @@ FORMS = {
     "BOM": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "UTF-16 without a mark": CLEAN.encode("utf-16-be"),
+    "UTF-16 from Windows without a mark": CLEAN.encode("utf-16-le"),
+    "UTF-32": CLEAN.encode("utf-32"),
     "Windows-1252": CLEAN.encode("cp1252"),
     "separate accents": unicodedata.normalize("NFD", CLEAN[:-20]) + CLEAN[-20:],
     "CRLF": CLEAN.replace("\n", "\r\n"),

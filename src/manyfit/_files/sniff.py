@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
 import itertools
 import re
@@ -10,6 +9,8 @@ import unicodedata
 from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+
+import charset_normalizer
 
 BLANKS = " "
 MISSING = frozenset({"", "na", "n/a", "nan", "#n/a", "null", "none", "-", "–", "—"})
@@ -26,7 +27,7 @@ _SHEET_ERROR = re.compile(r"\s*#(N/A|[A-Z/0]+[!?])")
 _PLAIN_COMMENT = re.compile(r"\s*#(\s|#|$)")
 _RECORD = re.compile(r"\s*##[^,;\t=]*=")  # of JCAMP-DX
 _SAMPLE_LINES = 400
-_MARKS = ((codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"))
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
 @dataclass(frozen=True)
@@ -41,24 +42,17 @@ class Layout:
 
 def decode(data: bytes) -> str:
     """Raises ValueError for what is not text."""
-    encodings = [name for mark, name in _MARKS if data.startswith(mark)][:1]
-    head = data[:200]
-    if not encodings and head.count(0) > len(head) // 3:
-        encodings = ["utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"]
-    for encoding in encodings or ["utf-8-sig", "cp1252"]:
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text and not text.startswith(("PK\3\4", "PAR1")):
-            text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
-            if "```" in text:  # the fence around a table that was pasted from a page
-                text = re.sub(r"(?m)^```\w*$", "", text)
-            return unicodedata.normalize("NFC", text)
-        if text.count("\0") < len(text) // 50:
-            line = text.count("\n", 0, max(0, text.find("\0"))) + 1
-            raise ValueError(f"line {line} holds bytes that are not text. Remove them, or save the table as CSV")
-    raise ValueError("it is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV or xlsx")
+    # A table is mostly digits and punctuation, which the usual threshold takes for noise.
+    match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0).best()
+    if match is None:
+        raise ValueError("it is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV or xlsx")
+    text = str(match).replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise ValueError(f"line {line} holds bytes that are not text. Remove them, or save the table as CSV")
+    if "```" in text:  # the fence around a table that was pasted from a page
+        text = re.sub(r"(?m)^```\w*$", "", text)
+    return unicodedata.normalize("NFC", text)
 
 
 def split(line: str, separator: str) -> list[str]:
