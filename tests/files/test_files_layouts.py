@@ -97,6 +97,8 @@ def test_both_remedies_for_a_header_of_numbers_work():
         ("3 / 1 / 2 / 4", [10]),
         ("state,v / ND,4 / SC,9 / SD,1", [14]),
         ("assay,v / Total RNA,4 / Total DNA,9 / Total protein,1", [14]),
+        (",,id,u,v / ,,blank,1,2 / ,,S1,3.5,4 / ,,S2,4.5,5", [9, 11]),
+        ("1 / 2, / 4,", [7]),
         ("kind,v / mean,7 / raw,1 / mean,2 / raw,4", [14]),
         ("# note: a / x,y / 1,2 / 2,3 / # note: b / 3,4 /  / 4,5", [10, 14]),
         ("x,y,z / 1,0,2 / 2,0,3 /  / 1,1,4 / 2,1,5", [6, 2, 14]),

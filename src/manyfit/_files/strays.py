@@ -58,7 +58,7 @@ def has_count(cells: pd.DataFrame, is_short: bool) -> bool:
     is_equal, line = first[0] == str(rows), cells.index[0]
     if is_equal and len(first) < width and (is_short or (width > 2 and len(first) == 1)):
         return True
-    if is_short and len(first) == 1 and not is_equal and cells.iloc[1, 1]:
+    if is_short and len(first) == 1 and not is_equal and any(cells.iloc[1, 1:]):
         raise ValueError(
             f"line {line} holds only {first[0]}, which is not the count of the {rows} rows below it. "
             "Remove the line or, if it is data, write NA in its other cells"
@@ -77,7 +77,7 @@ def header_of_numbers(cells: pd.DataFrame, header: Sequence[str] | None, is_expe
         return None
     values = np.array([list(map(_value, row)) for row in rows])
     line, is_number = int(top.index[is_full][0]), np.isfinite(values[0])
-    names = [name for name, is_over in zip(header or (), is_number, strict=False) if name and is_over]
+    names = [name for column, name in enumerate(header or ()) if name and column in top.columns[is_number]]
     if not is_number.any() or len(set(names)) > is_number.sum() // 2 or any(map(sniff.is_number, names)):
         return None
     steps, below = np.diff(values[:, is_number]), values[1:, is_number]
