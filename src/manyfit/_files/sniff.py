@@ -94,7 +94,7 @@ def _used(cells: list[str]) -> int:
 
 def _separator(lines: Sequence[str]) -> str:
     """The one that splits most lines, and into the largest share of numbers, unless it cuts another's cells apart."""
-    lines = [line for line in lines if not _PADDED.fullmatch(line)] or lines
+    lines = [line for line in lines if not (padded := _PADDED.fullmatch(line)) or is_number(padded[1])] or lines
 
     def merit(separator: str) -> tuple[bool, float]:
         rows = [split(line, separator) for line in lines[-max(1, len(lines) * 2 // 3) :]]
