@@ -1,8 +1,9 @@
 """A model's own start: `guess(x, y)`, traced like the model, but free to sum over the fit's points.
 
 Its expression has further steps: `("sum" | "min" | "max", value)`, `("at_largest", value, key)`,
-`("best", score, count, candidate)`, and a last one, `("tuple", *parameters)`. Its inputs are y, then the predictors,
-and each search's candidate has a negative number.
+`("best", score, count, candidate)`, `(terms, *parameters)`, which is `peak_search`, `("found", that search, j)`,
+and a last one, `("tuple", *parameters)`. Its inputs are y, then the predictors, and each search's candidate has a
+negative number.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from .. import _lang as lang
 from .._lang import I32, Value, Var, select
 from .._lang.expression import LEAVES, Expression, leaf_value, operate
 from .._lang.traced import Recorder, Traced, TraceError
+from .peak_terms import Terms
 from .points import Points
 from .problem import Point, SharedNumbers, Vector
 
@@ -60,6 +62,11 @@ class GuessRecorder(Recorder):
         candidate = self.input(-1 - len(self.steps))
         return self._summary("best", score(candidate), self.lift(count), candidate)
 
+    def searched(self, terms: Terms, starts: Sequence[Any]) -> list[Traced]:
+        """Every parameter of a sum, from `peak_search`. Of `starts`, only those of `terms.others` count."""
+        search = Traced(self, self.place((terms, *(self.lift(start).place for start in starts))), ())
+        return [self.apply("found", search, self.const(j)) for j in range(len(starts))]
+
     def _result(self, result: Any) -> Traced:
         if not isinstance(result, tuple | list):
             raise TraceError("it must return a tuple with a start for each parameter.")
@@ -71,8 +78,16 @@ class GuessRecorder(Recorder):
 class Guess:
     """Evaluates a guess for one fit. All the sums that can be taken at the same time share a pass over the points."""
 
-    def __init__(self, expression: Expression, type: lang.Type, team: lang.Team, points: Points) -> None:
+    def __init__(
+        self,
+        expression: Expression,
+        type: lang.Type,
+        team: lang.Team,
+        points: Points,
+        search: Callable[[Terms, Vector], Vector],
+    ) -> None:
         self._steps, self._type, self._team, self._points = expression, type, team, points
+        self._search_terms, self._found = search, dict[int, Vector]()
         self._numbers = SharedNumbers(type)
         self._varies: list[bool] = []
         self._search: list[int | None] = []  # the candidate on which a step depends
@@ -109,6 +124,11 @@ class Guess:
                 elif self._is_ready(place, known, operands[2] if name == "best" else -1):
                     if name in _REDUCTIONS:
                         together.append(place)
+                    elif isinstance(name, Terms):
+                        self._found[place] = self._search_terms(name, [known[k] for k in operands])
+                        known[place] = self._found[place][0]
+                    elif name == "found":
+                        known[place] = self._found[operands[0]][int(self._steps[operands[1]][1])]
                     else:
                         known[place] = self._best(known, *operands) if name == "best" else self._value(place, known)
             if together:

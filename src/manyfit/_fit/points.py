@@ -87,16 +87,16 @@ class Points:
             each = (length + (segment[1] * grain - 1)) // (segment[1] * grain) * grain
             self._start = self._first + each * segment[0]
             length = lang.maximum(lang.minimum(length - each * segment[0], each), 0)
-        self._length = length.to(I32)
+        self.length = length.to(I32)
         self._is_uneven = spec.layout.ragged and team.per_group > 1
-        longest, run = lang.Team().max(self._length) if self._is_uneven else self._length, spec.plan.run
+        longest, run = lang.Team().max(self.length) if self._is_uneven else self.length, spec.plan.run
         self._whole_steps = longest // (team.size * run) * run  # at which all lanes have a point
         self.steps = self._whole_steps + lang.minimum(longest % (team.size * run), run)
         self._unroll = 2 if spec.plan.in_rows and spec.attempt.problem.size <= 6 else 1
         self.tally: tuple[Value, Value] | None = None  # known once staged; else each pass must take it
         self._staging = Staging(spec, team, self.steps) if spec.plan.staged else None
         if self._staging is not None:
-            self._staging.fill(lambda k, base, i: self._load(k, base, self._start + i), self._bases, self._length)
+            self._staging.fill(lambda k, base, i: self._load(k, base, self._start + i), self._bases, self.length)
             self._take_tally()
 
     def _take_tally(self) -> None:
@@ -106,7 +106,7 @@ class Points:
         count, magnitude = self._team.sum([tally.count.value, tally.magnitude.value])
         self.tally = count.to(I64), magnitude
         if not self._is_uneven:
-            self._whole_steps = select(lang.any_lane(count < self._length), 0, self._whole_steps)
+            self._whole_steps = select(lang.any_lane(count < self.length), 0, self._whole_steps)
 
     def sweep(self, visit: Visitor, first: Operand, stop: Value) -> None:
         """Visit the points of the steps from `first` to `stop`, in order."""
@@ -129,15 +129,18 @@ class Points:
 
     def at(self, step: Value) -> tuple[Point, Value]:
         """This lane's point, and whether it is there and not missing."""
-        is_inside = self.index(step) < self._length
-        if self._plan.staged:
-            (values,) = self._read(step, 1)
-        else:
-            held = [Var(0, self._type) for _ in self._columns]
-            with lang.when(is_inside):
-                for variable, value in zip(held, self._read(step, 1)[0], strict=True):
-                    variable.value = value
-            values = [variable.value for variable in held]
+        if not self._plan.staged:
+            return self.of_index(self.index(step))
+        is_inside, (values,) = self.index(step) < self.length, self._read(step, 1)
+        return self._point(values), is_inside & self._is_present(values)
+
+    def of_index(self, index: Value) -> tuple[Point, Value]:
+        """The same for any point, from device memory."""
+        is_inside, held = index < self.length, [Var(0, self._type) for _ in self._columns]
+        with lang.when(is_inside):
+            for k, (variable, base) in enumerate(zip(held, self._bases, strict=True)):
+                variable.value = self._load(k, base, self._start + index)
+        values = [variable.value for variable in held]
         return self._point(values), is_inside & self._is_present(values)
 
     def stand_in(self) -> Point:

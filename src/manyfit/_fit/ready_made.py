@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import functools
 import inspect
+import numbers
 import operator
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
+
+from .losses import ROBUST
+from .peak_terms import KNOWN, SHAPES, Terms
 
 Function = Callable[..., Any]
 
@@ -59,8 +63,11 @@ class Model:
         return alone
 
     def _guess_under(self, loss: str) -> Function | None:
-        """Poisson's likelihood needs a model that is positive everywhere, so there the guessed offset is raised."""
+        """A robust loss expects spikes, which a lone peak's quick guess may take for the peak. Poisson's likelihood
+        needs a model that is positive everywhere, so there the guessed offset is raised."""
         guess = self._guess
+        if loss in ROBUST and len(self._parts) == 1 and _kind(self) in SHAPES:
+            return _sum(self._parts)._guess
         if guess is None or loss != "poisson" or self._offset is None:
             return guess
 
@@ -104,6 +111,31 @@ def _recipe_of(parts: Sequence[Model], is_ordered: bool) -> Any:
     return [*(step for part in parts for step in part._recipe), *[["ordered"]] * is_ordered]
 
 
+def _kind(part: Model) -> str | None:
+    return part._recipe[0][0] if part._recipe else None
+
+
+def _defaults(part: Model) -> dict[str, Any]:
+    given = {name: part.__signature__.parameters[name].default for name in part.names}
+    return {name: float(value) if isinstance(value, numbers.Real) else 1.0 for name, value in given.items()}
+
+
+def _in_turn(parts: Sequence[Model], x: Any, y: Any, is_searched: bool) -> list[Any]:
+    """Each part's guess on what the earlier ones leave, and then the offset. A search needs none for what it knows.
+
+    Any slope would pass for a slow wave, so waves come last, and the ground is guessed for their sake.
+    """
+    is_wave = [_kind(part) == "damped_sine" for part in parts]
+    skipped = (SHAPES if any(is_wave) else KNOWN) if is_searched else ()
+    found, offset = [_defaults(part) for part in parts], 0.0
+    for k in sorted(range(len(parts)), key=is_wave.__getitem__):
+        if (part := parts[k])._guess and _kind(part) not in skipped:
+            found[k] = dict(zip(part.names, part._guess(x, y), strict=True))
+            y = y - part(x, *found[k].values())
+        offset = offset + found[k].pop(part._offset or "", 0.0)
+    return [*(value for each in found for value in each.values()), offset]
+
+
 def _sum(parts: tuple[Model, ...], is_ordered: bool = False) -> Model:
     own = [[name for name in part.names if name != part._offset] for part in parts]
     counts, seen, names = Counter(name for each in own for name in each), Counter[str](), []
@@ -118,20 +150,16 @@ def _sum(parts: tuple[Model, ...], is_ordered: bool = False) -> Model:
         return functools.reduce(operator.add, [*terms, *rest])
 
     def guess(x: Any, y: Any) -> list[Any]:
-        """Each part in turn, on what the earlier ones leave."""
-        found: list[Any] = []
-        offset = 0.0
-        for part in parts:
-            values = dict(zip(part.names, part._guess(x, y) if part._guess else [1.0] * len(part.names), strict=True))
-            y = y - part(x, *values.values()) if part._guess else y
-            offset = offset + values.pop(part._offset or "", 0.0)
-            found += values.values()
-        return [*found, *[offset] * has_offset]
+        terms = Terms.of([(_kind(part), len(each)) for part, each in zip(parts, own, strict=True)], is_ordered)
+        is_searched = bool(terms.peaks) or all(_kind(part) in KNOWN for part in parts)
+        found = _in_turn(parts, x, y, is_searched)[: len(names)]
+        return y.recorder.searched(terms, found) if is_searched else found
 
     names += ["offset"] * has_offset
     if len(set(names)) < len(names):
         raise ValueError(f"the sum's parameters would be {', '.join(names)}, with a name twice. Rename one of them.")
-    total = Model(with_names(function, names, " + ".join(part.__name__ for part in parts)), guess)
+    title = " + ".join(part.__name__ for part in parts)
+    total = Model(with_names(function, names, title), guess)
     total._parts, total._dimensions = parts, max(part._dimensions for part in parts)
     total._recipe, total._is_ordered = _recipe_of(parts, is_ordered), is_ordered
     kinds: dict[str, list[tuple[int, ...]]] = {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 
 from .. import _lang as lang
@@ -9,6 +10,8 @@ from .._lang import I32, I64, Value, Var, maths, select
 from .algebra import InRegisters, Space
 from .guess import Guess
 from .losses import weighed
+from .peak_search import plan_for_search, search
+from .peak_terms import Terms
 from .points import Points, fit_number, prepared_place
 from .problem import Normal, Vector
 from .slots import fit_in, slot_range
@@ -71,11 +74,15 @@ def _through_some_points(spec: Spec, space: Space, points: Points, draws: Vector
 def guess_starts(spec: Spec) -> None:
     """A kernel: each fit's guess goes into `prepared`. What is not finite becomes one, the plain default."""
     lang.flush_denormals()
+    guess = spec.options.guess
+    assert guess is not None
+    if any(isinstance(step[0], Terms) for step in guess):
+        spec = spec._replace(plan=plan_for_search(spec.plan))
     team, type, size = lang.Team(spec.plan.team), spec.attempt.type, len(spec.options.start)
     for slot, is_real in team.problems(*slot_range()):
         fit = fit_in(slot)
-        assert spec.options.guess is not None
-        guessed = Guess(spec.options.guess, type, team, Points(spec, team, fit)).parameters()
+        points = Points(spec, team, fit)
+        guessed = Guess(guess, type, team, points, functools.partial(search, spec, team, points)).parameters()
         with lang.when(is_real & team.is_leader):
             for j, value in enumerate(guessed):
                 lang.buffer("prepared", spec.wanted.type)[prepared_place(fit, size) + j] = select(
