@@ -152,7 +152,7 @@ def score(
 
     machine, units = _load(model, device, output)
     rows, _ = _read(file, output, machine, units, columns, ignore, divide)
-    log_z = machine.log_partition(method, steps=steps or AIS_STEPS, seed=seed)
+    log_z = machine.log_partition(method, steps=steps or AIS_STEPS, seed=seed, data=rows)
     scores = machine.log_likelihood(rows, log_z)
     if per_row:
         say(f"log Z is {log_z.value:.7g} ± {log_z.stderr:.2g} ({log_z.method}).")
