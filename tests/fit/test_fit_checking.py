@@ -217,6 +217,7 @@ def traced_only(model, x, y=T, **options):
         guarded,
         lambda x, a, b: a * math.exp(-b * x),
         lambda x, a, b: max(a * x, b),
+        lambda x, a, b: a * np.sin(b**5 * x),
         lambda x, a, b: (x * a + 1e9) ** 3 - (x * a + 1e9) * (x * a + 1e9) ** 2 + b,
         lambda x, a, b: a * np.floor(np.log10(10**x)) + np.sin(b * x**7) + (10 * x) // 0.1 + (x**3 == x * x * x),
         lambda x, a, b: np.logaddexp(np.exp(a * x), np.exp(b * x)) + special.i0(a * x),

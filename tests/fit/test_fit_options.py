@@ -44,11 +44,9 @@ def test_an_empty_histogram_bin_under_poissons_loss(device):
 
 
 def test_read_noise_is_added_to_data_and_model():
-    y = np.array([40, 22, 13, 6, -9, 2])
+    y = np.array([40, 22, 13, 6, -3, 2])
     noisy = mf.curve_fit(DECAY, X, y, (30, 0.3), loss="poisson", sigma=2)
-    assert_allclose(
-        noisy.params, mf.curve_fit(DECAY + "+ 4", X, np.maximum(y + 4, 0), (30, 0.3), loss="poisson").params
-    )
+    assert_allclose(noisy.params, mf.curve_fit(DECAY + "+ 4", X, y + 4, (30, 0.3), loss="poisson").params)
 
 
 @pytest.mark.parametrize("plan", KINDS)

@@ -95,9 +95,9 @@ class Shape(Problem):
     iterates: bool = True
     needs_anchor = True
 
-    def moments(self, anchor: Vector) -> Rows:
+    def moments(self, anchor: Vector, type: lang.Type) -> Rows:
         """|p|² against the coordinates and one, all from the anchor."""
-        one = lang.constant(1, anchor[0].type)
+        one = lang.constant(1, type)
 
         def at(point: Point) -> list[Row]:
             offsets = [coordinate - origin for coordinate, origin in zip(point.x, anchor, strict=True)]

@@ -9,12 +9,13 @@ from .._arrays import Call
 from .._arrays.kinds import is_from
 from .._backends import Device
 from .binding import bind
+from .cautions import has_negative_counts, warn_of_columns, warn_of_negative_counts
 from .geometry import geometry_of
 from .model import FormulaFunction, describe
-from .options import checked_loss, draws_for, gather_options, plain_row
+from .options import checked_loss, draws_for, gather_options, plain_row, unstarted, with_floors, with_middle
+from .orthogonal import forms_of
 from .prediction import CurveShape, pixel_grid
 from .probes import Given
-from .problem import Curve
 from .ready_made import Model
 from .repeat import Repeat
 from .request import Request, real_parts
@@ -82,6 +83,8 @@ def curve_fit(
     """
     arguments = dict(locals())
     repeat = Repeat(curve_fit, arguments, y)
+    if is_doubtful := loss == "poisson" and has_negative_counts(y, sigma):
+        repeat.key = None
     if (result := repeat.replayed()) is not None:
         return result
     if is_from(y, "dask.array", "Array"):
@@ -116,14 +119,30 @@ def curve_fit(
     options = gather_options(request, names, p0, PREPARED if guess else described.defaults, fixed, bounds, loss)
     if guess is not None and any(table == PREPARED for table, _ in options.start):
         options = options._replace(guess=traced_guess(request, model, guess, binding, len(names)))
-    problem = Curve(binding.expression, len(names))
-    arrays = request.solve((problem, problem), options, draws_for(starts, seed, len(names)), f_scale, arguments)
+    if isinstance(model, Model):
+        options = with_floors(
+            request, options._replace(widths=model._widths, peaks=model._peaks), _floored(model, loss)
+        )
+    draws = draws_for(starts, seed, len(names))
+    draws = with_middle(request, options, unstarted(names, described.defaults, p0, options), draws)
+    forms = forms_of(binding.expression, len(names), options.fixed, request.bounded(options))
+    warn_of_columns(request, axis)
+    if is_doubtful:
+        warn_of_negative_counts(request, data, where)
+    arrays = request.solve(forms, options, draws, f_scale, arguments)
     source = {"x": binding.form, **_saved_form(model, described.function)}
     axes = request.geometry.axes if groups is None else (1,)
     curve = CurveShape.of(binding, described.function, axes, request.is_complex, grid, source)
     result = FitResult(names, arrays, call.device.name, request.index, curve)
     repeat.remember(request, result)
     return result
+
+
+def _floored(model: Model, loss: str) -> tuple[int, ...]:
+    """What has its natural limit at zero: a Voigt's widths, and a level background of counts."""
+    is_level = all(part._offset != "c0" or len(part.names) == 1 for part in model._parts)
+    has_background = loss == "poisson" and model._offset is not None and is_level
+    return (*model._may_vanish, model.names.index(str(model._offset))) if has_background else model._may_vanish
 
 
 def _saved_form(model: Any, function: Any) -> dict[str, Any]:

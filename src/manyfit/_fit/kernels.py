@@ -33,7 +33,7 @@ def _anchor(spec: Spec, points: Points) -> Vector:
 
 
 def _moments(spec: Spec, anchor: Vector) -> Rows:
-    return weighed(spec.attempt.problem.moments(anchor))
+    return weighed(spec.attempt.problem.moments(anchor, spec.attempt.type))
 
 
 def _solver(spec: Spec, space: Space, fit: Value, start: Vector) -> Solver:
@@ -99,7 +99,7 @@ def whole_fits(spec: Spec) -> None:
             with lang.when(is_real & solver.is_running & space.team.is_leader):
                 shelf.shelve(solver, points.fit)
             is_real &= ~solver.is_running
-        report(spec, space, solver, frame, last.normal, task, points.fit, is_real)
+        report(spec, space, solver, frame, last.normal, task, points, is_real)
 
 
 def leave_out(wanted: Wanted, size: int, dtype: np.dtype, batch_axes: int) -> None:
@@ -210,6 +210,7 @@ def take_steps(spec: Spec) -> None:
         solver.advance(normal)
         stored.save(frame, solver)
         with lang.when(~solver.is_running):
-            report(spec, space, solver, frame, normal, stored.task, stored.fit, lang.constant(True, lang.BOOL))
+            points = Points(spec, space.team, stored.fit)
+            report(spec, space, solver, frame, normal, stored.task, points, lang.constant(True, lang.BOOL))
             with lang.when(space.team.is_leader):
                 lang.buffer("pending", I32).atomic_add(0, -1)

@@ -59,18 +59,27 @@ def _robust(rows: list[Row], rho: _Robust, softness: Value) -> list[Row]:
 
 
 def _poisson(row: Row, point: Point) -> Row:
-    """Fisher scoring on the deviance, 2·(m - d + d·log(d/m)). A model that is not positive has no finite cost."""
+    """Fisher scoring on the deviance, 2·(m - d + d·log(d/m)). A model that is not positive has no finite cost.
+
+    Read noise s adds s² to both, and can still leave d negative. Such a point keeps its pull, (d - m)/m, or the fit
+    would be biased: it costs 2·(m + |d|·(1 + log(m/s²))), which goes on straight below m = s² so as to stay positive.
+    """
     assert row.model is not None
     model, data = row.model, point.y[0]
     if point.noise is not None:
         model, data = model + point.noise * point.noise, data + point.noise * point.noise
-    data = lang.maximum(data, 0)
+    deficit, data = lang.maximum(-data, 0), lang.maximum(data, 0)
     excess, inverse = data - model, maths.reciprocal(model)
     # Near d = m the direct form cancels, so there it is a series in t = (d - m)/(d + m) (Loader, 2000).
     t = excess * maths.reciprocal(data + model)
     odd_powers = maths.horner(t * t, [1 / (2 * k + 3) for k in range(4 if t.type == F32 else 9)]) * (t * t * t)
     direct = select(data > 0, data * maths.log(data * inverse), 0) - excess
     deviance = 2 * select(abs(t) < 0.125, excess * t + 2 * data * odd_powers, direct)
+    if point.noise is not None:
+        deficit = select(point.noise > 0, deficit, 0)
+        ratio = model * maths.reciprocal(point.noise * point.noise)
+        deviance += select(deficit > 0, 2 * deficit * select(ratio > 1, 1 + maths.log(ratio), ratio), 0)
+        excess -= select(deficit > 0, deficit * lang.minimum(ratio, 1), 0)
     is_empty = (data == 0) & (model >= 0) & (model < 1e-30)  # a tail that has underflowed, over a bin with no count
     weight = select(is_empty, 0, maths.rsqrt(model))
     cost = select(is_empty, 0, select(model > 0, deviance, float("nan")))

@@ -136,6 +136,39 @@ def gather_options(
     return Options(tuple(chosen), loss, tuple([j for j, source in enumerate(held) if source]), tuple(limits))
 
 
+def with_floors(request: Request, options: Options, places: Sequence[int]) -> Options:
+    """These parameters are held at zero or above in the fits that fail otherwise, unless their bounds decide."""
+    limits = [(_shared(request, low, 0), _shared(request, high, 0)) for low, high in options.bounds]
+    places = [j for j in places if j not in options.fixed and (not limits or limits[j][0] < 0 < limits[j][1])]
+    if not places:
+        return options
+    bounds = options.bounds or ((request.number(-math.inf), request.number(math.inf)),) * len(options.start)
+    zero = request.number(0.0)
+    return options._replace(floors=tuple((zero if j in places else low, high) for j, (low, high) in enumerate(bounds)))
+
+
+def with_middle(
+    request: Request, options: Options, unstarted: Sequence[int], draws: np.ndarray | None
+) -> np.ndarray | None:
+    """`draws` and one more start: SciPy's, the middle of two finite bounds, for the `unstarted` parameters."""
+    row = np.full(len(options.start), -1.0)
+    for j in unstarted if options.bounds else ():
+        low, high = (_shared(request, side, math.nan) for side in options.bounds[j])  # NaN if it differs between fits
+        if not (
+            math.isinf(low) or math.isinf(high) or _shared(request, options.start[j], math.nan) == (low + high) / 2
+        ):
+            row[j] = 0.5
+    return draws if row.max() < 0 else np.vstack([np.zeros_like(row) if draws is None else draws, row])
+
+
+def unstarted(names: Sequence[str], defaults: Sequence[float], p0: Any, options: Options) -> list[int]:
+    """The parameters that start at one for want of anything better."""
+    if p0 is not None and not isinstance(p0, Mapping):
+        return []
+    is_given = [name in (p0 or ()) or j in options.fixed or defaults[j] != 1 for j, name in enumerate(names)]
+    return [j for j, (table, _) in enumerate(options.start) if table == SHARED and not is_given[j]]
+
+
 def checked_loss(loss: Any, f_scale: Any) -> float:
     """Returns `f_scale`."""
     if not isinstance(loss, str) or loss not in LOSSES:
@@ -146,7 +179,10 @@ def checked_loss(loss: Any, f_scale: Any) -> float:
 
 
 def draws_for(starts: Any, seed: Any, size: int) -> np.ndarray | None:
-    """A row for each start, shared by all fits: a Latin hypercube, which covers every parameter's range evenly."""
+    """A row for each start, shared by all fits: a Latin hypercube, which covers every parameter's range evenly.
+
+    A negative draw would keep the given start.
+    """
     if type(starts) is int and starts == 1:
         return None
     if not isinstance(starts, numbers.Integral) or not 1 <= int(starts) <= MOST_STARTS:

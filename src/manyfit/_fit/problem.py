@@ -10,6 +10,7 @@ from .. import _lang as lang
 from .._lang import Value
 from .._lang.derivative import Differentiated
 from .._lang.expression import Expression, operation_count
+from .._lang.rounding import RoundingError
 
 Vector = list[Value]
 Matrix = list[list[Value]]
@@ -75,6 +76,7 @@ class Problem:
     frame_size = 0
     rows_per_point = 1
     needs_anchor = False  # a point that is not missing, to centre on
+    needs_float64 = False
     iterates = True  # else the start is the answer
     transforms = False  # whether it has an `answer`
     # A provisional attempt in float64 passes on the fits whose columns are less independent than this.
@@ -103,8 +105,8 @@ class Problem:
         """Even if the user gave a start."""
         return False
 
-    def moments(self, anchor: Vector) -> Rows:
-        """The linear problem from whose sums a shape finds its own start."""
+    def moments(self, anchor: Vector, type: lang.Type) -> Rows:
+        """The linear problem from whose sums it finds its frame or, if it is a shape, its own start."""
         raise NotImplementedError
 
     def guess(self, anchor: Vector, moments: Normal) -> Vector:
@@ -122,6 +124,15 @@ class Problem:
     def magnitude(self, normal: Normal, parameters: Vector) -> Value:
         """The squared length of the data, whose rounding limits how well the cost is known."""
         return normal.magnitude
+
+    def rounding(self, parameters: Vector) -> Callable[[Point], Value] | None:
+        """How far rounding may have moved the model at a point, if that can be more than its terms' size shows."""
+        return None
+
+    @property
+    def numbers(self) -> list[int]:
+        """The places of the shared numbers that it computes with."""
+        return []
 
     def answer(self, frame: Vector, parameters: Vector, normal: Normal, inverse: Matrix, data_epsilon: float) -> Answer:
         raise NotImplementedError
@@ -155,6 +166,15 @@ class Curve(Problem):
             return [Row(y - value, parts, value) for y, (value, parts) in zip(point.y, components, strict=True)]
 
         return Rows(model.factors, at)
+
+    def rounding(self, parameters: Vector) -> Callable[[Point], Value]:
+        type = parameters[0].type
+        model = RoundingError(self.expression, type, {}, SharedNumbers(type), dict(enumerate(parameters)))
+        return lambda point: model.bound([*parameters, *point.x], point.arrays)
+
+    @property
+    def numbers(self) -> list[int]:
+        return [step[1] for step in self.expression if step[0] == "number"]
 
 
 class SharedNumbers:

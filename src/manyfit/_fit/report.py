@@ -12,10 +12,14 @@ from .. import _lang as lang
 from .._lang import F32, I8, I32, I64, U8, Operand, Value, maths, select
 from .._status import Status
 from .algebra import Space, each_entry, faintest, sandwich
+from .labelling import Labelling
+from .points import Points, fit_number
+from .precision import is_resolved
 from .problem import Normal, Vector
 from .slots import append
 from .solver import Phase, Solver, products, values
 from .spec import Spec, Wanted
+from .starts import bounds_of
 
 # The sum of the variance inflation factors, trace((JᵀJ)⁻¹·diag(JᵀJ)), multiplies the rounding error of JᵀJ on its way
 # into the covariance. Up to these, two digits of the errors are good.
@@ -65,17 +69,6 @@ class Outputs:
         self.summary(lang.constant(Status.SKIPPED, I32), nothing, zero, zero, zero)
 
 
-def _is_resolved(spec: Spec, normal: Normal, parameters: Vector, reach: Value) -> Value:
-    """Whether the model's rounding, which grows with its terms (`reach` is ‖D·p‖²), leaves the cost meaningful."""
-    type, magnitude = spec.attempt.type, spec.attempt.problem.magnitude(normal, parameters)
-    blur = reach * float(np.finfo(type).eps) ** 2
-    if spec.attempt.provisional:
-        is_clear = (blur <= (1e-3 if type == F32 else 1e-12) * normal.cost) | (reach <= 1e3 * magnitude)
-    else:
-        is_clear = (blur <= 1e-6 * (magnitude + normal.cost)) | (magnitude == 0)
-    return is_clear & (reach + magnitude >= faintest(type)) if type == F32 else is_clear
-
-
 def _scouted(
     spec: Spec, space: Space, solver: Solver, frame: Vector, normal: Normal, task: Value, is_real: Value
 ) -> None:
@@ -110,13 +103,13 @@ class _Errors:
 
 
 def report(
-    spec: Spec, space: Space, solver: Solver, frame: Vector, normal: Normal, task: Value, fit: Value, is_real: Value
+    spec: Spec, space: Space, solver: Solver, frame: Vector, normal: Normal, task: Value, points: Points, is_real: Value
 ) -> None:
     """`normal` is that of the solver's last trial."""
     if spec.is_scouting:
         _scouted(spec, space, solver, frame, normal, task, is_real)
         return
-    (problem, type, provisional), team, options = spec.attempt, space.team, spec.options
+    (problem, type, provisional, has_floors), team, options, fit = spec.attempt, space.team, spec.options, points.fit
     parameters, phase, cost = values(solver.best), solver.phase.value, solver.cost.value
     zero, false = lang.constant(0, type), lang.constant(False, lang.BOOL)
     is_fixed = [
@@ -137,7 +130,11 @@ def report(
     )
     limit = min(_LARGEST_INFLATION[type.itemsize], problem.largest_inflation if provisional else math.inf)
     could_exist = missing == 0
-    is_determined = (inflation < limit) & _is_resolved(spec, normal, parameters, reach)
+    is_determined = (inflation < limit) & is_resolved(spec, space, points, normal, parameters, reach)
+    if provisional and options.floors and options.loss == "poisson" and not spec.layout.has("noise"):
+        # Below a background of zero, the model nears zero somewhere. That point's weight then passes for convergence.
+        floors = space.share([fit_number(spec, low, fit) for low, _ in options.floors])
+        is_determined &= space.least([p - low for p, low in zip(parameters, floors, strict=True)]) >= 0
     if problem.transforms:
         answer = problem.answer(frame, parameters, normal, inverse, float(np.finfo(spec.wanted.type).eps))
         parameters, inverse = answer.parameters, sandwich(answer.jacobian, inverse)
@@ -157,18 +154,28 @@ def report(
     dof = lang.maximum(normal.count * problem.rows_per_point - (space.size - len(options.fixed)), 0)
     spread = select(lang.scalar("absolute_sigma", I32) != 0, 1, select(dof > 0, cost / dof.to(type), math.nan))
     errors = _Errors(spec, select(has_numbers & is_determined, spread, math.nan), has_numbers)
+    labels = Labelling(options, space.everywhere(parameters) if options.widths else [], *bounds_of(spec, fit))
     flag_of = space.lookup([flag.to(type) for flag in at_bound]) if at_bound else lambda j: zero
 
     def put(i: Operand, j: Operand, entry: Value) -> None:
-        out.covariance(i, j, errors.covariance(i, j, entry, flag_of(i) + flag_of(j) > 0 if at_bound else false))
+        entry = labels.signed(i, labels.signed(j, entry))
+        entry = errors.covariance(i, j, entry, flag_of(i) + flag_of(j) > 0 if at_bound else false)
+        out.covariance(labels.place(i), labels.place(j), entry)
+
+    def put_parameter(j: Operand, value: Value) -> None:
+        out.parameter(labels.place(j), select(has_numbers, labels.signed(j, value), math.nan))
+
+    def put_error(j: Operand, variance: Value) -> None:
+        out.error(labels.place(j), errors.stderr(j, variance, flag_of(j) > 0))
 
     out = Outputs(spec.wanted, problem.reported, fit)
-    with lang.when(is_real):
-        space.each([select(has_numbers, entry, math.nan) for entry in parameters], out.parameter)
-        if at_bound:
-            space.each([flag & has_numbers for flag in at_bound], out.at_bound)
+    with lang.when(is_real & (status == Status.CONVERGED) if has_floors else is_real):
+        space.each(parameters, put_parameter)
+        if spec.wanted.at_bound:
+            flags = [flag & has_numbers for flag in at_bound] or [false] * len(parameters)
+            space.each(flags, lambda j, flag: out.at_bound(labels.place(j), flag))
         if spec.wanted.covariance:
-            space.each(variances, lambda j, variance: out.error(j, errors.stderr(j, variance, flag_of(j) > 0)))
+            space.each(variances, put_error)
             if problem.transforms:
                 each_entry(team, inverse, put)
             else:
@@ -178,4 +185,7 @@ def report(
             if provisional:
                 is_sound = is_determined & ((phase == Phase.CONVERGED) | (phase == Phase.OUT_OF_ITERATIONS))
                 with lang.when(~is_sound & (phase != Phase.TOO_FEW_POINTS)):
+                    append("doubtful", fit)
+            elif options.floors and not has_floors:
+                with lang.when(has_numbers & (status != Status.CONVERGED)):
                     append("doubtful", fit)

@@ -14,7 +14,7 @@ import numpy as np
 
 from .._arrays import BFLOAT16, Call, Input, View
 from .._arrays.call import Outputs
-from .._arrays.checks import checked_type
+from .._arrays.checks import checked_flag, checked_type
 from .._arrays.intake import filled
 from .._backends import Memory, Queue
 from .._lang import BOOL, F32, F64, I8, I32, I64
@@ -105,6 +105,14 @@ class Request:
         if type(sigma) not in (int, float):
             self.data_types.append(taken.view.dtype)
 
+    def bounded(self, options: Options) -> set[int]:
+        """The parameters that may have a finite bound."""
+        return {
+            j
+            for j, pair in enumerate(options.bounds)
+            if any(table != SHARED or math.isfinite(self.numbers[k]) for table, k in pair)
+        }
+
     def number(self, value: float) -> Source:
         self.numbers.append(value)
         return SHARED, len(self.numbers) - 1
@@ -167,11 +175,12 @@ class Request:
         """The result's arrays. `forms` are the problem's fast form and its careful one, which may be the same, and
         `given` holds the public call's arguments."""
         call, batch, size, type = self.call, self.batch, forms[0].reported, self._precision(given["dtype"])
-        where, covariance = given["where"], bool(given["covariance"])
+        where, covariance = given["where"], checked_flag(given["covariance"] or False, "covariance")
         settings = {
             "tol": _checked_tol(given["tol"], type, options.loss),
             "max_iter": _checked_max_iter(given["max_iter"], given["maxfev"]),
-            "absolute_sigma": bool(given["absolute_sigma"]) or options.loss == "poisson",
+            "absolute_sigma": checked_flag(given["absolute_sigma"] or False, "absolute_sigma")
+            or options.loss == "poisson",
             "f_scale": min(f_scale, 1e38),
         }
         arrays, fits = self._arrays(where), math.prod(batch)
@@ -181,10 +190,13 @@ class Request:
         nbytes = sum([view.distinct_bytes for view in arrays]) + fits * (size + 2) ** (1 + covariance) * type.itemsize
         at_once = len(self.columns) * 8 * self.geometry.length
         device = call.choose(work, nbytes, float64=type == F64, at_once=at_once)
-        careful = Attempt(forms[1], F64 if device._target.has_float64 else F32, False)
-        is_same = forms[0] is forms[1] and careful.type == type
-        attempts = (careful,) if is_same else (Attempt(forms[0], type, True), careful)
-        wanted = Wanted(type, I32 if self.geometry.length < 2**31 else I64, covariance, bool(options.bounds))
+        widest = F64 if device._target.has_float64 else F32
+        careful = Attempt(forms[widest == F64 or not forms[1].needs_float64], widest, False)
+        is_same = forms[0] is careful.problem and careful.type == type
+        first = [] if is_same else [Attempt(forms[0], type, True)]
+        attempts = (*first, careful, *([Attempt(forms[0], widest, False, True)] if options.floors else []))
+        has_bounds = bool(options.bounds or options.floors)
+        wanted = Wanted(type, I32 if self.geometry.length < 2**31 else I64, covariance, has_bounds)
         roles = tuple([role for role, _ in self.columns])
         job = Job(
             attempts,
@@ -205,7 +217,7 @@ class Request:
         }  # fmt: skip
         if covariance:
             outputs |= {"stderr": ((*batch, size), type), "covariance": ((*batch, size, size), type)}
-        if options.bounds:
+        if has_bounds:
             outputs["at_bound"] = (*batch, size), BOOL
         is_queued, make = call.is_queued, run_maker.get()
         with Progress(given["progress"], fits, "fitting") as bar:

@@ -105,12 +105,14 @@ class Run(Launcher):
                 return
             shape = shape._replace(itemsize=attempt.type.itemsize) if number else shape
             self._set_numbers(attempt.type)
-            doubtful = self._new_list("doubtful", slots) if attempt.provisional else slots
+            is_last = number + 1 == len(job.attempts)
+            doubtful = slots if is_last else self._new_list("doubtful", slots)
+            options = options._replace(bounds=options.floors) if attempt.has_floors else options
             is_likely_empty, plan = number > 0 and not self._may_wait, plan_fit(shape, target)
             # Shapes take the same few steps, unless they must tell outliers from the rest.
             is_even = attempt.problem.needs_anchor and options.loss == "linear"
             plan = replace(plan, shelves=False) if is_likely_empty or is_even else plan
             spec = Spec(attempt, self._layout, options, job.wanted, plan)
             self._solve(spec, slots, shape, work, is_likely_empty=is_likely_empty)
-            if attempt.provisional:
+            if not is_last:
                 slots = self._shortened(doubtful)

@@ -5,7 +5,9 @@ depends on units. λ is zero, a Gauss-Newton step, if ‖Dδ‖ is then within t
 finds the λ that puts it there (Moré, 1978).
 
 Bounds are an active set. A parameter on a bound is held there while the gradient or the step points outwards, and a
-step that would cross a bound ends on it.
+step that would cross a bound ends on it. Where the cost has no slope on a bound, as for s in √(a² + s²x²) at zero, it
+may have a maximum there. So before such a fit ends it probes inward: each of those parameters alone, and then all at
+once. Nothing tells their scale, so the probes bisect on the exponent for the shortest step that the cost can show.
 
 No normal equations are kept between passes. After a rejected step the best point is evaluated again: that costs a
 pass where steps fail, and saves half of the registers everywhere.
@@ -27,6 +29,7 @@ from .spec import Spec
 
 PROVISIONAL_ITERATIONS = 100  # a fit that needs more is left to the next attempt
 _SHARP = 1e-8  # a robust loss's softness once the minimum is near
+_FIRST_LEAP = 2.0**32  # the factor from the first probe's length to the second's; each later one is its root
 
 
 class Phase(IntEnum):
@@ -36,12 +39,13 @@ class Phase(IntEnum):
     TRIAL = 1
     RETURN = 2  # the best point again
     STALLING = 3  # the same, after a step too small to measure was rejected
-    CONVERGED = 4
-    STALLED = 5
-    OUT_OF_ITERATIONS = 6
-    TOO_FEW_POINTS = 7
-    INVALID_INPUT = 8
-    NOT_FINITE = 9
+    PROBE = 4  # inward from a bound
+    CONVERGED = 5
+    STALLED = 6
+    OUT_OF_ITERATIONS = 7
+    TOO_FEW_POINTS = 8
+    INVALID_INPUT = 9
+    NOT_FINITE = 10
 
 
 def values(variables: list[Var]) -> Vector:
@@ -57,6 +61,14 @@ def products(*vectors: Vector) -> Vector:
     return [math.prod(entries[1:], start=entries[0]) for entries in zip(*vectors, strict=True)]  # type: ignore[arg-type, misc]
 
 
+def without_outliers(normal: Normal, loss: str) -> Value:
+    """The cost against which a gain is small. An outlier may add any amount, but pulls no more than one at f_scale."""
+    if loss not in ROBUST:
+        return normal.cost
+    scale = lang.scalar("f_scale", normal.cost.type)
+    return lang.minimum(normal.cost, 100 * scale * scale * normal.count.to(scale.type))
+
+
 def _root(square: Value) -> Value:
     """To a few ulp, which spares a GPU's float32 the careful sequence. The root of infinity may be NaN."""
     if lang.target().is_cpu or square.type != lang.F32:
@@ -67,7 +79,7 @@ def _root(square: Value) -> Value:
 class Solver:
     """`vectors`, `numbers` and `integers` are its whole state. At the end, `trial` is what was last evaluated."""
 
-    VECTORS, NUMBERS, INTEGERS = 3, 7, 2
+    VECTORS, NUMBERS, INTEGERS = 3, 7, 3
 
     def __init__(self, spec: Spec, space: Space, start: Vector, bounds: tuple[Vector, Vector]) -> None:
         self._attempt, self._options, self._space, type = spec.attempt, spec.options, space, spec.attempt.type
@@ -82,6 +94,7 @@ class Solver:
         self._expected, self._length, self._noise = Var(0, type), Var(0, type), Var(0, type)
         self.phase = Var(Phase.START, I32)
         self.iterations = Var(0, I32)
+        self._probed = Var(-1, I32)  # the last parameter that was probed, or their count for all at once
         self.vectors = [self.trial, self.best, self._scale]
         self.numbers = [
             self.cost,
@@ -92,7 +105,7 @@ class Solver:
             self._noise,
             self.softness,
         ]
-        self.integers = [self.phase, self.iterations]
+        self.integers = [self.phase, self.iterations, self._probed]
 
     @property
     def is_running(self) -> Value:
@@ -106,9 +119,15 @@ class Solver:
         is_finite = lang.is_finite(normal.cost + trace + zero)
         with lang.when(phase == Phase.START):
             self._check_start(normal, is_finite, lang.is_finite(normal.magnitude + zero), reach)
+        fall = select(is_finite, self.cost.value - normal.cost, -math.inf)
         with lang.when(phase == Phase.TRIAL):
-            self._judge(select(is_finite, self.cost.value - normal.cost, -math.inf))
-        with lang.when((self.phase.value == phase) & self.is_running):
+            self._judge(self._fall_by_slopes(normal, fall) if self._options.loss in ROBUST else fall)
+        is_accepted = (self.phase.value == phase) & self.is_running
+        if self._lower:
+            is_accepted &= (phase != Phase.PROBE) | (fall > self._noise.value)
+            with lang.when(phase == Phase.PROBE, rare=True):
+                self._judge_probe(fall)
+        with lang.when(is_accepted):
             # Under another loss the data's length says little: an outlier adds to it, and hardly to the gradient.
             is_plain = self._options.loss == "linear"
             self._step_from(
@@ -117,7 +136,8 @@ class Solver:
 
     def _check_start(self, normal: Normal, is_finite: Value, is_valid: Value, reach: Value) -> None:
         # The first radius is ‖D·p‖, unless that is too short a step for the cost to show.
-        least = select(reach > 0, normal.cost * (1e3 * self._epsilon), normal.cost)
+        cost = without_outliers(normal, self._options.loss)
+        least = select(reach > 0, cost * (1e3 * self._epsilon), cost)
         self._radius.value = _root(lang.maximum(reach, least))
         for is_wrong, ending in (
             (~is_finite, Phase.NOT_FINITE),
@@ -129,6 +149,73 @@ class Solver:
             ),
         ):
             self.phase.value = select(is_wrong, ending, self.phase.value)
+
+    def _judge_probe(self, fall: Value) -> None:
+        """Go on from a lower cost. Else try a shorter step if it rose, or a longer one. `_length` holds the factor."""
+        leap, noise, best = self._length.value, self._noise.value, values(self.best)
+        is_lower = fall > noise
+        with lang.when(is_lower):
+            self._probed.value, self._last_gain.value, self._radius.value = -1, math.inf, _root(self.cost.value)
+        with lang.when(~is_lower):
+            factor = select(fall < -noise, maths.reciprocal(leap), leap)
+            is_spent = self.iterations.value >= lang.scalar("max_iter", I32)
+            goes_on = (leap > 1.5) & ~is_spent
+            lengths = [
+                select(goes_on, abs(new - old) * factor, 0) for new, old in zip(values(self.trial), best, strict=True)
+            ]
+            assign(self.trial, self._inward(best, lengths))
+            self._length.value = maths.sqrt(leap)
+            self._probed.value = select(is_spent & (leap > 1.5), -1, self._probed.value)
+            self.iterations.value += goes_on.to(I32)
+            self.phase.value = select(goes_on, Phase.PROBE, lang.constant(Phase.RETURN, I32))
+
+    def _inward(self, here: Vector, lengths: Vector) -> Vector:
+        """From the bounds. Whatever has a length does move, so that `trial` remembers what is being probed."""
+        moved = []
+        for p, length, low, high in zip(here, lengths, self._lower, self._upper, strict=True):
+            shortest = lang.mad(abs(p), 2 * self._epsilon, 2.0**-63)
+            step = lang.minimum(lang.maximum(length, shortest), 0.5 * (high - low))
+            moved.append(select(length > 0, select(p <= low, p + step, p - step), p))
+        return moved
+
+    def _next_probe(self, normal: Normal, here: Vector) -> tuple[Value, Vector]:
+        """Its number, which is negative if none is left, and its first lengths."""
+        space, cost = self._space, without_outliers(normal, self._options.loss)
+        numbers = space.share([lang.constant(j, space.type) for j in range(space.size)])
+        is_free = space.share([lang.constant(j not in self._options.fixed, space.type) for j in range(space.size)])
+        lengths = []
+        for p, slope, low, high, free in zip(here, normal.gradient, self._lower, self._upper, is_free, strict=True):
+            length = lang.minimum(select(p == 0, 1, abs(p)), high - low) * free
+            is_level = select(p <= low, -slope, slope) * length <= cost * math.sqrt(self._epsilon)
+            lengths.append(select(((p <= low) | (p >= high)) & is_level, length, 0))
+        (count,) = space.totals([(length > 0).to(space.type) for length in lengths])
+        last = self._probed.value.to(space.type)
+        number = space.least(
+            [select((length > 0) & (j > last), j, space.size) for length, j in zip(lengths, numbers, strict=True)]
+        )
+        is_joint = number == space.size
+        lengths = [select(is_joint | (j == number), length, 0) for length, j in zip(lengths, numbers, strict=True)]
+        return select(is_joint & ((count < 2) | (last == number)), -1, number).to(I32), lengths
+
+    def _start_probe(self, normal: Normal, here: Vector, allowance: Value) -> None:
+        """Of a fit that would end otherwise."""
+        number, lengths = self._next_probe(normal, here)
+        with lang.when((number >= 0) & (normal.cost > allowance)):
+            goes_on = self.iterations.value < lang.scalar("max_iter", I32)
+            assign(self.best, here)
+            assign(self.trial, self._inward(here, [select(goes_on, length, 0) for length in lengths]))
+            self.cost.value, self._noise.value, self._length.value = normal.cost, allowance, _FIRST_LEAP
+            self._probed.value = number
+            self.iterations.value += goes_on.to(I32)
+            self.phase.value = select(goes_on, Phase.PROBE, lang.constant(Phase.OUT_OF_ITERATIONS, I32))
+
+    def _fall_by_slopes(self, normal: Normal, fall: Value) -> Value:
+        """Where outliers' share of the cost hides the fall, the slopes at the step's two ends tell it."""
+        step = [new - old for new, old in zip(values(self.trial), values(self.best), strict=True)]
+        (slope,) = self._space.totals(products(normal.gradient, step))
+        hidden, expected = self.cost.value * (64 * self._epsilon), self._expected.value
+        is_hidden = (without_outliers(normal, self._options.loss) < normal.cost) & (expected + abs(fall) < hidden)
+        return select(is_hidden, expected + slope, fall)
 
     def _judge(self, fall: Value) -> None:
         """Resize the region by how much of the expected fall came true, and turn back if next to none did."""
@@ -199,6 +286,10 @@ class Solver:
         self.cost.value = lang.maximum(normal.cost - select(polish, self._expected.value, 0), 0)
         self.iterations.value += goes_on.to(I32)
         self.phase.value = ending.value
+        if held:
+            with lang.when((ending.value == Phase.CONVERGED) | (ending.value == Phase.STALLED)):
+                tolerated = lang.scalar("tol", type) * without_outliers(normal, self._options.loss)
+                self._start_probe(normal, here, lang.maximum(self._allowance(normal, size), tolerated))
 
     def at_bound(self, parameters: Vector) -> Vector:
         """Empty without bounds."""
@@ -226,22 +317,25 @@ class Solver:
             for p, low, high in zip(moved, self._lower, self._upper, strict=True)
         ]
 
+    def _allowance(self, normal: Normal, size: Value) -> Value:
+        """How far rounding may move the cost of a model that cancels digits inside."""
+        cost, blur = without_outliers(normal, self._options.loss), size * self._epsilon
+        return 64 * blur * (_root(cost) + 64 * blur) + 1e-9 * cost
+
     def _verdict(self, normal: Normal, gain: Value, size: Value) -> Value:
         """`gain` is the fall in cost that a Gauss-Newton step predicts."""
         if not self._attempt.problem.iterates:
             return lang.constant(Phase.CONVERGED, I32)
-        cost, type = normal.cost, gain.type
+        cost, type = without_outliers(normal, self._options.loss), gain.type
         blur = size * self._epsilon  # the length of the residuals' rounding errors
         residual = _root(cost * maths.reciprocal(normal.count.to(type)))
         noise = 4 * blur * (residual + _root(gain)) + cost * (8 * self._epsilon)
         is_stalling = self.phase.value == Phase.STALLING
-        # A model that cancels digits inside is noisier than `noise`. It shows by stalling, and gets more allowance.
-        allowance = 64 * blur * (_root(cost) + 64 * blur) + 1e-9 * cost
         is_converged = (
             (gain <= lang.scalar("tol", type) * cost)
             | (gain <= 4 * blur * blur)
             | ((gain <= noise) & (gain >= 0.95 * self._last_gain.value))
-            | (is_stalling & (gain <= allowance))
+            | (is_stalling & (gain <= self._allowance(normal, size)))  # that is how a noisier model shows
         )
         self._noise.value, self._last_gain.value = noise, gain
         is_near = is_converged | (gain <= 1e-3 * cost)

@@ -33,6 +33,9 @@ class Layout(NamedTuple):
     ragged: bool  # each fit has a run of one long axis
     permuted: bool  # and that axis is read through a list of places
 
+    def has(self, role: str) -> bool:
+        return any(column.role == role for column in self.columns)
+
 
 # Where a fit finds one of its numbers: (table, column). In place of a table there may be:
 Source = tuple[int, int]
@@ -47,6 +50,10 @@ class Options(NamedTuple):
     fixed: tuple[int, ...] = ()
     bounds: tuple[tuple[Source, Source], ...] = ()
     guess: Expression | None = None
+    floors: tuple[tuple[Source, Source], ...] = ()  # the bounds of a last attempt, for fits that fail without them
+    # What the model leaves open, and the results settle. See `Model`.
+    widths: tuple[tuple[int, ...], ...] = ()
+    peaks: tuple[tuple[tuple[int, ...], ...], ...] = ()
 
 
 class Attempt(NamedTuple):
@@ -55,6 +62,7 @@ class Attempt(NamedTuple):
     problem: Problem
     type: np.dtype
     provisional: bool
+    has_floors: bool = False  # it keeps to `Options.floors`, and reports only its successes
 
 
 class Wanted(NamedTuple):

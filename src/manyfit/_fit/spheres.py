@@ -123,10 +123,10 @@ class CircleInSpace(Shape):
     def least_points(self) -> int:
         return 3
 
-    def moments(self, anchor: Vector) -> Rows:
+    def moments(self, anchor: Vector, type: lang.Type) -> Rows:
         """A sphere's, with two empty columns to make up the size."""
-        factors, at = super().moments(anchor)
-        padding = [lang.constant(0, anchor[0].type)] * 2
+        factors, at = super().moments(anchor, type)
+        padding = [lang.constant(0, type)] * 2
         return Rows(factors + padding, lambda point: [row._replace(parts=row.parts + padding) for row in at(point)])
 
     def guess(self, anchor: Vector, moments: Normal) -> Vector:

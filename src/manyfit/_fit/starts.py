@@ -35,15 +35,17 @@ def first_parameters(
 ) -> Vector:
     """In the user's terms, and within the bounds. Bounds that leave no room make the start NaN, which is invalid."""
     fit = points.fit
-    options, own = spec.options, [] if moments is None else spec.attempt.problem.guess(anchor, moments)
+    options, own = spec.options, spec.attempt.problem.guess(anchor, moments) if moments and anchor else []
     start = [own[j] if source[0] == OWN else fit_number(spec, source, fit) for j, source in enumerate(options.start)]
     lower, upper = bounds_of(spec, fit)
+    for j, *_ in options.widths if spec.attempt.has_floors else ():
+        start[j] = select(start[j] < lower[j], -start[j], start[j])
     if spec.is_scouting:
         draws = [lang.buffer("draws", spec.attempt.type)[scout * len(start) + j] for j in range(len(start))]
         others = _through_some_points(spec, space, points, draws) if anchor else _scattered(start, lower, upper, draws)
         start = [
-            old if j in options.fixed else select(scout == 0, old, new)
-            for j, (old, new) in enumerate(zip(start, others, strict=True))
+            old if j in options.fixed else select((scout == 0) | (draw < 0), old, new)
+            for j, (old, new, draw) in enumerate(zip(start, others, draws, strict=True))
         ]
     for j, (low, high) in enumerate(zip(lower, upper, strict=True)):
         inside = lang.minimum(lang.maximum(start[j], low), high)
@@ -68,7 +70,7 @@ def _through_some_points(spec: Spec, space: Space, points: Points, draws: Vector
     problem = spec.attempt.problem
     assert isinstance(space, InRegisters)
     chosen = [points.present_from(draw) for draw in draws[: problem.least_points]]
-    return problem.guess(chosen[0].x, space.normal_of(weighed(problem.moments(chosen[0].x)), chosen))
+    return problem.guess(chosen[0].x, space.normal_of(weighed(problem.moments(chosen[0].x, space.type)), chosen))
 
 
 def guess_starts(spec: Spec) -> None:

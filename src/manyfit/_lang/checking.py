@@ -36,6 +36,7 @@ Result = TypeVar("Result")
 _CLOSE = 2.0**-40  # the error allowed for one operation in float64: special functions take most of it
 _MOST_DOUBTS = 256  # points at which the rounding error is bounded
 _EXACT = ("negative", "absolute", "less", "less_equal", "where", "floor", "rint", "complex", "min", "max", "at_largest")
+_PERIODIC = ("sin", "cos", "tan", "j0", "j1", "fmod")
 _quiet = threading.RLock()  # the filters of warnings belong to the process
 
 
@@ -164,6 +165,8 @@ def _error_bound(trace: Trace, inputs: Sequence[Any], reductions: Mapping[str, C
                         low, high = (_change(value, function(*operands[:k], m, *operands[k + 1 :])) for m in moved)
                         error = error + np.where(np.isinf(errors[place]) & (name != "where"), np.inf, 0)
                         error = error + np.maximum(low, high)
+                if name in _PERIODIC:  # a whole period away, the value is back where it was
+                    error = np.where(errors[places[0]] > abs(operands[1] / 8 if name == "fmod" else 0.5), np.inf, error)
                 if name not in _EXACT:
                     size = 1.0 if name.startswith("wofz") else np.nan_to_num(abs(value))
                     may_underflow = name not in ("add", "subtract", "sum", "tuple") and math.prod(

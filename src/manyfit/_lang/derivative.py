@@ -182,11 +182,9 @@ class Differentiated:
                 return 1, (a, b)[side] * maths.reciprocal(y), varies
             case "arctan2", _:
                 return (1, -1)[side], (b, a)[side] * maths.reciprocal(a * a + b * b), varies
-            case "wofz_real" | "wofz_imag", _:  # w' = 2i/√π - 2zw, and the Cauchy-Riemann equations
-                u, v = special.faddeeva(a, b)
-                if (name == "wofz_real") == (side == 0):
-                    return -2, a * u - b * v, varies
-                return (-2, 2)[side], a * v + b * u - 1 / math.sqrt(math.pi), varies
+            case "wofz_real" | "wofz_imag", _:  # the Cauchy-Riemann equations
+                u, v = special.faddeeva_slope(a, b)
+                return (1, u, varies) if (name == "wofz_real") == (side == 0) else ((1, -1)[side], v, varies)
             case "fmod", 1:
                 return -1, maths.rint((a - y) / b), varies
         return 1, _SLOPES[name](a, y), varies

@@ -96,3 +96,16 @@ def scaled_bessel_i(order: int, x: Value) -> Value:
     near = _clenshaw(size * (2 / _BESSEL_SWITCH) - 1, _chebyshev("i", order, 42))
     far = maths.horner(-1 / size, _hankel(order, x)) * maths.rsqrt(size * (2 * math.pi))
     return select(size < _BESSEL_SWITCH, near * x if order else near, maths.copysign(far, x) if order else far)
+
+
+def faddeeva_slope(x: Value, y: Value) -> tuple[Value, Value]:
+    """w′ = 2i/√π - 2zw. Far out in the upper half plane that cancels, and the asymptotic series takes over."""
+    (u, v), square = faddeeva(x, y), x * x + y * y
+    scale = maths.reciprocal(square)
+    p, q = (x * x - y * y) * scale * scale, -2 * x * y * scale * scale  # 1/z²
+    real, imaginary = p * (105 / 8), q * (105 / 8)
+    for term in (15 / 4, 3 / 2, 1):
+        real, imaginary = (real + term) * p - imaginary * q, (real + term) * q + imaginary * p
+    is_far, root = (square > (100 if x.type.itemsize == 4 else 1e4)) & (y >= 0), 1 / math.sqrt(math.pi)
+    near = 2 * (y * v - x * u), 2 * (root - x * v - y * u)
+    return select(is_far, root * imaginary, near[0]), select(is_far, -root * real, near[1])
