@@ -140,7 +140,7 @@ def spots_threads(device):
     cores = [int(core) for core in os.environ.get("BENCHMARK_CORES", "0").split(",")]
     if device != "cpu" or len(cores) < 2:
         return None
-    from manyfit._backends.cpu import crew
+    from manyfit._backends.cpu import thread_pool
 
     xy, y, start = make_spots(2_000_000, 7)
     exact = mf.curve_fit(peers.spot, xy, y[:20_000], start[:20_000], device="cpu")
@@ -148,7 +148,7 @@ def spots_threads(device):
     for allowed in (cores, cores[-1:]):
         os.sched_setaffinity(0, allowed)
         os.environ["MANYFIT_THREADS"] = str(len(allowed))
-        crew._idle.clear()  # a thread keeps the affinity that it started with
+        thread_pool._idle.clear()  # a thread keeps the affinity that it started with
         seconds[len(allowed)] = ours(lambda: mf.curve_fit(peers.spot, xy, y, start, device="cpu", **LOOSE), exact)
     work = f"2,000,000 spots on {len(cores)} threads"
     row = Row("spots-threads", work, seconds[len(cores)], {"one thread": seconds[1]}, len(y), "fits")

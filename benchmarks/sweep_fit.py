@@ -9,8 +9,9 @@ import numpy as np
 
 import manyfit as mf
 from manyfit._backends import find
-from manyfit._fit import repeat, runner
+from manyfit._fit.api import call as repeat
 from manyfit._fit.plan import Plan, plan_fit
+from manyfit._fit.run import attempts
 
 from .fit_peers import peaks
 from .fits import LOOSE, decay
@@ -43,7 +44,7 @@ def _cpu_plans(target, fits, points, parameters, itemsize, axis):
     vector = target.vector_bytes // itemsize
     if parameters <= 16:
         if fits > 1 and points <= 4000:
-            yield Plan(2 * vector, 1, 2, staged=True, blocked=points > 256)
+            yield Plan(2 * vector, 1, 2, points_on_chip=True, blocked=points > 256)
         if fits > 1 and not axis:
             yield Plan(2 * vector, 1, 2, blocked=True)
         yield Plan(2 * vector, 2 * vector, 2, blocked=True)
@@ -51,7 +52,7 @@ def _cpu_plans(target, fits, points, parameters, itemsize, axis):
             yield Plan(2 * vector, 2 * vector, 2, blocked=True, whole_device=True)
     if parameters >= 7:
         if fits > 1 and points <= 4000:
-            yield Plan(vector, 1, staged=True, matrix_on_chip=True)
+            yield Plan(vector, 1, points_on_chip=True, matrix_on_chip=True)
         yield Plan(vector, vector, matrix_on_chip=True, whole_device=points > 30_000)
 
 
@@ -80,19 +81,19 @@ def _forced(plan, itemsize):
     """The second attempt keeps its own plan."""
 
     def choose(shape, target):
-        if plan.staged_bytes(shape) > target.on_chip_bytes:
+        if plan.on_chip_bytes(shape) > target.on_chip_bytes:
             raise mf.DeviceError("the points do not fit on chip")
         chosen = plan_fit(shape, target)
         return (
-            replace(plan, shelves=chosen.shelves and plan.team == chosen.team) if shape.itemsize == itemsize else chosen
+            replace(plan, defers=chosen.defers and plan.team == chosen.team) if shape.itemsize == itemsize else chosen
         )
 
-    with mock.patch.object(runner, "plan_fit", choose), mock.patch.object(repeat, "_replays", {}):
+    with mock.patch.object(attempts, "plan_fit", choose), mock.patch.object(repeat, "_replays", {}):
         yield
 
 
 def _label(plan):
-    kinds = {"staged": plan.staged, "matrix": plan.matrix_on_chip, "device": plan.whole_device}
+    kinds = {"points_on_chip": plan.points_on_chip, "matrix": plan.matrix_on_chip, "device": plan.whole_device}
     return " ".join([f"{plan.team}/{plan.lanes}", *(name for name, is_so in kinds.items() if is_so)])
 
 

@@ -7,8 +7,8 @@ from unittest import mock
 import numpy as np
 
 import manyfit as mf
-from manyfit._rbm.layout import Shape
-from manyfit._rbm.plans import choice
+from manyfit._rbm.maths.layout import Shape
+from manyfit._rbm.plan import choice
 
 from .harness import finished
 from .sweep import Point

@@ -10,7 +10,9 @@ import numpy as np
 
 import manyfit as mf
 from manyfit._arrays.view import c_strides
-from manyfit._reduce import pieces, plan, schedule, warm
+from manyfit._reduce.api import warm
+from manyfit._reduce.plan import choice
+from manyfit._reduce.run import passes, pieces
 
 from .harness import finished
 from .sweep import Point
@@ -27,12 +29,12 @@ TUNINGS = {
 @contextlib.contextmanager
 def tuned(changes):
     def forget():
-        schedule.schedule.cache_clear()
+        passes.schedule.cache_clear()
         pieces._whole.cache_clear()
         warm.known.clear()
 
     with mock.patch.multiple(
-        plan, **{name: dataclasses.replace(getattr(plan, name), **changes) for name in ("CPU", "GPU")}
+        choice, **{name: dataclasses.replace(getattr(choice, name), **changes) for name in ("CPU", "GPU")}
     ):
         forget()
         try:

@@ -92,7 +92,7 @@ def h100():
 
 def nvrtc_compiles(*specs, arch="sm_90"):
     """Whether one (body, lanes, *arguments), or several as the phases of a whole-device loop, gives machine code."""
-    kernels = [lang.trace(body, h100(), lanes, *rest) for body, lanes, *rest in specs]
+    kernels = [lang.build(body, h100(), lanes, *rest) for body, lanes, *rest in specs]
     from manyfit._backends.cuda.compiler import compile_cubin
 
     return compile_cubin(kernels, arch).startswith(b"\x7fELF")

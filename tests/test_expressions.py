@@ -8,10 +8,11 @@ from kernels import lanes_on, run
 from scipy import special
 
 from manyfit import _lang as lang
-from manyfit._lang import F64, formula
-from manyfit._lang.derivative import Differentiated
-from manyfit._lang.expression import evaluate, evaluate_in_numpy
-from manyfit._lang.traced import Recorder, TraceError
+from manyfit._expr.derivative import Differentiated
+from manyfit._expr.in_kernel import evaluate
+from manyfit._expr.in_numpy import evaluate_in_numpy
+from manyfit._lang import F64
+from manyfit._trace import Recorder, TraceError, formula
 
 X = np.linspace(0.11, 0.93, 64)
 A, B = 0.7, 0.45

@@ -163,4 +163,4 @@ def mixed_floats():
 )
 def test_a_kernel_that_breaks_a_rule_is_refused(body, message):
     with pytest.raises(lang.KernelError, match=message):
-        lang.trace(body, cpu_device()._target, 8)
+        lang.build(body, cpu_device()._target, 8)

@@ -9,7 +9,7 @@ from kernels import lanes_on, run
 
 from manyfit import _lang as lang
 from manyfit._backends import cpu_device
-from manyfit._lang import F32, F64, maths, tracing
+from manyfit._lang import F32, F64, builder, maths
 
 # The largest error in ulps: of our own code on the CPU, of CUDA's library, and by OpenCL's specification.
 BOUNDS = {
@@ -108,12 +108,12 @@ def test_denormal_arguments_on_the_cpu(type):
 
 def test_a_long_kernel_calls_one_copy_of_each_function_and_rounds_alike(type, monkeypatch):
     def routines():
-        kernel = lang.trace(every_function, cpu_device()._target, 16, type)
+        kernel = lang.build(every_function, cpu_device()._target, 16, type)
         return sum(node.op == "routine" for node in kernel.body.walk())
 
     written_out = list(evaluate("cpu", type, lambda name: samples(name, type)))
     assert routines() == 0
-    monkeypatch.setattr(tracing, "_MOST_WRITTEN_OUT", 0)
+    monkeypatch.setattr(builder, "_MOST_WRITTEN_OUT", 0)
     assert routines() == len(BOUNDS) - 2  # reciprocal and rsqrt are instructions
     for first, second in zip(
         written_out, evaluate("cpu", type, lambda name: samples(name, type), "calls"), strict=True

@@ -19,7 +19,7 @@ def greedy(limit):
 
 def test_a_limit_on_registers_is_kept():
     def registers(limit):
-        kernel, report = lang.trace(greedy, h100(), 128, limit), io.StringIO()
+        kernel, report = lang.build(greedy, h100(), 128, limit), io.StringIO()
         from manyfit._backends.cuda.compiler import compile_cubin
 
         compile_cubin([kernel], "sm_90", report)

@@ -1,13 +1,13 @@
 """Arithmetic on lengths."""
 
 
-def pieces(length: int, size: int) -> int:
+def ceil_div(length: int, size: int) -> int:
     """How many pieces of `size` cover `length`."""
     return -(-length // size)
 
 
 def round_up(length: int, size: int) -> int:
-    return pieces(length, size) * size
+    return ceil_div(length, size) * size
 
 
 def power_of_two(at_least: int) -> int:

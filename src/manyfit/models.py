@@ -4,7 +4,7 @@ They are ordinary NumPy functions too, and can be added: `gaussian + gaussian + 
 points are numbered from zero; a 2-D model then takes the last two axes of `y`, with its x along the last.
 """
 
-from ._fit.catalogue import (
+from ._fit.maths.models.catalogue import (
     biexponential,
     damped_sine,
     exponential,
@@ -19,7 +19,7 @@ from ._fit.catalogue import (
     power_law,
     voigt,
 )
-from ._fit.ready_made import Model
+from ._fit.maths.models.model import Model
 
 __all__ = [
     "Model", "biexponential", "damped_sine", "exponential", "gaussian", "gaussian_2d", "gaussian_2d_elliptic",

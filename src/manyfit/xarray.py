@@ -8,9 +8,9 @@ from collections import abc as _abc
 import numpy as _np
 
 from . import _fit
-from ._fit import ready_made as _ready_made
-from ._lang import formula as _formula
+from ._fit.maths.models import model as _ready_made
 from ._status import Status as _Status
+from ._trace import formula as _formula
 
 try:
     import xarray as _xr

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import manyfit as mf
-from manyfit._reduce.job import OPERATIONS
+from manyfit._reduce.arguments.prepare import OPERATIONS
 
 A = np.random.default_rng(0).integers(0, 5, (9, 7)).astype(np.float32)  # with ties
 A[:4, 1] = A[5, 2] = np.nan  # the first is a chunk's whole part of a column

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import interpolate, special
 
 import manyfit as mf
-from manyfit._lang.traced import TraceError
+from manyfit._trace import TraceError
 
 T, TRUTH, START = np.linspace(0.1, 4, 40), (2, 1.3), (2.1, 1.25)
 TABLE = interpolate.interp1d(T, np.sin(T))

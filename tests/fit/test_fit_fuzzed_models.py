@@ -7,14 +7,14 @@ import pytest
 from scipy import interpolate
 
 from manyfit._arrays import Call
-from manyfit._fit import probes
-from manyfit._fit.binding import bind
-from manyfit._fit.geometry import geometry_of
-from manyfit._fit.model import describe
-from manyfit._fit.predictors import summary
-from manyfit._fit.request import Request
-from manyfit._lang.expression import evaluate_in_numpy
-from manyfit._lang.traced import TraceError
+from manyfit._expr.in_numpy import evaluate_in_numpy
+from manyfit._fit.arguments import probes
+from manyfit._fit.arguments.axes import axes_of
+from manyfit._fit.arguments.binding import bind
+from manyfit._fit.arguments.predictors import summary
+from manyfit._fit.arguments.prepare import Request
+from manyfit._fit.arguments.signature import describe
+from manyfit._trace import TraceError
 
 X, START = np.linspace(0.1, 4, 40), [2.0, 1.3]
 HELPERS = """
@@ -106,7 +106,7 @@ def random_model(seed):
 def verdict(seed):
     """The trace is evaluated in NumPy, at other parameters than it was checked with."""
     model, source = random_model(seed)
-    request = Request(Call(X, "cpu"), geometry_of("y", X.shape, -1), None)
+    request = Request(Call(X, "cpu"), axes_of("y", X.shape, -1), None)
     try:
         binding = bind(request, describe(model, X, START), X, probes.Given(model, START, None, None))
     except TraceError:

@@ -17,15 +17,16 @@ from manyfit import _lang as lang
 from manyfit._backends import cpu_device, find
 from manyfit._backends.cpu import jit, vectorise
 from manyfit._backends.cpu.device import target_for
-from manyfit._fit import launcher, repeat, runner
+from manyfit._fit.api import call
 from manyfit._fit.plan import FitShape, Plan, plan_fit
+from manyfit._fit.run import attempts, launches
 
 PLANS = {
-    "lane": lambda lanes: Plan(lanes, 1, 2, staged=True),
-    "lane-rows": lambda lanes: Plan(lanes, 1, 2, staged=True, in_rows=True, coalesced=True, shelves=True),
+    "lane": lambda lanes: Plan(lanes, 1, 2, points_on_chip=True),
+    "lane-rows": lambda lanes: Plan(lanes, 1, 2, points_on_chip=True, in_rows=True, coalesced=True, defers=True),
     "lane-streaming": lambda lanes: Plan(lanes, 1, 4, blocked=True),
-    "four": lambda lanes: Plan(lanes, 4, 2, staged=True, in_rows=True, coalesced=True),
-    "half": lambda lanes: Plan(lanes, lanes // 2, 2, staged=True, in_rows=True),
+    "four": lambda lanes: Plan(lanes, 4, 2, points_on_chip=True, in_rows=True, coalesced=True),
+    "half": lambda lanes: Plan(lanes, lanes // 2, 2, points_on_chip=True, in_rows=True),
     "group": lambda lanes: Plan(lanes, lanes, 2, blocked=True),
     "device": lambda lanes: Plan(lanes, lanes, 2, whole_device=True),
     "matrix": lambda lanes: Plan(min(lanes, 32), min(lanes, 32), matrix_on_chip=True),
@@ -43,11 +44,11 @@ def forced(name, **changes):
         return replace(plan, together=together, coalesced=plan.coalesced and not shape.ragged)
 
     with (
-        mock.patch.object(runner, "plan_fit", choose),
-        mock.patch.object(launcher, "segment_count", return_value=3),
-        mock.patch.multiple(launcher, _FEW_FITS_ON_CPU=2, _LEAST_WAVES=1),
-        mock.patch.object(launcher.Launcher, "_filling", return_value=2),
-        mock.patch.object(repeat, "_replays", {}),
+        mock.patch.object(attempts, "plan_fit", choose),
+        mock.patch.object(launches, "segment_count", return_value=3),
+        mock.patch.multiple(launches, _FEW_FITS_ON_CPU=2, _LEAST_WAVES=1),
+        mock.patch.object(launches.Launcher, "_filling", return_value=2),
+        mock.patch.object(call, "_replays", {}),
     ):
         yield
 
@@ -61,7 +62,7 @@ def with_holes(y, seed=0):
 
 @pytest.mark.parametrize("name", PLANS)
 def test_curves(device, name):
-    longest = 40 if PLANS[name](64).staged else 1100
+    longest = 40 if PLANS[name](64).points_on_chip else 1100
     for count, points in [(2, 9), (65, 31), (7, 32), (9, 33), (3, longest)]:
         t, y = decays(count, points, seed=points)
         sigma = np.random.default_rng(0).uniform(0.5, 2, y.shape)
@@ -86,19 +87,19 @@ def test_shelving_changes_no_bit(device, name):
     t, y = decays(200, 31, seed=31)
     sigma, p0 = np.random.default_rng(0).uniform(0.5, 2, y.shape), np.tile(P0, (200, 1))
     p0[::17], p0[5::40] = (1, 5, 100), (3000, 9, -50)
-    fits, shelved = [], []
+    fits, deferred = [], []
 
-    def count_shelved(self, kernel, spec, slots, *rest, launch=launcher.Launcher._launch):
-        shelved.extend([self._queue.read_counter(slots.count)] if self._args.get("is_resuming") else [])
+    def count_shelved(self, kernel, spec, slots, *rest, launch=launches.Launcher._launch):
+        deferred.extend([self._queue.read_counter(slots.count)] if self._args.get("is_resuming") else [])
         launch(self, kernel, spec, slots, *rest)
 
     wide = {"lanes": 16} if device == "cpu" and name == "four" else {}
-    for shelves in (False, True):
-        with forced(name, shelves=shelves, **wide), mock.patch.object(launcher.Launcher, "_launch", count_shelved):
+    for defers in (False, True):
+        with forced(name, defers=defers, **wide), mock.patch.object(launches.Launcher, "_launch", count_shelved):
             fits.append(mf.curve_fit(decay, t, y, p0, sigma=sigma, device=device).to_frame())
     pd.testing.assert_frame_equal(*fits, check_exact=True)
-    assert shelved[0] > 0
-    assert shelved[1] > 0 or device != "cpu"  # elsewhere the shelf's order, and so who shares a group, is chance
+    assert deferred[0] > 0
+    assert deferred[1] > 0 or device != "cpu"  # elsewhere the saved's order, and so who shares a group, is chance
 
 
 @pytest.mark.parametrize("loss", ["linear", "huber"])
@@ -211,7 +212,7 @@ def test_bits_do_not_depend_on_threads_pieces_or_position(device, monkeypatch, c
     t, y = decays(count, points, dtype="f4")
     first = mf.curve_fit(decay, t, y, P0, device=device)
     monkeypatch.setenv("MANYFIT_THREADS", "1")
-    monkeypatch.setattr(runner, "_MOST_FITS_AT_ONCE", 7001)
+    monkeypatch.setattr(attempts, "_MOST_FITS_AT_ONCE", 7001)
     second = mf.curve_fit(decay, t, y[::-1].copy(), P0, device=device)
     assert_array_equal(first.params, second.params[::-1])
     assert_array_equal(first.covariance, second.covariance[::-1])
@@ -237,14 +238,14 @@ def test_plans_respect_a_small_devices_limits(lanes, on_chip):
     for each in [shape(10**a, 3**b, adjacent=c) for a in range(7) for b in range(15) for c in (True, False)]:
         plan = plan_fit(each, target)
         assert plan.team <= plan.lanes <= lanes
-        assert plan.staged_bytes(each) <= on_chip // 2
+        assert plan.on_chip_bytes(each) <= on_chip // 2
 
 
 def tiny_fits(device, name):
     """Every kind of kernel that the plan has."""
     t, y = decays(3, 35, dtype="f4")
     with forced(name):
-        p0 = [(50, 2, 0), (100, 1, 10), (100, 1, 10)]  # the first is slow, and is shelved
+        p0 = [(50, 2, 0), (100, 1, 10), (100, 1, 10)]  # the first is slow, and is deferred
         assert mf.curve_fit(decay, t, with_holes(y), p0, where=[1, 0, 1], tol=1e-2, device=device).success[0]
         if name in SMALL_PLANS:
             points = arcs(2, 35, span=0.2, noise=1e-4).astype("f4").reshape(-1, 2)
@@ -300,7 +301,7 @@ def test_other_cpus_compile(machine, magic):
     body, lanes, spec = next(
         each for each in launched("lane") if hasattr(each[2], "plan") and not each[2].attempt.problem.needs_anchor
     )
-    text = vectorise.module_text(lang.trace(body, target_for(machine), lanes, spec), machine.is_x86)
+    text = vectorise.module_text(lang.build(body, target_for(machine), lanes, spec), machine.is_x86)
     assert jit.compile_object(text, machine).startswith(magic)
 
 
@@ -308,7 +309,7 @@ def test_other_cpus_compile(machine, magic):
 def without_float64(device, monkeypatch):
     found = find(device)
     monkeypatch.setattr(found, "_target", replace(found._target, has_float64=False))
-    monkeypatch.setattr(repeat, "_replays", {})
+    monkeypatch.setattr(call, "_replays", {})
     return device
 
 

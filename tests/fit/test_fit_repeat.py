@@ -10,7 +10,8 @@ from fit_reference import arcs, decay, decays
 from numpy.testing import assert_array_equal
 
 import manyfit as mf
-from manyfit._fit import repeat, request
+from manyfit._fit.api import call as repeat
+from manyfit._fit.arguments import prepare
 
 T, Y = decays(24, 20, dtype="f4")
 P0 = (80, 1.2, 8)
@@ -24,7 +25,7 @@ def again(monkeypatch):
     def call(function, *args, **options):
         with mock.patch.object(repeat, "_replays", {}):
             first = function(*args, **options)
-        with mock.patch.object(request, "Run", wraps=request.Run) as run:
+        with mock.patch.object(prepare, "Run", wraps=prepare.Run) as run:
             call.result = function(*args, **options)
         pd.testing.assert_frame_equal(call.result.to_frame(), first.to_frame(), check_exact=True)
         if function is mf.curve_fit:

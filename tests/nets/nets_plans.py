@@ -11,7 +11,7 @@ import pytest
 from conftest import device_names
 
 from manyfit._backends import find
-from manyfit._nets import candidates, plan
+from manyfit._nets.plan import candidates, choice
 
 TILES = {
     "tiles": {},
@@ -69,11 +69,11 @@ def force(monkeypatch, name):
 
     def spread_pass(chosen_spread, architecture, task, chosen, nets, rows, target):
         spread = chosen_spread(architecture, task, chosen, nets, rows, target)
-        return plan.Spread(1 if chosen.kind == "units" else 3, min(spread.crew, 3), 2)
+        return choice.Spread(1 if chosen.kind == "units" else 3, min(spread.crew, 3), 2)
 
-    monkeypatch.setattr(plan, "plan_pass", plan_pass)
-    monkeypatch.setattr(plan, "plan_training", plan_training)
-    monkeypatch.setattr(plan, "spread_pass", functools.partial(spread_pass, plan.spread_pass))
+    monkeypatch.setattr(choice, "plan_pass", plan_pass)
+    monkeypatch.setattr(choice, "plan_training", plan_training)
+    monkeypatch.setattr(choice, "spread_pass", functools.partial(spread_pass, choice.spread_pass))
 
 
 def seconds_to_stop(call, after=0.5):

@@ -4,19 +4,20 @@ import numpy as np
 from kernels import run
 
 from manyfit import _lang as lang
-from manyfit._lang import F32, fragments
+from manyfit._lang import F32
+from manyfit._lang.tensor_cores import tf32
 
 
 def product():
-    row, column = fragments.row_and_column()
+    row, column = tf32.row_and_column()
     a, b, out = (lang.buffer(name, F32) for name in ("a", "b", "out"))
     first = row * 8 + column
 
     def block(array, number):
         return [array[first + (64 * number + k)] for k in range(2)]
 
-    left = [fragments.split(block(a, number), may_be_infinite=True) for number in range(2)]
-    (totals,) = fragments.products([left], [[fragments.split(block(b, 0))]])
+    left = [tf32.split(block(a, number), may_be_infinite=True) for number in range(2)]
+    (totals,) = tf32.products([left], [[tf32.split(block(b, 0))]])
     for k, value in enumerate([*totals[0], *totals[1]]):
         out[first + (k // 2 * 64 + k % 2)] = value
 

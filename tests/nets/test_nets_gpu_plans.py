@@ -7,10 +7,11 @@ from nets_plans import ONLINE, PASSES, TRAININGS, force
 
 import manyfit as mf
 from manyfit._lang import F32
-from manyfit._nets import epochs, passes, plan, trainers
-from manyfit._nets.architecture import Activation, Architecture
-from manyfit._nets.operands import Source, Sources
-from manyfit._nets.optimisers import Rule
+from manyfit._nets.kernels import epochs, passes, trainers
+from manyfit._nets.kernels.operands import Source, Sources
+from manyfit._nets.maths.architecture import Activation, Architecture
+from manyfit._nets.maths.optimisers import Rule
+from manyfit._nets.plan import choice
 
 
 def compare_with_the_cpu(device, names):
@@ -40,8 +41,8 @@ def compare_with_the_cpu(device, names):
 @pytest.mark.parametrize(("nets", "rows"), [(1, 1000), (1, 10**6), (200, 1000)])
 def test_a_net_whose_gradients_fill_the_scratch_memory_still_fills_the_gpu(nets, rows):
     net, target = mf.Population([1000, 2000, 1000], 1, device="cpu")._members.architecture, h100()
-    spread = plan.spread_pass(
-        net, "gradients", plan.plan_pass(net, "gradients", nets, rows, target), nets, rows, target
+    spread = choice.spread_pass(
+        net, "gradients", choice.plan_pass(net, "gradients", nets, rows, target), nets, rows, target
     )
     assert spread.nets * spread.parts * spread.crew >= target.units
 
@@ -70,7 +71,7 @@ def test_nvrtc_compiles_every_kind_of_plan(arch):
     task = passes.Pass(net, "loss", "squared", sources)
     training = epochs.Training(net, Rule("adam", True), "cross_entropy", sources, sources)
     for kind in kinds:
-        chosen = plan.pass_plans(net, "loss", 1000, 100, target)[kind]
+        chosen = choice.pass_plans(net, "loss", 1000, 100, target)[kind]
         assert nvrtc_compiles((passes.KERNELS[kind], chosen.lanes, task, chosen), arch=arch)
-        if chosen := plan.training_plans(net, 2, 1000, 1 if kind == "units" else 32, target).get(kind):
+        if chosen := choice.training_plans(net, 2, 1000, 1 if kind == "units" else 32, target).get(kind):
             assert nvrtc_compiles((trainers.KERNELS[kind], chosen.lanes, training, chosen), arch=arch)

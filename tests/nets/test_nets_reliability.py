@@ -8,7 +8,8 @@ from nets_plans import ONLINE, PASSES, TRAININGS, force, native, on_devices, sec
 
 import manyfit as mf
 from manyfit._backends import find
-from manyfit._nets import design, population
+from manyfit._nets.api import population
+from manyfit._nets.arguments import design
 
 SIZES = [3, 5, 2]
 WILD = [np.nan, np.inf, -np.inf, 3e38, 1e-42, 0.0]

@@ -6,8 +6,8 @@ from nets_plans import ONLINE, TRAININGS, force, native, on_devices, seconds_to_
 from nets_reference import check_fit, close, data, twins
 
 import manyfit as mf
-from manyfit._nets import launches
-from manyfit._nets import plan as planner
+from manyfit._nets.plan import choice as planner
+from manyfit._nets.run import launches
 
 SIZES = [5, [7, 3, 6], [2, 5, 5], 3]
 DESIGN = {"activation": "tanh", "output_activation": "sigmoid", "gain": [0.7, 1.0, 1.9], "clamp": 2.5}

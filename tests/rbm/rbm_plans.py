@@ -4,8 +4,8 @@ import contextlib
 from dataclasses import replace
 from unittest import mock
 
-from manyfit._rbm import chains, mapping, training
-from manyfit._rbm.plans import Task, adders, choice, cpu, tensor_cores
+from manyfit._rbm.plan import Task, choice, cpu, simt, tensor_cores
+from manyfit._rbm.run import chains, mapping, training
 
 CREWS = {"group": 1, "cramped": 1, "crew": 7, "tensor": 1, "tensor-crew": 7, "128-bit": 7, "512-bit": 7}
 
@@ -24,7 +24,7 @@ def _plan(name, shape, task, jobs, target):
         return plan if plan.is_stepped or task is Task.MAPPING else replace(plan, posts_states=True)
     if name == "cramped":  # many tiles to a group, and many steps in depth to a tile
         target = replace(target, max_lanes=32, on_chip_bytes=800 * shape.type.itemsize)
-    return adders.adder_plan(shape, task, crew, False, target)
+    return simt.adder_plan(shape, task, crew, False, target)
 
 
 @contextlib.contextmanager

@@ -5,7 +5,8 @@ import pytest
 from kernels import run
 
 from manyfit import _lang as lang
-from manyfit._lang import F32, U8, U32, bfloat
+from manyfit._lang import F32, U8, U32
+from manyfit._lang.tensor_cores import bfloat
 
 
 def product(binary):
@@ -33,7 +34,7 @@ def test_a_product_has_the_accuracy_of_float32(device, binary):
 
 
 def words(count):
-    for k, word in enumerate(lang.buffer("bytes", U8).words(lang.here(lang.lane()) * (4 * count), count)):
+    for k, word in enumerate(lang.buffer("bytes", U8).words(lang.pin(lang.lane()) * (4 * count), count)):
         lang.buffer("out", U32)[lang.lane() * count + k] = word
 
 

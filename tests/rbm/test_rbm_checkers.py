@@ -9,11 +9,11 @@ from rbm_plans import forced
 
 import manyfit as mf
 from manyfit import _lang as lang
-from manyfit._rbm.chains import Gibbs
-from manyfit._rbm.divergence import Divergence
-from manyfit._rbm.layout import Shape
-from manyfit._rbm.plans import Task, plan_for
-from manyfit._rbm.program import persistent_kernel
+from manyfit._rbm.kernels.divergence import Divergence
+from manyfit._rbm.kernels.program import persistent_kernel
+from manyfit._rbm.maths.layout import Shape
+from manyfit._rbm.plan import Task, plan_for
+from manyfit._rbm.run.chains import Gibbs
 
 SIZES = {
     "group": (9, 3), "lane": (6, 3), "ahead": (6, 3), "cramped": (40, 9), "crew": (33, 9), "tensor": (40, 9),
@@ -77,13 +77,13 @@ def test_a_plan_fits_its_device(shape, jobs, on_chip_bytes):
     target = replace(h100(), on_chip_bytes=on_chip_bytes)
     plan = plan_for(shape, Task.CENTRED, jobs, target)
     body, lanes, *rest = persistent_kernel(Divergence(False, True, True, True, True), shape, plan)
-    kernel = lang.trace(body, target, lanes, *rest)
+    kernel = lang.build(body, target, lanes, *rest)
     assert kernel.on_chip_offsets()[1] <= on_chip_bytes
     assert plan.groups(jobs) <= target.units or not kernel.has_launch_barrier
 
 
 def test_a_barrier_between_groups_is_refused_where_there_is_none():
     with pytest.raises(lang.KernelError, match="no barrier between groups"):
-        lang.trace(
+        lang.build(
             lambda: lang.launch_barrier(lang.buffer("n", lang.U32)), replace(h100(), has_launch_barrier=False), 32
         )

@@ -9,7 +9,7 @@ from scipy import stats
 
 import manyfit as mf
 from manyfit._arrays import to_numpy
-from manyfit._rbm import mapping
+from manyfit._rbm.run import mapping
 
 
 def pair(visible, hidden, device, dtype="float64", **options):

@@ -11,7 +11,8 @@ from scipy.linalg import block_diag
 import manyfit as mf
 from manyfit._backends import find
 from manyfit._progress import Progress
-from manyfit._rbm import annealing, pooling
+from manyfit._rbm.maths import pooling
+from manyfit._rbm.run import annealing
 
 SHORT = {"steps": 300, "chains": 32}
 

@@ -13,7 +13,8 @@ from rbm_reference import random_parameters
 
 import manyfit as mf
 from manyfit._backends import find
-from manyfit._rbm import cost, restore
+from manyfit._rbm import restore
+from manyfit._rbm.run import cost
 
 ROWS = np.random.default_rng(1).random((10, 6)) < 0.4
 

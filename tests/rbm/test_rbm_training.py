@@ -7,7 +7,7 @@ from rbm_reference import Reference, random_parameters
 from scipy.special import logit
 
 import manyfit as mf
-from manyfit._rbm import cost, training
+from manyfit._rbm.run import cost, training
 
 EVERYTHING = {"k": 3, "persistent": True, "momentum": 0.5, "weight_decay": 0.01, "seed": 2**40 + 5}
 

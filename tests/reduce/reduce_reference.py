@@ -9,7 +9,9 @@ import numpy as np
 
 import manyfit as mf
 from manyfit._arrays import to_numpy
-from manyfit._reduce import pieces, plan, schedule, warm
+from manyfit._reduce.api import warm
+from manyfit._reduce.plan import choice
+from manyfit._reduce.run import passes, pieces
 
 PLAIN = ["sum", "mean", "var", "std", "min", "max", "argmin", "argmax"]
 OPERATIONS = PLAIN + [f"nan{name}" for name in PLAIN]
@@ -112,12 +114,12 @@ def forced(tuning=None, **limits):
     """Plan with other constants and other `limits` on pieces, so that small arrays take the paths of large ones."""
 
     def forget():
-        schedule.schedule.cache_clear()
+        passes.schedule.cache_clear()
         pieces._whole.cache_clear()
         warm.known.clear()
 
-    tunings = {name: dataclasses.replace(getattr(plan, name), **tuning or {}) for name in ("CPU", "GPU")}
-    with mock.patch.multiple(plan, **tunings), mock.patch.dict(vars(pieces), limits):
+    tunings = {name: dataclasses.replace(getattr(choice, name), **tuning or {}) for name in ("CPU", "GPU")}
+    with mock.patch.multiple(choice, **tunings), mock.patch.dict(vars(pieces), limits):
         forget()
         try:
             yield

@@ -6,8 +6,8 @@ from checkers import SANITIZERS, h100, nvrtc_compiles, oclgrind_report, sanitize
 from reduce_reference import check, forced, random_values
 
 import manyfit as mf
-from manyfit._reduce.job import job_for
-from manyfit._reduce.schedule import schedule
+from manyfit._reduce.arguments.prepare import job_for
+from manyfit._reduce.run.passes import schedule
 
 # Between them, every kernel with whole and ragged vectors, teams of every kind, tiles, parts and a leftover axis.
 LAYOUTS = [

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import manyfit as mf
-from manyfit._reduce import checking
+from manyfit._reduce.arguments import checking
 
 P = np.linspace(-2, 3, 11)
 BYTES = np.array([0, 3, 200, 255], np.uint8)

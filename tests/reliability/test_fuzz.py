@@ -10,10 +10,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
+from manyfit._expr.in_numpy import evaluate_in_numpy
 from manyfit._files.reading import read_table
-from manyfit._lang.expression import evaluate_in_numpy
-from manyfit._lang.formula import Formula
-from manyfit._lang.traced import Recorder
+from manyfit._trace import Recorder
+from manyfit._trace.formula import Formula
 
 pytestmark = pytest.mark.filterwarnings("error")
 lengths = pytest.mark.parametrize("rounds", [1, pytest.param(40, marks=pytest.mark.slow)])

@@ -93,7 +93,7 @@ def cost_of_the_kernel(call):
         calls += 1
 
     def build(spec):
-        kernel = lang.trace(spec[0], cpu_device()._target, *spec[1:])
+        kernel = lang.build(spec[0], cpu_device()._target, *spec[1:])
         raise Traced(vectorise.module_text(kernel, True).count("\n"))
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(Traced) as caught:  # noqa: PT012

@@ -12,7 +12,7 @@ from manyfit import _lang as lang
 from manyfit._backends import cpu_device
 from manyfit._backends.cpu import jit, vectorise
 from manyfit._backends.cpu.device import target_for
-from manyfit._lang.expression import OPERATIONS
+from manyfit._expr.operations import OPERATIONS
 
 WINDOWS = jit.Machine("x86_64-pc-windows-msvc", "haswell", "+avx")
 MACHINES = {
@@ -50,7 +50,7 @@ def undefined_symbols(code):
 
 
 def text_for(machine, body, lanes, *spec):
-    return vectorise.module_text(lang.trace(body, target_for(machine), lanes, *spec), machine.is_x86)
+    return vectorise.module_text(lang.build(body, target_for(machine), lanes, *spec), machine.is_x86)
 
 
 @functools.cache

@@ -57,3 +57,14 @@ def real_array(value: Any, name: str) -> np.ndarray:
     if array.dtype.kind == "c":
         raise TypeError(f"{name} is complex, and must be real.")
     return array
+
+
+def checked_seed(seed: int) -> int:
+    """A user's `seed=`, as the number that a launch passes to a uint64 scalar."""
+    try:
+        number = operator.index(seed)
+    except TypeError:
+        raise TypeError(f"seed must be a whole number such as 0, not {seed!r}.") from None
+    if not 0 <= number < 2**64:
+        raise ValueError(f"seed is {number}; use a whole number from 0 to 2**64 - 1.")
+    return number

@@ -35,7 +35,7 @@ class Kind:
         """Of an array that it owns."""
         raise NotImplementedError
 
-    def glance(self, array: Any) -> tuple[Hashable, Memory] | None:
+    def fingerprint(self, array: Any) -> tuple[Hashable, Memory] | None:
         """For the array that this kind was made of: a key for its type, shape and strides, and its first element.
 
         None unless it can be read as it is, and needs no waiting.
@@ -78,7 +78,7 @@ class _Ours(Kind):
     def view(self, array: DeviceArray) -> View:
         return array._view
 
-    def glance(self, array: DeviceArray) -> tuple[Hashable, Memory]:
+    def fingerprint(self, array: DeviceArray) -> tuple[Hashable, Memory]:
         view = array._view
         return (view.queue and view.queue.device, view.dtype, view.shape, view.strides), view.memory
 
@@ -116,7 +116,7 @@ class _Torch(Kind):
             return dlpack.view_of(self._torch.utils.dlpack.to_dlpack(array), self.queue)
         return View(Memory(array, array.data_ptr()), dtype, tuple(array.shape), array.stride(), self.queue)
 
-    def glance(self, array: Any) -> tuple[Hashable, Memory] | None:
+    def fingerprint(self, array: Any) -> tuple[Hashable, Memory] | None:
         torch = self._torch
         if self.queue is None or type(array) is not torch.Tensor or array.layout is not torch.strided:
             return None
@@ -159,7 +159,7 @@ class _CuPy(Kind):
         strides = tuple([stride // array.itemsize for stride in array.strides])
         return View(Memory(array, array.data.ptr), array.dtype, array.shape, strides, self.queue)
 
-    def glance(self, array: Any) -> tuple[Hashable, Memory] | None:
+    def fingerprint(self, array: Any) -> tuple[Hashable, Memory] | None:
         address, dtype = array.data.ptr, array.dtype
         if address % dtype.itemsize:
             return None

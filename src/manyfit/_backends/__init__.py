@@ -1,6 +1,7 @@
 """Devices: where kernels are compiled and run."""
 
-from .base import Arguments, Device, DeviceError, KernelSpec, Memory, Queue
+from .base import Device, DeviceError, Queue
+from .memory import Arguments, KernelKey, Memory
 from .prepared import Given, Prepared, Step
 from .registry import cpu_device, devices, fastest_for_host, find, requested
 
@@ -9,7 +10,7 @@ __all__ = [
     "Device",
     "DeviceError",
     "Given",
-    "KernelSpec",
+    "KernelKey",
     "Memory",
     "Prepared",
     "Queue",

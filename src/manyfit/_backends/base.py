@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from .. import _lang as lang
+from .memory import Arguments, KernelKey, Memory
 from .prepared import Prepared, Step
 from .threads import fork_safe_lock
-
-Arguments = Mapping[str, Any]  # a number or a Memory for each name that the kernel uses; others are ignored
-KernelSpec = tuple[Callable[..., None], int, *tuple[Hashable, ...]]  # the body, lanes per group, the body's arguments
 
 KERNELS_KEPT = 128  # per device; older ones are unloaded and come back from the disk cache
 
@@ -33,27 +30,6 @@ def forked_error(library: str) -> DeviceError:
         f"{library} was started before this process was forked, and does not survive that. Start the workers with "
         'multiprocessing.get_context("spawn"), or use device="cpu" in them.'
     )
-
-
-class Memory:
-    """A place in a device's memory. `owner` keeps it alive; on OpenCL it is the buffer and `address` an offset."""
-
-    __slots__ = ("address", "owner")
-
-    def __init__(self, owner: Any, address: int) -> None:
-        self.owner = owner
-        self.address = address
-
-    @staticmethod
-    def of(array: np.ndarray) -> Memory:
-        """The first element of a host array."""
-        try:  # several times faster than `array.ctypes`, but only for a writable, contiguous array with elements
-            return Memory(array, ctypes.addressof(ctypes.c_char.from_buffer(array)))  # type: ignore[arg-type]
-        except (TypeError, ValueError, BufferError):
-            return Memory(array, array.ctypes.data)
-
-    def __add__(self, nbytes: int) -> Memory:
-        return Memory(self.owner, self.address + nbytes)
 
 
 class Device(ABC):
@@ -77,13 +53,13 @@ class Device(ABC):
     def __str__(self) -> str:
         return self.name
 
-    def _program(self, *specs: KernelSpec) -> Any:
+    def _program(self, *specs: KernelKey) -> Any:
         """The loaded form of one kernel, or of the phases of a whole-device loop."""
         with self._compiling:
             return self._programs(*specs)
 
-    def _build(self, *specs: KernelSpec) -> Any:
-        kernels = [lang.trace(body, self._target, lanes, *rest) for body, lanes, *rest in specs]
+    def _build(self, *specs: KernelKey) -> Any:
+        kernels = [lang.build(body, self._target, lanes, *rest) for body, lanes, *rest in specs]
         for kernel in kernels:
             self._check_on_chip(kernel.on_chip_offsets()[1])
             if not self._target.has_float64 and any(node.type == lang.F64 for node in kernel.body.walk()):
@@ -154,7 +130,7 @@ class Queue(ABC):
         """Wait for queued work, and fill a contiguous array."""
 
     @abstractmethod
-    def launch(self, spec: KernelSpec, groups: int, args: Arguments, *, on_chip: int = 0, work: float = 0) -> None:
+    def launch(self, spec: KernelKey, groups: int, args: Arguments, *, on_chip: int = 0, work: float = 0) -> None:
         """Run a kernel. `on_chip` sizes its array without a length, in bytes; `work` is a rough count of operations."""
 
     def prepare(self, steps: Sequence[Step]) -> Prepared:
@@ -186,7 +162,7 @@ class Queue(ABC):
 
     def repeat(
         self,
-        phases: Sequence[tuple[KernelSpec, int]],
+        phases: Sequence[tuple[KernelKey, int]],
         args: Arguments,
         pending: Memory,
         *,

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Sequence
 
 from .._lang.ir import Node
-from .base import Arguments
+from .memory import Arguments
 
 SLOT = 8
 _CODES = {"f4": "f4x", "f8": "d", "i4": "i4x", "u4": "I4x", "i8": "q", "u8": "Q"}

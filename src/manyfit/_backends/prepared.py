@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from .base import Arguments, KernelSpec, Memory, Queue
+    from .base import Queue
+    from .memory import Arguments, KernelKey, Memory
 
 
 class Given(NamedTuple):
@@ -19,7 +20,7 @@ class Given(NamedTuple):
 class Step(NamedTuple):
     """`Queue.launch`'s arguments, among which some are `Given`."""
 
-    spec: KernelSpec
+    spec: KernelKey
     groups: int
     args: Arguments
     work: float

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def _ready_made(text: str) -> Any:
     """A sum such as gaussian + polynomial(2), or None for a formula."""
     from .. import models
-    from .._fit.catalogue import from_recipe
+    from .._fit.maths.models.catalogue import from_recipe
 
     known = [name for name in models.__all__ if name != "Model"]
     terms = [re.fullmatch(r"\s*(\w+)(?:\(([0-9]{1,9})\))?\s*", term) for term in text.split("+")]
@@ -32,7 +32,7 @@ class Model:
     """`names` are those that may be predictors: all of a formula's, or else x and, for an image, y."""
 
     def __init__(self, text: str) -> None:
-        from .._lang.formula import parse
+        from .._trace.formula import parse
 
         self._text, self._ready = text, _ready_made(text)
         self.is_image = self._ready is not None and self._ready._dimensions == 2
@@ -40,7 +40,7 @@ class Model:
 
     def sources(self, texts: list[str] | None) -> dict[str, str]:
         """--x as a mapping from a predictor to where its values are."""
-        from .._lang.formula import normal_name
+        from .._trace.formula import normal_name
 
         found = {}
         for text in texts or []:

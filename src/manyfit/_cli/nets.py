@@ -22,7 +22,7 @@ from .common import (
 
 if TYPE_CHECKING:
     from .._files.tables import Table
-    from .._nets.history import History
+    from .._nets.results.history import History
 
 _MOST_CLASSES = 1000
 
@@ -65,7 +65,7 @@ def train(
 ) -> None:
     """Train on a table, and print how each net fared. A target of words is read as classes."""
     from .. import _store
-    from .._nets.ensemble import NoMemberLeft, train_ensemble
+    from .._nets.api.ensemble import NoMemberLeft, train_ensemble
 
     check_model_output(output)
     table = load_table(file, output)
@@ -103,7 +103,7 @@ def predict(
     from .. import _store
     from .._backends import requested
     from .._files.writing import check_output
-    from .._nets.ensemble import KIND, Ensemble
+    from .._nets.api.ensemble import KIND, Ensemble
 
     place, stored = requested(device), _store.read(model)
     if stored.kind != KIND:

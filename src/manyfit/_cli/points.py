@@ -172,7 +172,7 @@ class Picker:
 
     def _predictors(self, names: Sequence[str], y: str | None, has_some: bool) -> dict[str, str]:
         """The names that are columns. Case is ignored only if no name matches as it is, since T is not t."""
-        from .._lang.formula import normal_name
+        from .._trace.formula import normal_name
 
         table = self._table
         columns = {normal_name(name): name for name in table.names if name not in (y, self._sigma)}

@@ -148,7 +148,7 @@ def score(
     """The rows' mean log-likelihood in nats, and the log Z behind it with its standard error."""
     import pandas as pd
 
-    from .._rbm.partition import AIS_STEPS
+    from .._rbm.api.partition import AIS_STEPS
 
     machine, units = _load(model, device, output)
     rows, _ = _read(file, output, machine, units, columns, ignore, divide)
@@ -168,7 +168,7 @@ def _load(path: Path, device: str | None, output: Path | None) -> tuple[RBM, _Un
     from .. import _store
     from .._backends import requested
     from .._rbm import restore
-    from .._rbm.state import KIND
+    from .._rbm.run.state import KIND
 
     place, stored = requested(device), _store.read(path)
     if stored.kind != KIND:

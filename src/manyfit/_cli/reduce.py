@@ -67,7 +67,7 @@ def reduce(
     from .. import _reduce
     from .._files.arrays import is_array
     from .._files.maps import MAP_KINDS, write_maps
-    from .._reduce.job import OPERATIONS
+    from .._reduce.arguments.prepare import OPERATIONS
 
     if op not in (*OPERATIONS, "summarize"):
         raise ValueError(f"--op is {op!r}; use one of {', '.join(OPERATIONS)} or summarize.")

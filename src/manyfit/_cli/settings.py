@@ -38,7 +38,7 @@ def by_parameter(
     names: Sequence[str], start: list[str] | None, bound: list[str] | None, fix: list[str] | None
 ) -> dict[str, Any]:
     """`p0`, `bounds` and `fixed`, where they were given."""
-    from .._lang.formula import normal_name
+    from .._trace.formula import normal_name
 
     arguments: dict[str, dict[str, Any]] = {}
     for argument, texts, flag, form, convert in (

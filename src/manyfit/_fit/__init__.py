@@ -1,7 +1,7 @@
 """Curve and circle fits: arguments -> job -> plan -> kernel -> result."""
 
-from .entry import curve_fit
-from .result import FitResult
-from .shapes import fit_circle, fit_circle_3d, fit_sphere
+from .api.curves import curve_fit
+from .api.shapes import fit_circle, fit_circle_3d, fit_sphere
+from .results.result import FitResult
 
 __all__ = ["FitResult", "curve_fit", "fit_circle", "fit_circle_3d", "fit_sphere"]

@@ -7,12 +7,15 @@ import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+
 from .._lang import Target, Value
-from .._sizes import pieces
+from .._sizes import ceil_div
+from .maths.linear import sums_per_pass
+from .maths.problem import Problem
 
 Count = TypeVar("Count", int, Value)
 
-MOST_PARAMETERS = 64
 BLOCK_STEPS = 128  # a lane adds this many terms in a row, then starts a new partial sum
 _MOST_POINTS_ON_CHIP = 2**15  # an on-chip JᵀJ then takes a few hundred additions
 
@@ -34,12 +37,12 @@ class Plan:
     lanes: int  # of a group
     team: int
     together: int = 1  # steps whose points are fetched at once
-    staged: bool = False  # the points are read once, into on-chip memory
+    points_on_chip: bool = False  # the points are read once, into on-chip memory
     in_rows: bool = False  # where each fit's lie in a row, and a lane takes a run of `together` neighbours
     coalesced: bool = False  # and the whole group copies each fit's points in turn
     blocked: bool = False  # sums are long enough to need partial sums
     matrix_on_chip: bool = False  # JᵀJ and its Cholesky factor are too large for registers
-    shelves: bool = False  # the last few teams of a group may leave their fits to another launch
+    defers: bool = False  # the last few teams of a group may leave their fits to another launch
     whole_device: bool = False  # many teams take a segment each, and a second phase takes the step
 
     @property
@@ -47,12 +50,16 @@ class Plan:
         return self.together if self.in_rows else 1
 
     def pitch(self, runs: Count) -> Count:
-        """A fit's room in a staged column. An odd number of runs puts neighbouring teams into different banks."""
+        """A fit's room in an on-chip column. An odd number of runs puts neighbouring teams into different banks."""
         return (runs | 1 if self.in_rows and self.team < 8 else runs) * (self.run * self.team)
 
-    def staged_bytes(self, shape: FitShape) -> int:
+    def on_chip_bytes(self, shape: FitShape) -> int:
         rows = shape.own_columns * (self.lanes // self.team) + shape.shared_columns
-        return rows * self.pitch(pieces(shape.points, self.run * self.team)) * shape.itemsize if self.staged else 0
+        return (
+            rows * self.pitch(ceil_div(shape.points, self.run * self.team)) * shape.itemsize
+            if self.points_on_chip
+            else 0
+        )
 
 
 @functools.lru_cache(1024)
@@ -70,8 +77,8 @@ def _plan_for_cpu(shape: FitShape, target: Target) -> Plan:
     # A lane per fit solves many fits' steps at once, but a vector per fit needs no copy, and shares out better.
     if fits >= lanes // 2 and points <= (4096 if not shape.points_adjacent else 512 if in_memory else 256):
         is_long = points > 2 * BLOCK_STEPS and not in_memory
-        plan = replace(base, team=1, staged=True, blocked=is_long, shelves=fits >= 4096)
-        if plan.staged_bytes(shape) <= target.on_chip_bytes // (1 + in_memory):
+        plan = replace(base, team=1, points_on_chip=True, blocked=is_long, defers=fits >= 4096)
+        if plan.on_chip_bytes(shape) <= target.on_chip_bytes // (1 + in_memory):
             return plan
     if not (shape.points_adjacent or in_memory) and fits >= 16 * lanes and points <= 2**16:
         return replace(base, team=1)
@@ -82,18 +89,18 @@ def _plan_for_cpu(shape: FitShape, target: Target) -> Plan:
 def _plan_for_gpu(shape: FitShape, target: Target) -> Plan:
     """The measurements are from an H100."""
     fits, points, parameters, is_single = shape.fits, shape.points, shape.parameters, shape.itemsize == 4
-    staged = _staged_on_gpu(shape, target)
+    points_on_chip = _with_points_on_chip(shape, target)
     # Registers spill from 13 parameters on, and take seconds to compile, yet many short fits gain up to six times.
     # With 60 points, 22 parameters gain 1.8 times and 16 in float64 nothing; with 250 points, 22 lose.
-    is_heavy, has_small_team = fits * points >= 2**20, staged is not None and staged.team <= 4
+    is_heavy, has_small_team = fits * points >= 2**20, points_on_chip is not None and points_on_chip.team <= 4
     most = (21 if is_single else 14) if is_heavy and has_small_team else 16 if is_heavy and is_single else 12
     if parameters > most:
         spread = points > (1024 if fits < 4 * target.units else _MOST_POINTS_ON_CHIP)
         is_wide = parameters > 34 and points > 512 and target.on_chip_bytes >= 2**16
         lanes = min(64 if is_wide else 32, target.max_lanes)
         return Plan(lanes, lanes, matrix_on_chip=True, whole_device=spread)
-    if staged is not None:
-        return staged
+    if points_on_chip is not None:
+        return points_on_chip
     large = min(256 if target.shuffle_width > 1 else 128, target.max_lanes)
     if not shape.points_adjacent and fits >= 128 * target.units and points <= 2**16:
         return Plan(_small_group(target), 1, 4, blocked=True)
@@ -109,7 +116,7 @@ def _small_group(target: Target) -> int:
     return min(32 if target.shuffle_width > 1 else 64, target.max_lanes)  # OpenCL's may be 64 wide in hardware
 
 
-def _staged_on_gpu(shape: FitShape, target: Target) -> Plan | None:
+def _with_points_on_chip(shape: FitShape, target: Target) -> Plan | None:
     """The smallest team whose points leave room for enough lanes on a multiprocessor, unless lanes then go unused."""
     lanes = _small_group(target)
     # Bytes for a lane. Each repeats the solver's step, which is dear with many parameters. A million circles of 64
@@ -118,9 +125,9 @@ def _staged_on_gpu(shape: FitShape, target: Target) -> Plan | None:
     for team in (1, 2, 4, 8, 16, 32):
         is_enough = shape.fits * team >= 128 * target.units or shape.points <= 64 * team or team == 32
         coalesced = shape.points_adjacent and not shape.ragged and team < 8
-        shelves = team < 8 and shape.fits * team >= 2048 * target.units
-        plan = Plan(lanes, min(team, lanes), 16 // shape.itemsize, True, True, coalesced, shelves=shelves)
-        if is_enough and plan.staged_bytes(shape) <= min(lanes * each, target.on_chip_bytes // 2):
+        defers = team < 8 and shape.fits * team >= 2048 * target.units
+        plan = Plan(lanes, min(team, lanes), 16 // shape.itemsize, True, True, coalesced, defers=defers)
+        if is_enough and plan.on_chip_bytes(shape) <= min(lanes * each, target.on_chip_bytes // 2):
             return plan
     return None
 
@@ -132,5 +139,18 @@ def segment_count(plan: Plan, shape: FitShape, target: Target) -> int:
     else:
         shortest, longest = (2**14, 2**24) if plan.blocked else (16 * plan.lanes, 4 * BLOCK_STEPS * plan.lanes)
     # 12 groups a multiprocessor divide evenly among the 1, 2, 3, 4 or 6 that it holds at a time.
-    filling = pieces(12 * target.units, shape.fits)
-    return max(1, min(filling, shape.points // shortest), pieces(shape.points, longest))
+    filling = ceil_div(12 * target.units, shape.fits)
+    return max(1, min(filling, shape.points // shortest), ceil_div(shape.points, longest))
+
+
+TYPICAL_PASSES = 6
+
+
+def work_per_point(problem: Problem, type: np.dtype) -> int:
+    """Operations in one pass."""
+    return (problem.operations + sums_per_pass(problem.size) * problem.rows_per_point) * type.itemsize // 4
+
+
+def work_per_step(parameters: int) -> int:
+    """Operations of the solver between two passes."""
+    return parameters**3 + 200

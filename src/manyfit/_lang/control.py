@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from .builder import current
 from .ir import BOOL, I32, KernelError, Type
-from .tracing import current
 from .values import Operand, Value, as_value, constant
 
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from .builder import current
 from .control import Var, when
 from .ir import I32, I64, U32, KernelError, Node, Type
-from .tracing import current
 from .values import Operand, Value, apply, as_value, constant
 
 
@@ -30,12 +30,12 @@ class Array:
     def __setitem__(self, index: Operand, value: Operand) -> None:
         current().emit("store", args=(*self._place(index), as_value(value, self.type).node))
 
-    def post(self, index: Operand, value: Operand) -> None:
-        """A store that other groups may wait for with `poll`, where there is a `launch_barrier`. It orders nothing."""
+    def store_volatile(self, index: Operand, value: Operand) -> None:
+        """A store that other groups may wait for, where there is a `launch_barrier`. It orders nothing."""
         current().emit("store", args=(*self._place(index), as_value(value, self.type).node), attr="volatile")
 
-    def poll(self, index: Operand) -> Value:
-        """A load that no cache answers, so that a loop round it will see what another group posts."""
+    def load_volatile(self, index: Operand) -> Value:
+        """A load that no cache answers, so that a loop round it will see what another group stores."""
         return Value(current().emit("load", self.type, self._place(index), "volatile"))
 
     def get(self, index: Operand, where: Value, otherwise: Operand = 0) -> Value:

@@ -13,7 +13,6 @@ NumPy.
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 
 from .control import Var, loop
@@ -25,17 +24,6 @@ _KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
 _ROUNDS = 10
 _MIXERS = (0x7FEB352D, 0x846CA68B)
 _SMALLEST_SIDE = 4  # of a shuffle's grid; on a smaller one, eight rounds leave some orders visibly likelier
-
-
-def checked_seed(seed: int) -> int:
-    """A user's `seed=`, as the number that a launch passes to a uint64 scalar."""
-    try:
-        number = operator.index(seed)
-    except TypeError:
-        raise TypeError(f"seed must be a whole number such as 0, not {seed!r}.") from None
-    if not 0 <= number < 2**64:
-        raise ValueError(f"seed is {number}; use a whole number from 0 to 2**64 - 1.")
-    return number
 
 
 def _as(operand: Operand, type: Type) -> Value:

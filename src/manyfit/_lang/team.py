@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from .builder import current
 from .control import Var, count, when
 from .ir import I32, KernelError, Type
 from .memory import Array, on_chip
-from .tracing import current
 from .values import Operand, Value, constant, group, groups, lane, maximum, select
 
 Combine = Callable[[list[Value], list[Value]], Sequence[Value]]

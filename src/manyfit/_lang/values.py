@@ -12,8 +12,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from .builder import current
 from .ir import BOOL, I32, I64, KernelError, Node, Type
-from .tracing import current
 
 Operand: TypeAlias = "Value | float"
 
@@ -194,12 +194,12 @@ def fma(a: Operand, b: Operand, c: Operand) -> Value:
     return apply("fma", x.type, x, y, z)
 
 
-def rounded(value: Value) -> Value:
+def no_fuse(value: Value) -> Value:
     """`value`, kept from being fused into the sum that follows."""
     return apply("copy", value.type, value)
 
 
-def here(value: Value) -> Value:
+def pin(value: Value) -> Value:
     """A 32-bit `value` that CUDA's compiler has at this place: what uses it comes no earlier, what makes it no later.
 
     The compiler would otherwise hoist every address out of a long loop, and spill them.

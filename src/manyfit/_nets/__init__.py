@@ -6,8 +6,9 @@ from typing import Any
 
 from .._backends import Device
 from .._store import Stored
-from . import ensemble, saving
-from .population import Population
+from .api import ensemble
+from .api.population import Population
+from .results import saving
 
 __all__ = ["Population", "restore"]
 

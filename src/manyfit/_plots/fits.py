@@ -22,7 +22,7 @@ def _thinned(rows: np.ndarray, most: int) -> np.ndarray:
 
 
 def _fit_of_each_point(groups: Any, size: int) -> np.ndarray:
-    from .._fit.groups import number_groups
+    from .._fit.arguments.groups import number_groups
 
     return np.zeros(size, int) if groups is None else number_groups(groups, size)[1]
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from .._sizes import pieces
+from .._sizes import ceil_div
 from .figure import label, new_figure
 
 
 def draw_maps(maps: Mapping[str, np.ndarray], success: np.ndarray, plane: tuple[int, ...]) -> Any:
     """Images of the two axes `plane`, through the middle of any others. With fewer axes, values by position."""
     columns = min(len(maps), 3)
-    rows = pieces(len(maps), columns)
+    rows = ceil_div(len(maps), columns)
     figure = new_figure(figsize=(4.2 * columns, 3.6 * rows))
     cut = tuple(slice(None) if axis in plane else n // 2 for axis, n in enumerate(success.shape))
     for place, (name, values) in enumerate(maps.items(), 1):

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def draw(fit: FitResult, x: Any, y: Any, groups: Any) -> Any:
     from .._fit import FitResult
-    from .._fit.result import real_points
+    from .._fit.results.result import real_points
 
     arrays = {name: to_numpy(array)[()] for name, array in fit._arrays().items()}
     fit = FitResult(fit.names, arrays, fit.device, fit._index, fit._curve)

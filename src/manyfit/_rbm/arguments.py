@@ -8,9 +8,9 @@ import numpy as np
 
 from .._arrays.checks import LARGEST_COUNT, checked_count, real_array
 from .._lang import F32, F64, I8, Type
-from .._sizes import pieces
-from .layout import UNKNOWN, check_sizes
-from .state import State
+from .._sizes import ceil_div
+from .maths.layout import UNKNOWN, check_sizes
+from .run.state import State
 
 
 def checked_parameters(weights: Any, visible_bias: Any, hidden_bias: Any, type: Type) -> list[np.ndarray]:
@@ -67,7 +67,7 @@ def rates(learning_rate: Any, epochs: int, state: State) -> np.ndarray:
 
 def chain_count(value: int, name: str, least: int, state: State) -> int:
     """Each unit of each chain needs a place in the random stream, and each chain a job."""
-    most = min(2**32 // pieces(max(state.visible, state.hidden), 4), LARGEST_COUNT // state.machines)
+    most = min(2**32 // ceil_div(max(state.visible, state.hidden), 4), LARGEST_COUNT // state.machines)
     return checked_count(value, name, least, most)
 
 

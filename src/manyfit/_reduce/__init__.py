@@ -1,6 +1,6 @@
 """Reductions over any axes: arguments (`job`), then a plan, then kernels that merge accumulators' states."""
 
-from .functions import (
+from .api.functions import (
     argmax,
     argmin,
     map_reduce,

@@ -12,7 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._arrays.checks import checked_count, checked_flag
-from .._nets.ensemble import train_ensemble
+from .._nets.api.ensemble import train_ensemble
 
 _PARAMETERS = """
 

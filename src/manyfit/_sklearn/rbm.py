@@ -18,8 +18,8 @@ from .._backends import requested
 from .._lang import F32
 from .._rbm import RBM, restore
 from .._rbm.arguments import setting
-from .._rbm.data import survey
-from .._rbm.state import KIND
+from .._rbm.run.data import survey
+from .._rbm.run.state import KIND
 from .._store import Stored
 
 

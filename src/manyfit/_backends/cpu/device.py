@@ -9,12 +9,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from ... import _lang as lang
-from ..._sizes import pieces
-from ..base import Arguments, Device, KernelSpec, Memory, Queue
+from ..._sizes import ceil_div
+from ..base import Device, Queue
 from ..cache import cached
+from ..memory import Arguments, KernelKey, Memory
 from ..packing import Packer
 from ..threads import thread_count
-from . import crew, jit, vectorise
+from . import jit, thread_pool, vectorise
 
 # In rough operations, of which a core does some 30 billion a second.
 _WORK_PER_THREAD = 3e6  # less than this is done before a thread has woken
@@ -77,12 +78,12 @@ class _CpuQueue(Queue):
     def read_counter(self, counter: Memory) -> int:
         return ctypes.c_int32.from_address(counter.address).value
 
-    def launch(self, spec: KernelSpec, groups: int, args: Arguments, *, on_chip: int = 0, work: float = 0) -> None:
+    def launch(self, spec: KernelKey, groups: int, args: Arguments, *, on_chip: int = 0, work: float = 0) -> None:
         program = self.device._program(spec)
         if work < 2 * _WORK_PER_THREAD:
             program.function(program.packer.pack(args, groups, groups, 1, 1, on_chip), ctypes.c_int64())
             return
         threads = max(1, min(thread_count(), groups, int(work / _WORK_PER_THREAD)))
         grain = max(1, int(groups * _WORK_PER_TAKE / work))
-        slots = program.packer.pack(args, groups, grain, threads, pieces(groups, grain * threads), on_chip)
-        crew.run(program.function, slots, (program, args), threads, join_in=work / threads < _UNINTERRUPTED_WORK)
+        slots = program.packer.pack(args, groups, grain, threads, ceil_div(groups, grain * threads), on_chip)
+        thread_pool.run(program.function, slots, (program, args), threads, join_in=work / threads < _UNINTERRUPTED_WORK)

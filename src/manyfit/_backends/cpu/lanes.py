@@ -95,7 +95,7 @@ class _Vectoriser:
         """Call the one copy of an elementary function. Idle lanes compute it too, which does no harm."""
         name, vector = f"{node.attr.__name__}_{suffix(node.type, self.width)}", type_name(node.type, self.width)
         if name not in self.code.definitions:
-            code = function_of(lang.trace(_through_memory, _ANY_CPU, self.width, node.attr, node.type, len(node.args)))
+            code = function_of(lang.build(_through_memory, _ANY_CPU, self.width, node.attr, node.type, len(node.args)))
             self.code.definitions |= code.definitions
             self.code.definitions[name] = f"define internal void @{name}(ptr %a0) noinline #0 {{\n{code.body}\n}}"
         self.operands = self.operands or self.code.alloca(f"[{2 * self.width} x double]")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from cuda.bindings import driver as cu
 
-from ..base import Memory
+from ..memory import Memory
 from ..packing import SLOT
 from ..prepared import Given, Prepared, Step
 from . import driver

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from cuda.bindings import driver as cu
 
-from ..._sizes import pieces, round_up
-from ..base import Abandoned, Arguments, KernelSpec, Memory, Queue, forked_error
+from ..._sizes import ceil_div, round_up
+from ..base import Abandoned, Queue, forked_error
+from ..memory import Arguments, KernelKey, Memory
 from ..prepared import Prepared, Step
 from . import driver
 from .driver import OUT_OF_MEMORY, checked
@@ -97,7 +98,7 @@ class CudaQueue(Queue):
     def finish(self) -> None:
         checked(cu.cuStreamSynchronize(self.stream))
 
-    def launch(self, spec: KernelSpec, groups: int, args: Arguments, *, on_chip: int = 0, work: float = 0) -> None:
+    def launch(self, spec: KernelKey, groups: int, args: Arguments, *, on_chip: int = 0, work: float = 0) -> None:
         program: Program = self.device._program(spec)
         on_chip += program.on_chip
         self.device._check_on_chip(on_chip)
@@ -122,7 +123,7 @@ class CudaQueue(Queue):
 
     def repeat(
         self,
-        phases: Sequence[tuple[KernelSpec, int]],
+        phases: Sequence[tuple[KernelKey, int]],
         args: Arguments,
         pending: Memory,
         *,
@@ -137,7 +138,7 @@ class CudaQueue(Queue):
         program: Program = self.device._program(*(spec for spec, _ in phases))
         groups = [count for _, count in phases]
         rounds = max(1, min(limit, int(_WORK_PER_LAUNCH / (work / self.target.units + _WORK_OF_A_ROUND))))
-        launches = pieces(limit, rounds)
+        launches = ceil_div(limit, rounds)
         arrived = self.counter()
         slots = program.packer.pack(args, arrived.address, pending.address, rounds, *groups)
         for number in range(launches):

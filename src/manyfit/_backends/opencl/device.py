@@ -17,8 +17,9 @@ import pyopencl as cl
 
 from ... import _lang as lang
 from ..._sizes import power_below
-from ..base import Abandoned, Arguments, Device, DeviceError, KernelSpec, Memory, Queue, forked_error
+from ..base import Abandoned, Device, DeviceError, Queue, forked_error
 from ..cache import cached
+from ..memory import Arguments, KernelKey, Memory
 from . import source
 
 _NVIDIA = 0x10DE
@@ -228,7 +229,7 @@ class _OpenClQueue(Queue):
         with self._driver():
             self._queue.finish()
 
-    def launch(self, spec: KernelSpec, groups: int, args: Arguments, *, on_chip: int = 0, work: float = 0) -> None:
+    def launch(self, spec: KernelKey, groups: int, args: Arguments, *, on_chip: int = 0, work: float = 0) -> None:
         if self.is_abandoned:
             raise Abandoned
         if not groups:

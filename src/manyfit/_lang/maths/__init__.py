@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ..tracing import current
-from ..values import Value, apply, rounded
+from ..builder import current
+from ..values import Value, apply, no_fuse
 from . import angles, error_functions, exponentials
 from .basic import call, copysign, floor, horner, reciprocal, rint, rsqrt, sqrt
 
@@ -30,7 +30,7 @@ def _function(c_name: str, written_out: Callable[..., Value]) -> Callable[..., V
 
 
 def _unfused(value: Value) -> Value:
-    return rounded(value) if value.node.op == "mul" else value
+    return no_fuse(value) if value.node.op == "mul" else value
 
 
 # Results below twice the smallest normal number may be zero. A GPU's float32 is off by up to 2 + 1.2·|x| ulp.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..ir import F32, F64
-from ..values import Value, fma, mad, minimum, rounded, select
+from ..values import Value, fma, mad, minimum, no_fuse, select
 from .basic import copysign, horner
 from .exponentials import exp
 
@@ -39,7 +39,7 @@ _ERFC = {
 
 def _tail(size: Value) -> Value:
     x = minimum(size, _VANISHING[size.type])
-    square = rounded(x * x)
+    square = no_fuse(x * x)
     bell = exp(-square)
     bell = mad(bell, fma(-x, x, square), bell)  # for what the rounding of the square lost
     t = (x - 4) / (x + 4)

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 
 from ..ir import I32
-from ..values import Value, constant, fma, is_finite, mad, maximum, minimum, rounded, select
+from ..values import Value, constant, fma, is_finite, mad, maximum, minimum, no_fuse, select
 from .basic import FORMATS, copysign, floor, horner, sqrt
 
 _STEEP = 80  # from here eˣ may overflow where cosh x does not, and e⁻ˣ is nothing beside it
@@ -28,7 +28,7 @@ def _split_exponent(x: Value) -> tuple[Value, Value]:
 
 def exp(x: Value) -> Value:
     r, half_scale = _split_exponent(x)
-    return rounded(horner(r, [2 / math.factorial(n) for n in range(FORMATS[x.type].exp_terms + 1)]) * half_scale)
+    return no_fuse(horner(r, [2 / math.factorial(n) for n in range(FORMATS[x.type].exp_terms + 1)]) * half_scale)
 
 
 def expm1(x: Value) -> Value:
@@ -51,11 +51,11 @@ def _log_in_two_parts(x: Value) -> tuple[Value, Value]:
     f = (bits - (exponent << form.fraction_bits)).bits_as(x.type) - 1
     k = exponent.to(I32).to(x.type) - select(is_denormal, constant(form.fraction_bits, x.type), 0)
     inverse = 1 / (f + 2)
-    s = rounded(f * inverse)
+    s = no_fuse(f * inverse)
     s_error = fma(-s, f, mad(s, -2, f)) * inverse
     square = s * s
     tail = s * square * horner(square, [2 / (2 * n + 3) for n in range(form.log_terms)])
-    whole = rounded(k * form.ln2[0])
+    whole = no_fuse(k * form.ln2[0])
     head = mad(s, 2, whole)
     rest = mad(s, 2, whole - head) + mad(k, form.ln2[1], mad(s_error, mad(square, 2, 2), tail))
     total = head + rest
@@ -69,7 +69,7 @@ def log(x: Value) -> Value:
 
 def power(x: Value, y: Value) -> Value:
     high, low = _log_in_two_parts(abs(x))
-    product = rounded(y * high)
+    product = no_fuse(y * high)
     size = exp(product)
     size = select(is_finite(size) & (size > 0), mad(size, mad(y, low, fma(y, high, -product)), size), size)
     size = select((y == 0) | (x == 1) | ((x == -1) & (abs(y) == math.inf)), 1, size)
@@ -93,7 +93,7 @@ def cbrt(x: Value) -> Value:
 
 def sinh(x: Value) -> Value:
     is_steep = abs(x) > _STEEP
-    t = rounded(expm1(select(is_steep, abs(x) * 0.5, abs(x))))
+    t = no_fuse(expm1(select(is_steep, abs(x) * 0.5, abs(x))))
     return copysign(select(is_steep, t * 0.5 * t, (t + t / (t + 1)) * 0.5), x)
 
 

@@ -1,0 +1,129 @@
+"""`groups=`: from one label per point to one run of points per fit."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..._arrays import to_numpy
+from ..._arrays.kinds import NUMPY, is_from, kind_of
+
+_FEW_POINTS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    index: Any  # the sorted labels, as a pandas Index
+    edges: np.ndarray  # fit k has the points order[edges[k] : edges[k + 1]]
+    order: np.ndarray | None  # None if the points are in that order already
+    by_length: np.ndarray  # the fits, shortest first
+    bins: list[tuple[int, int, int]]  # runs of `by_length` that share a launch, and the longest fit of each
+
+
+def _keys(groups: Any, size: int) -> tuple[list[Any], list[Any]]:
+    """Each key as something that pandas can factorise, and its name."""
+    if is_from(groups, "pandas", "MultiIndex"):
+        groups = groups.to_frame(index=False)
+    if is_from(groups, "pandas", "DataFrame"):
+        given = [column for _, column in groups.items()]
+    else:
+        given = list(groups) if isinstance(groups, tuple) and groups and np.ndim(groups[0]) else [groups]
+    keys = []
+    for key in given:
+        if kind_of(key) is not NUMPY:
+            key = to_numpy(key, "groups")
+        elif np.ma.is_masked(key):
+            key = np.where(key.mask, None, key.data)
+        elif not hasattr(key, "isna"):
+            key = np.asarray(key) if isinstance(key, np.ndarray) else np.asarray(key, object)
+        if key.shape != (size,):
+            raise ValueError(f"groups must hold one label for each of the {size} points, but has shape {key.shape}.")
+        keys.append(key.astype(key.dtype.newbyteorder("="), copy=False) if isinstance(key, np.ndarray) else key)
+    if not keys:
+        raise ValueError("groups has no columns. Pass at least one key.")
+    return keys, [getattr(key, "name", None) for key in given]
+
+
+def _run_starts(keys: list[Any], size: int) -> np.ndarray | None:
+    """Where the labels change, if that is seldom. Comparing neighbours costs a tenth of hashing them."""
+    if size < _FEW_POINTS or not all(isinstance(key.dtype, np.dtype) and key.dtype.kind in "biufMU" for key in keys):
+        return None
+    changes = np.zeros(size, bool)
+    changes[0] = True
+    for key in map(np.asarray, keys):
+        changes[1:] |= key[1:] != key[:-1]
+    return np.flatnonzero(changes) if np.count_nonzero(changes) <= size // 2 else None
+
+
+def _number_runs(groups: Any, size: int) -> tuple[Any, np.ndarray, np.ndarray | None]:
+    """The sorted labels, each run's place among them, and the runs' lengths; None if each point counts as a run."""
+    import pandas as pd
+
+    keys, names = _keys(groups, size)
+    starts = _run_starts(keys, size)
+    if starts is not None:
+        keys = [key.take(starts) for key in keys]
+    run_lengths = None if starts is None else np.diff(starts, append=size)
+    levels, codes = [], []
+    for key, name in zip(keys, names, strict=True):
+        numbers, labels = pd.factorize(key, sort=True)
+        if size and numbers.min() < 0:
+            point = numbers.argmin() if starts is None else starts[numbers.argmin()]
+            raise ValueError(f"groups has no label for point {point}. Give it one, or drop the point.")
+        levels.append(pd.Index(labels, name=name, tupleize_cols=False).infer_objects())
+        codes.append(numbers)
+    if len(keys) == 1:
+        return levels[0], codes[0], run_lengths
+    combined = codes[0]
+    for level, numbers in zip(levels[1:], codes[1:], strict=True):
+        combined, distinct = pd.factorize(combined * len(level) + numbers, sort=True)
+    sample = np.empty(len(distinct), np.intp)
+    sample[combined] = np.arange(len(combined))
+    return pd.MultiIndex(levels, [numbers[sample] for numbers in codes], names=names), combined, run_lengths
+
+
+def number_groups(groups: Any, size: int) -> tuple[Any, np.ndarray]:
+    """The sorted labels, and each point's place among them."""
+    index, numbers, run_lengths = _number_runs(groups, size)
+    return index, numbers if run_lengths is None else np.repeat(numbers, run_lengths)
+
+
+def group_points(groups: Any, size: int) -> Grouping:
+    index, numbers, run_lengths = _number_runs(groups, size)
+    lengths = np.bincount(numbers, run_lengths, len(index)).astype(np.int64, copy=False)
+    order = None if (numbers[1:] >= numbers[:-1]).all() else _stable_order(numbers, len(index))
+    if order is not None and run_lengths is not None:
+        ends, moved = np.cumsum(run_lengths)[order], run_lengths[order]
+        order = np.repeat(ends - np.cumsum(moved), moved) + np.arange(size)
+    by_length = np.argsort(lengths, kind="stable").astype(np.int32)
+    ascending = lengths[by_length]
+    cuts = np.unique([0, *np.searchsorted(ascending, 4 ** np.arange(2, 31), side="right")]).tolist()
+    bins = [(first, stop, int(ascending[stop - 1])) for first, stop in itertools.pairwise(cuts)]
+    return Grouping(index, np.concatenate([[0], np.cumsum(lengths)]), order, by_length, bins)
+
+
+def _stable_order(numbers: np.ndarray, count: int) -> np.ndarray:
+    """NumPy's stable sort is fast for 16-bit keys only. Longer ones carry their place through its vectorised sort."""
+    bits = len(numbers).bit_length()
+    if count <= 2**16 or count.bit_length() + bits > 63:
+        return np.argsort(numbers.astype(np.uint16) if count <= 2**16 else numbers, kind="stable")
+    keyed = (numbers.astype(np.int64) << bits) | np.arange(len(numbers))
+    keyed.sort()
+    return np.bitwise_and(keyed, (1 << bits) - 1, out=keyed)
+
+
+def aligned(values: Any, index: Any, name: str) -> Any:
+    """A pandas object with a row per group, in the order of the fits; anything else as it is."""
+    if index is None or not (is_from(values, "pandas", "Series") or is_from(values, "pandas", "DataFrame")):
+        return values
+    if not values.index.is_unique:
+        raise ValueError(f"{name} has a label twice in its index. Give one row per group.")
+    places = values.index.get_indexer(index)
+    if (places < 0).any():
+        raise ValueError(
+            f"{name} has no row for the group {index[places.argmin()]!r}. Index it by label, or pass an array."
+        )
+    return values.iloc[places]

@@ -1,0 +1,83 @@
+"""Tracing a model's own guess, and comparing a user's with its trace."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..._expr.graph import LEAVES, Expression
+from ..._expr.operations import OPERATIONS
+from ..._trace.checking import Trace, compare, made_up, outcome
+from ..._trace.identity import fingerprint
+from ..kernels.starts.guess import GuessRecorder
+from .predictors import Binding
+from .prepare import Request
+from .probes import MOST_POINTS, made_up_x, one_fits, users_parts
+
+_MOST_KEPT = 256
+_passed: set[object] = set()
+
+
+def _x_of(parts: dict[Any, Any]) -> Any:
+    is_tuple = all(isinstance(key, int) for key in parts)
+    return parts[None] if None in parts else tuple(parts[key] for key in sorted(parts)) if is_tuple else parts
+
+
+def _trace(guess: Callable[..., Any], binding: Binding, points: int, numbers: list[float]) -> Trace:
+    recorder = GuessRecorder(points)
+    recorder.numbers = numbers
+    parts = {key: recorder.input(1 + k, (points,)) for k, (key, which) in enumerate(binding.reads) if which is None}
+    expression = recorder.finish(recorder.call(guess, _x_of(parts), recorder.input(0, (points,))))
+    return Trace(expression, numbers, recorder.arrays, recorder.precision)
+
+
+def traced_guess(request: Request, model: Any, guess: Callable[..., Any], binding: Binding, size: int) -> Expression:
+    if binding.form == "real" or request.is_complex:
+        raise ValueError("a model's own guess needs real y, and an x that the model reads point by point. Pass p0.")
+    expression, _, arrays, _ = _trace(guess, binding, max(2, request.geometry.length), request.numbers)
+    if len(expression[-1]) - 1 != size or arrays:
+        raise ValueError(f"the model's guess must return {size} numbers, computed from x and y alone.")
+    guesses = [part._guess for part in users_parts(model) if part._guess]
+    if guesses and (key := (expression, *map(fingerprint, guesses))) not in _passed:
+        for y, values in _probes(request, binding):
+            for each in guesses:
+                _compare(each, binding, y, values)
+        if len(_passed) >= _MOST_KEPT:
+            _passed.clear()
+        _passed.add(key)
+    return expression
+
+
+def _probes(request: Request, binding: Binding) -> list[tuple[np.ndarray, dict[Any, np.ndarray]]]:
+    """Made-up curves, and the points that are present of the first fit, if they are at hand."""
+    keys = [key for key, which in binding.reads if which is None]
+    curves = 5 * np.exp(-(np.linspace(-2, 3, 50) ** 2)) + 0.1, made_up(50, len(keys)), -made_up(50, len(keys))
+    probes = list(zip(curves, made_up_x(dict.fromkeys(keys, (50,))), strict=True))
+    first = [0] * len(request.geometry.batch)
+    columns = [(role, one_fits(view, first, MOST_POINTS)) for role, view in request.columns if role != "array"]
+    known = [(role, values) for role, values in columns if values is not None]
+    if len(known) == len(columns):
+        is_there = np.all([values == 0 if role == "mask" else np.isfinite(values) for role, values in known], axis=0)
+        y, *reads = (values[is_there] for role, values in known if role in ("y", "x"))
+        x = {key: values for (key, which), values in zip(binding.reads, reads, strict=True) if which is None}
+        probes = [(y, x), *probes] if len(y) > 1 else probes
+    return probes
+
+
+def _compare(guess: Callable[..., Any], binding: Binding, y: np.ndarray, x: dict[Any, np.ndarray]) -> None:
+    reductions: dict[str, Callable[..., Any]] = {
+        "sum": lambda values: np.broadcast_to(values, y.shape).sum(),
+        "min": np.min,
+        "max": np.max,
+        "at_largest": lambda values, key: np.broadcast_to(values, y.shape)[np.argmax(key)],
+        "tuple": lambda *values: np.array(values, float),
+    }
+    trace = _trace(guess, binding, len(y), [])
+    expected = outcome(guess, _x_of({key: values.copy() for key, values in x.items()}), y.copy())
+    is_known = {step[0] for step in trace.expression} <= {*LEAVES, *OPERATIONS, *reductions, "segment", "lookup"}
+    if is_known and expected is not None and expected.shape == (len(trace.expression[-1]) - 1,):
+        reads = [x[key] if which is None else math.nan for key, which in binding.reads]
+        compare(guess, trace, [y, *reads], expected, reductions=reductions)

@@ -1,0 +1,194 @@
+"""The arguments that speak of parameters or of the loss: p0, fixed, bounds, loss and starts."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._arrays.kinds import is_from
+from ..kernels.spec import SHARED, Options, Source
+from ..maths.losses import LOSSES
+from .groups import aligned
+from .prepare import Request
+
+MOST_STARTS = 65_536
+
+
+def plain_row(row: Any, index: Any, name: str = "p0") -> Any:
+    """A value for each parameter as None, a mapping, a list of floats or, if it differs between fits, an array."""
+    if type(row) in (tuple, list) and all(isinstance(value, float | int) for value in row):
+        return list(map(float, row))
+    if row is None or isinstance(row, Mapping):
+        return row
+    if is_from(row, "pandas", "DataFrame") or is_from(row, "pandas", "Series"):
+        if all(isinstance(key, str) for key in row.keys()):  # noqa: SIM118 (iterating a Series gives its values)
+            return dict(row.items())
+        row = aligned(row, index, name)
+    if not hasattr(row, "__dlpack__"):
+        try:
+            row = np.asarray(row, float)
+        except (TypeError, ValueError):
+            raise ValueError(
+                f"{name} must be a row of numbers, an array with a row per fit, or a mapping from names."
+            ) from None
+    if isinstance(row, np.ndarray) and row.ndim < 2 and row.dtype.kind in "biuf":
+        return list(np.ma.filled(row.astype(float), np.nan).reshape(-1).tolist())
+    return row if len(row.shape) else row[None]
+
+
+def row_length(row: Any) -> int:
+    return len(row) if type(row) is list else int(row.shape[-1])
+
+
+def _by_name(mapping: Any, argument: str, names: Sequence[str]) -> Mapping[str, Any]:
+    if not hasattr(mapping, "keys"):
+        raise TypeError(f"{argument} must be a mapping from parameter names, not {type(mapping).__name__}.")
+    mapping = dict(mapping.items())
+    if unknown := [name for name in mapping if name not in names]:
+        raise ValueError(f"{argument} names {unknown[0]!r}, but the parameters are {', '.join(names)}.")
+    return mapping
+
+
+def _sources(request: Request, row: Any, argument: str, names: Sequence[str]) -> list[Source | None]:
+    """Of what `plain_row` returns; None for a parameter that it leaves out."""
+    if type(row) is list:
+        return [request.number(value) for value in row]
+    if row is None or isinstance(row, Mapping):
+        given = _by_name(row or {}, argument, names)
+        return [request.one_each(given[name], f"{argument}[{name!r}]") if name in given else None for name in names]
+    return list(request.row_each(row, argument, len(names)))
+
+
+def _bounds(request: Request, bounds: Any, names: Sequence[str]) -> list[tuple[Source, Source]]:
+    """Empty if there are none, or all are infinite."""
+    if hasattr(bounds, "lb") and hasattr(bounds, "ub"):  # scipy.optimize.Bounds
+        bounds = bounds.lb, bounds.ub
+    is_named = isinstance(bounds, Mapping)
+    pairs = list(_by_name(bounds, "bounds", names).values()) if is_named else [bounds]
+    if not all(isinstance(pair, tuple | list | np.ndarray) and len(pair) == 2 for pair in pairs):
+        raise ValueError("bounds must be (lower, upper), or a mapping from names to such pairs.")
+    sides = []
+    row: Any
+    for side, default in enumerate((-math.inf, math.inf)):
+        if is_named:
+            row = {name: pair[side] for name, pair in bounds.items() if pair[side] is not None}
+        else:
+            row = plain_row(bounds[side], request.index, "bounds")
+            row = row * len(names) if type(row) is list and len(row) == 1 else row
+            if row is not None and not isinstance(row, Mapping) and row_length(row) not in (1, len(names)):
+                raise ValueError(f"bounds gives {row_length(row)} values, but the parameters are {', '.join(names)}.")
+        sides.append([source or request.number(default) for source in _sources(request, row, "bounds", names)])
+    found = list(zip(*sides, strict=True))
+    limits = [(_shared(request, low, -math.inf), _shared(request, high, math.inf)) for low, high in found]
+    for name, (low, high) in zip(names, limits, strict=True):
+        if not low <= high or low == math.inf or high == -math.inf:
+            raise ValueError(f"bounds for {name} are ({low:g}, {high:g}). The lower must not exceed the upper.")
+    is_open = all(source[0] == SHARED for pair in found for source in pair) and set(limits) == {(-math.inf, math.inf)}
+    return [] if is_open else found
+
+
+def _shared(request: Request, source: Source, otherwise: float) -> float:
+    return request.numbers[source[1]] if source[0] == SHARED else otherwise
+
+
+def _inside(default: float, low: float, high: float) -> float:
+    """SciPy's choice of a start where the default is not strictly within the bounds."""
+    if low < default < high:
+        return default
+    return (low + high) / 2 if math.isfinite(high - low) else low + 1 if math.isfinite(low) else high - 1
+
+
+def gather_options(
+    request: Request,
+    names: Sequence[str],
+    p0: Any,
+    otherwise: Sequence[float] | int,
+    fixed: Any,
+    bounds: Any,
+    loss: str,
+) -> Options:
+    """A start that is not given comes from the defaults in `otherwise`, or from the table that it names."""
+    start = _sources(request, p0, "p0", names)
+    held = [None] * len(names) if fixed is None else _sources(request, _by_name(fixed, "fixed", names), "fixed", names)
+    if None not in held:
+        raise ValueError("fixed names every parameter, which leaves nothing to fit.")
+    limits = [] if bounds is None else _bounds(request, bounds, names)
+    chosen = []
+    for j, name in enumerate(names):
+        source = held[j] or start[j]
+        low, high = (
+            (_shared(request, limits[j][0], -math.inf), _shared(request, limits[j][1], math.inf))
+            if limits
+            else (-math.inf, math.inf)
+        )
+        if source is None:
+            source = (otherwise, j) if isinstance(otherwise, int) else request.number(_inside(otherwise[j], low, high))
+        elif source[0] == SHARED and not (math.isfinite(value := request.numbers[source[1]]) and low <= value <= high):
+            remedy = (
+                f"It must lie within its bounds, ({low:g}, {high:g})" if math.isfinite(value) else "It must be finite"
+            )
+            raise ValueError(f"{'fixed' if held[j] else 'p0'} holds {value:g} for {name}. {remedy}.")
+        chosen.append(source)
+    return Options(tuple(chosen), loss, tuple([j for j, source in enumerate(held) if source]), tuple(limits))
+
+
+def with_floors(request: Request, options: Options, places: Sequence[int]) -> Options:
+    """These parameters are held at zero or above in the fits that fail otherwise, unless their bounds decide."""
+    limits = [(_shared(request, low, 0), _shared(request, high, 0)) for low, high in options.bounds]
+    places = [j for j in places if j not in options.fixed and (not limits or limits[j][0] < 0 < limits[j][1])]
+    if not places:
+        return options
+    bounds = options.bounds or ((request.number(-math.inf), request.number(math.inf)),) * len(options.start)
+    zero = request.number(0.0)
+    return options._replace(floors=tuple((zero if j in places else low, high) for j, (low, high) in enumerate(bounds)))
+
+
+def with_middle(
+    request: Request, options: Options, unstarted: Sequence[int], draws: np.ndarray | None
+) -> np.ndarray | None:
+    """`draws` and one more start: SciPy's, the middle of two finite bounds, for the `unstarted` parameters."""
+    row = np.full(len(options.start), -1.0)
+    for j in unstarted if options.bounds else ():
+        low, high = (_shared(request, side, math.nan) for side in options.bounds[j])  # NaN if it differs between fits
+        if not (
+            math.isinf(low) or math.isinf(high) or _shared(request, options.start[j], math.nan) == (low + high) / 2
+        ):
+            row[j] = 0.5
+    return draws if row.max() < 0 else np.vstack([np.zeros_like(row) if draws is None else draws, row])
+
+
+def unstarted(names: Sequence[str], defaults: Sequence[float], p0: Any, options: Options) -> list[int]:
+    """The parameters that start at one for want of anything better."""
+    if p0 is not None and not isinstance(p0, Mapping):
+        return []
+    is_given = [name in (p0 or ()) or j in options.fixed or defaults[j] != 1 for j, name in enumerate(names)]
+    return [j for j, (table, _) in enumerate(options.start) if table == SHARED and not is_given[j]]
+
+
+def checked_loss(loss: Any, f_scale: Any) -> float:
+    """Returns `f_scale`."""
+    if not isinstance(loss, str) or loss not in LOSSES:
+        raise ValueError(f"loss is {loss!r}; use one of {', '.join(map(repr, LOSSES))}.")
+    if not (type(f_scale) is float or isinstance(f_scale, numbers.Real)) or not 0 < float(f_scale) < math.inf:
+        raise ValueError(f"f_scale is {f_scale!r}; give the size of residual at which outliers begin, above zero.")
+    return float(f_scale)
+
+
+def draws_for(starts: Any, seed: Any, size: int) -> np.ndarray | None:
+    """A row for each start, shared by all fits: a Latin hypercube, which covers every parameter's range evenly.
+
+    A negative draw would keep the given start.
+    """
+    if type(starts) is int and starts == 1:
+        return None
+    if not isinstance(starts, numbers.Integral) or not 1 <= int(starts) <= MOST_STARTS:
+        raise ValueError(f"starts is {starts!r}; use a whole number from 1 to {MOST_STARTS:,}. Your own go in p0.")
+    if not isinstance(seed, numbers.Integral) or int(seed) < 0:
+        raise ValueError(f"seed is {seed!r}; use a whole number that is not negative.")
+    others, generator = int(starts) - 1, np.random.default_rng(int(seed))
+    strata = generator.random((others, size)).argsort(axis=0)
+    return np.vstack([np.zeros(size), (strata + generator.random(size)) / others]) if others else None

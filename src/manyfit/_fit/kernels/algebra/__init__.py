@@ -1,0 +1,1 @@
+"""Summing and solving the normal equations, in registers or on chip."""

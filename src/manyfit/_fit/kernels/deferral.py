@@ -1,0 +1,56 @@
+"""Putting slow fits aside, so that a group need not wait for them.
+
+Teams that share a group iterate until the last has ended. Once few are left, these store their solvers and join a list,
+which the next launch packs into full groups. The state is whole, so a fit's bits do not depend on being deferred.
+"""
+
+from __future__ import annotations
+
+from ... import _lang as lang
+from ..._lang import I32, I64, Value, Var
+from ..maths.solver import Solver
+from .fit_list import append
+
+
+def _state(solver: Solver) -> list[Var]:
+    """Where a team is less than its group, each of its lanes holds everything."""
+    return [variable for vector in (*solver.vectors, solver.numbers, solver.integers) for variable in vector]
+
+
+def shelf_length(parameters: int) -> int:
+    """How many floats a fit's state takes."""
+    return Solver.VECTORS * parameters + Solver.NUMBERS + Solver.INTEGERS
+
+
+def _converted(value: Value, type: lang.Type) -> Value:
+    """Between an int32 and a float that keeps all its bits."""
+    if value.type.itemsize == type.itemsize:
+        return value.bits_as(type)
+    return value.to(type)
+
+
+def resume(solver: Solver, task: Value) -> None:
+    state, stored = _state(solver), lang.buffer("saved", solver.cost.value.type)
+    with lang.when(lang.scalar("is_resuming", I32) != 0):
+        for k, variable in enumerate(state):
+            variable.value = _converted(stored[task.to(I64) * len(state) + k], variable.value.type)
+
+
+class Grace:
+    """Counts down the passes that a group still makes once only stragglers are left."""
+
+    def __init__(self) -> None:
+        self._passes = Var(lang.scalar("grace_passes", I32))
+
+    def lasts(self, is_running: Value) -> Value:
+        """Whether the group should go on."""
+        (running,) = lang.Team().sum([is_running.to(I32)])
+        self._passes.value -= (running <= lang.scalar("stragglers", I32)).to(I32)
+        return (running > 0) & (self._passes.value >= 0)
+
+
+def defer(solver: Solver, fit: Value) -> None:
+    state, stored = _state(solver), lang.buffer("next_saved", solver.cost.value.type)
+    start = append("deferred", fit).to(I64) * len(state)
+    for k, variable in enumerate(state):
+        stored[start + k] = _converted(variable.value, stored.type)

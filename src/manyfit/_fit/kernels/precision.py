@@ -1,0 +1,58 @@
+"""Whether a finished fit's type had the digits, and the range, for its model."""
+
+from __future__ import annotations
+
+import functools
+import operator
+
+import numpy as np
+
+from ... import _lang as lang
+from ..._lang import F32, Value, Var, select
+from ..maths.linear import faintest
+from ..maths.problem import NormalEquations, SharedNumbers, Vector
+from ..maths.solver import without_outliers
+from .algebra.base import Summing
+from .points import Points
+from .spec import KernelSpec
+
+_EXTREME = 1e13  # three numbers of this size, or of its inverse, leave float32's range
+_FEW_POINTS, _MANY_POINTS = 2, 64  # for each lane to examine, without such a number and with one
+
+
+def is_resolved(
+    spec: KernelSpec, algebra: Summing, points: Points, normal: NormalEquations, parameters: Vector, reach: Value
+) -> Value:
+    """Whether the model's rounding, which grows with its terms (`reach` is ‖D·p‖²), leaves the cost meaningful."""
+    type, magnitude = spec.attempt.type, spec.attempt.problem.magnitude(normal, parameters)
+    cost, epsilon = without_outliers(normal, spec.options.loss), float(np.finfo(type).eps)
+
+    def is_clear(blur: Value, least: float) -> Value:
+        """A squared error of `least` roundings of the data is always too small to matter."""
+        if spec.attempt.provisional:
+            return (blur <= (1e-3 if type == F32 else 1e-12) * cost) | (blur <= magnitude * (least * epsilon) ** 2)
+        return (blur <= 1e-6 * (magnitude + cost)) | (magnitude == 0)
+
+    is_sound = is_clear(reach * epsilon**2, 32)
+    if type == F32:
+        is_sound &= reach + magnitude >= faintest(type)
+        if (error := _largest_error(spec, algebra, points, parameters)) is not None:
+            is_sound &= is_clear(error * error * normal.count.to(type), 512)
+    return is_sound
+
+
+def _largest_error(spec: KernelSpec, algebra: Summing, points: Points, parameters: Vector) -> Value | None:
+    """Among a few of the points, spread evenly. It shows what is lost inside the model, which no derivative does."""
+    problem, type = spec.attempt.problem, spec.attempt.type
+    if (error_at := problem.rounding(algebra.everywhere(parameters))) is None:
+        return None
+    sizes = [abs(SharedNumbers(type)[k]) for k in problem.numbers]
+    is_extreme = [(size > _EXTREME) | (size < 1 / _EXTREME) for size in sizes]
+    has_extreme = functools.reduce(operator.or_, is_extreme, lang.constant(False, lang.BOOL))
+    wanted = select(has_extreme, _MANY_POINTS, lang.constant(_FEW_POINTS, lang.I32))
+    stride, largest = lang.maximum((points.steps + wanted - 1) // wanted, 1), Var(0, type)
+    for step in lang.count(stride // 2, points.steps, stride):
+        point, counts = points.at(step)
+        error = error_at(point) if point.weight is None else error_at(point) * point.weight
+        largest.value = lang.maximum(largest.value, select(counts, error, 0))
+    return algebra.team.max(largest.value)

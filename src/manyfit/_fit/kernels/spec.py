@@ -1,0 +1,81 @@
+"""Everything that a fitting kernel is specialised on. Lengths, the batch size and all numbers are left to run time."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._expr.graph import Expression
+from ..maths.problem import Problem
+from ..plan import Plan
+
+
+class Column(NamedTuple):
+    """One array with a value per point.
+
+    Its role is "x", "y", "sigma" or "noise", where NaN marks a missing point; "mask", where true does; or
+    "array", which the model captured.
+    """
+
+    role: str
+    dtype: np.dtype
+    per_fit: bool
+    steps: tuple[int | None, ...]  # the stride along each axis of the points; None if it is passed at run time
+
+
+class Layout(NamedTuple):
+    """How the data lie in memory."""
+
+    columns: tuple[Column, ...]
+    tables: tuple[np.dtype, ...]  # arrays with a row of numbers per fit
+    batch_axes: int
+    ragged: bool  # each fit has a run of one long axis
+    permuted: bool  # and that axis is read through a list of places
+
+    def has(self, role: str) -> bool:
+        return any(column.role == role for column in self.columns)
+
+
+# Where a fit finds one of its numbers: (table, column). In place of a table there may be:
+Source = tuple[int, int]
+SHARED = -1  # among the numbers that all fits share
+PREPARED = -2  # where an earlier kernel left the fit's start
+OWN = -3  # a shape finds it from its points
+
+
+class Options(NamedTuple):
+    start: tuple[Source, ...]
+    loss: str = "linear"
+    fixed: tuple[int, ...] = ()
+    bounds: tuple[tuple[Source, Source], ...] = ()
+    guess: Expression | None = None
+    floors: tuple[tuple[Source, Source], ...] = ()  # the bounds of a last attempt, for fits that fail without them
+    # What the model leaves open, and the results settle. See `Model`.
+    widths: tuple[tuple[int, ...], ...] = ()
+    peaks: tuple[tuple[tuple[int, ...], ...], ...] = ()
+
+
+class Attempt(NamedTuple):
+    """One way to solve the fits. What a provisional attempt cannot vouch for, it leaves to the next."""
+
+    problem: Problem
+    type: np.dtype
+    provisional: bool
+    has_floors: bool = False  # it keeps to `Options.floors`, and reports only its successes
+
+
+class OutputSpec(NamedTuple):
+    type: np.dtype
+    count_type: np.dtype
+    covariance: bool
+    at_bound: bool
+
+
+class KernelSpec(NamedTuple):
+    attempt: Attempt
+    layout: Layout
+    options: Options
+    wanted: OutputSpec
+    plan: Plan
+    tries_starts: bool = False  # one of several starts, of which only the cost and the parameters are kept

@@ -1,0 +1,122 @@
+"""Where a fit begins: what the user gave, a guess, or the best of several trial starts."""
+
+from __future__ import annotations
+
+import functools
+import math
+
+from .... import _lang as lang
+from ...._lang import I32, I64, Value, Var, maths, select
+from ...maths.losses import weighed
+from ...maths.models.terms import Terms
+from ...maths.problem import NormalEquations, Vector
+from ..algebra.base import Summing
+from ..algebra.in_registers import InRegisters
+from ..fit_list import fit_in, slot_range
+from ..points import Points, fit_number, prepared_place
+from ..spec import OWN, KernelSpec
+from .guess import Guess
+from .peak_search import plan_for_search, search
+
+_WIDEST_FACTOR = 6.0  # by which a trial start differs from the given one
+_WIDEST_SHIFT = 3.0  # or by how much, if that is zero
+
+
+def needs_moments(spec: KernelSpec) -> bool:
+    return spec.attempt.problem.needs_moments or any(table == OWN for table, _ in spec.options.start)
+
+
+def bounds_of(spec: KernelSpec, fit: Value) -> tuple[Vector, Vector]:
+    lower, upper = ([fit_number(spec, pair[side], fit) for pair in spec.options.bounds] for side in (0, 1))
+    return lower, upper
+
+
+def first_parameters(
+    spec: KernelSpec,
+    algebra: Summing,
+    trial_start: Value,
+    points: Points,
+    origin: Vector,
+    moments: NormalEquations | None,
+) -> Vector:
+    """In the user's terms, and within the bounds. Bounds that leave no room make the start NaN, which is invalid."""
+    fit = points.fit
+    options, own = spec.options, spec.attempt.problem.guess(origin, moments) if moments and origin else []
+    start = [own[j] if source[0] == OWN else fit_number(spec, source, fit) for j, source in enumerate(options.start)]
+    lower, upper = bounds_of(spec, fit)
+    for j, *_ in options.widths if spec.attempt.has_floors else ():
+        start[j] = select(start[j] < lower[j], -start[j], start[j])
+    if spec.tries_starts:
+        draws = [lang.buffer("draws", spec.attempt.type)[trial_start * len(start) + j] for j in range(len(start))]
+        others = (
+            _through_some_points(spec, algebra, points, draws) if origin else _scattered(start, lower, upper, draws)
+        )
+        start = [
+            old if j in options.fixed else select((trial_start == 0) | (draw < 0), old, new)
+            for j, (old, new, draw) in enumerate(zip(start, others, draws, strict=True))
+        ]
+    for j, (low, high) in enumerate(zip(lower, upper, strict=True)):
+        inside = lang.minimum(lang.maximum(start[j], low), high)
+        start[j] = select(inside == start[j] if j in options.fixed else low <= high, inside, math.nan)
+    return start
+
+
+def _scattered(start: Vector, lower: Vector, upper: Vector, draws: Vector) -> Vector:
+    others = []
+    for j, (given, draw) in enumerate(zip(start, draws, strict=True)):
+        signed = 2 * draw - 1
+        other = select(given == 0, signed * _WIDEST_SHIFT, given * maths.exp(signed * math.log(_WIDEST_FACTOR)))
+        others.append(
+            select(lang.is_finite(upper[j] - lower[j]), lower[j] + draw * (upper[j] - lower[j]), other)
+            if lower
+            else other
+        )
+    return others
+
+
+def _through_some_points(spec: KernelSpec, algebra: Summing, points: Points, draws: Vector) -> Vector:
+    problem = spec.attempt.problem
+    assert isinstance(algebra, InRegisters)
+    chosen = [points.present_from(draw) for draw in draws[: problem.least_points]]
+    return problem.guess(chosen[0].x, algebra.normal_of(weighed(problem.moments(chosen[0].x, algebra.type)), chosen))
+
+
+def guess_starts(spec: KernelSpec) -> None:
+    """A kernel: each fit's guess goes into `prepared`. What is not finite becomes one, the plain default."""
+    lang.flush_denormals()
+    guess = spec.options.guess
+    assert guess is not None
+    if any(isinstance(step[0], Terms) for step in guess):
+        spec = spec._replace(plan=plan_for_search(spec.plan))
+    team, type, size = lang.Team(spec.plan.team), spec.attempt.type, len(spec.options.start)
+    for slot, is_real in team.problems(*slot_range()):
+        fit = fit_in(slot)
+        points = Points(spec, team, fit)
+        guessed = Guess(guess, type, team, points, functools.partial(search, spec, team, points)).parameters()
+        with lang.when(is_real & team.is_leader):
+            for j, value in enumerate(guessed):
+                lang.buffer("prepared", spec.wanted.type)[prepared_place(fit, size) + j] = select(
+                    lang.is_finite(value), value, 1
+                ).to(spec.wanted.type)
+
+
+def keep_best_start(type: lang.Type, size: int) -> None:
+    """A kernel: where each fit's best trial start ended goes into `prepared`. The earlier wins a near tie."""
+    first, stop = slot_range()
+    trial_starts, costs = lang.scalar("trial_starts", I32), lang.buffer("tried_costs", type)
+    for slot, is_real in lang.Team(1).problems(first, stop):
+        leader = (slot - first) * trial_starts
+        best, lowest = Var(leader), Var(math.inf, type)
+        for trial_start in lang.count(0, trial_starts):
+            cost = costs[leader + trial_start]
+            is_lower = cost < lowest.value * (1 - 1e-5)
+            best.value, lowest.value = (
+                select(is_lower, leader + trial_start, best.value),
+                select(is_lower, cost, lowest.value),
+            )
+        place = prepared_place(fit_in(slot), size)
+        with lang.when(is_real):
+            for j in lang.count(0, size):
+                lang.buffer("prepared", type)[place + j] = lang.buffer("tried_params", type)[
+                    best.value.to(I64) * size + j
+                ]

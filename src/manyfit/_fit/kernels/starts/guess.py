@@ -1,0 +1,196 @@
+"""A model's own start: `guess(x, y)`, traced like the model, but free to sum over the fit's points.
+
+Its expression has further steps: `("sum" | "min" | "max", value)`, `("at_largest", value, key)`,
+`("best", score, count, candidate)`, `(terms, *parameters)`, which is `peak_search`, `("found", that search, j)`,
+and a last one, `("tuple", *parameters)`. Its inputs are y, then the predictors, and each search's candidate has a
+negative number.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .... import _lang as lang
+from ...._expr.graph import LEAVES, Expression
+from ...._expr.in_kernel import leaf_value, operate
+from ...._lang import I32, Value, Var, select
+from ...._trace import Recorder, Traced, TraceError
+from ...maths.models.terms import Terms
+from ...maths.problem import Point, SharedNumbers, Vector
+from ..points import Points
+
+_REDUCTIONS = ("sum", "min", "max", "at_largest")
+_MOST_CANDIDATES = 4096
+
+
+class _Largest:
+    """What argmax returns: good for nothing but indexing."""
+
+    def __init__(self, key: Traced) -> None:
+        self.key = key
+
+
+class GuessRecorder(Recorder):
+    def _summary(self, name: str, *operands: Traced) -> Traced:
+        return Traced(self, self.apply(name, *operands).place, ())
+
+    def reduce(self, name: str, operand: Traced) -> Any:
+        if name in ("argmax", "argmin"):
+            return _Largest(operand if name == "argmax" else -operand)
+        if not operand.shape:
+            return operand
+        if operand.shape[0] > self.points:
+            raise TraceError("it reduces over a selection. Use np.where to neutralise the other points.")
+        return (
+            self._summary("sum", operand) / self._summary("sum", self.const(1))
+            if name == "mean"
+            else self._summary(name, operand)
+        )
+
+    def index(self, array: Traced, index: Any) -> Traced:
+        return (
+            self._summary("at_largest", array, index.key)
+            if isinstance(index, _Largest)
+            else super().index(array, index)
+        )
+
+    def best(self, score: Callable[[Traced], Traced], count: Any) -> Traced:
+        """Of the numbers 0, 1, … below `count`, the first with the highest score."""
+        candidate = self.input(-1 - len(self.steps))
+        return self._summary("best", score(candidate), self.lift(count), candidate)
+
+    def searched(self, terms: Terms, starts: Sequence[Any]) -> list[Traced]:
+        """Every parameter of a sum, from `peak_search`. Of `starts`, only those of `terms.others` count."""
+        search = Traced(self, self.place((terms, *(self.lift(start).place for start in starts))), ())
+        return [self.apply("found", search, self.const(j)) for j in range(len(starts))]
+
+    def _result(self, result: Any) -> Traced:
+        if not isinstance(result, tuple | list):
+            raise TraceError("it must return a tuple with a start for each parameter.")
+        if self.apply("tuple", *result).shape:
+            raise TraceError("it returns an array where one number is needed. Use y.mean(), y.max() or x[y.argmax()].")
+        return self.apply("tuple", *result)
+
+
+class Guess:
+    """Evaluates a guess for one fit. All the sums that can be taken at the same time share a pass over the points."""
+
+    def __init__(
+        self,
+        expression: Expression,
+        type: lang.Type,
+        team: lang.Team,
+        points: Points,
+        search: Callable[[Terms, Vector], Vector],
+    ) -> None:
+        self._steps, self._type, self._team, self._points = expression, type, team, points
+        self._search_terms, self._found = search, dict[int, Vector]()
+        self._numbers = SharedNumbers(type)
+        self._varies: list[bool] = []
+        self._search: list[int | None] = []  # the candidate on which a step depends
+        for place, (name, *operands) in enumerate(expression):
+            if name in LEAVES:
+                self._varies.append(name == "input" and operands[0] >= 0)
+                self._search.append(place if name == "input" and operands[0] < 0 else None)
+            else:
+                self._varies.append(name not in (*_REDUCTIONS, "best") and any(self._varies[k] for k in operands))
+                self._search.append(
+                    None
+                    if name == "best"
+                    else next((self._search[k] for k in operands if self._search[k] is not None), None)
+                )
+
+    def parameters(self) -> Vector:
+        known: dict[int, Value] = {}
+        self._settle(known, None)
+        return [known[place] for place in self._steps[-1][1:]]
+
+    def _settle(self, known: dict[int, Value], search: int | None) -> None:
+        """Compute every step of this search that depends on no single point."""
+        waiting = [
+            p
+            for p in range(len(self._steps) - 1)
+            if self._search[p] == search and not self._varies[p] and p not in known
+        ]
+        while waiting:
+            together = []
+            for place in waiting:
+                name, *operands = self._steps[place]
+                if name in LEAVES:
+                    known[place] = leaf_value(self._steps[place], self._type, number=self._numbers)
+                elif self._is_ready(place, known, operands[2] if name == "best" else -1):
+                    if name in _REDUCTIONS:
+                        together.append(place)
+                    elif isinstance(name, Terms):
+                        self._found[place] = self._search_terms(name, [known[k] for k in operands])
+                        known[place] = self._found[place][0]
+                    elif name == "found":
+                        known[place] = self._found[operands[0]][int(self._steps[operands[1]][1])]
+                    else:
+                        known[place] = self._best(known, *operands) if name == "best" else self._value(place, known)
+            if together:
+                self._pass(known, together)
+            waiting = [place for place in waiting if place not in known]
+
+    def _is_ready(self, place: int, known: dict[int, Value], search: int) -> bool:
+        pending, seen = list(self._steps[place][1:]), set()
+        while pending:
+            if (operand := pending.pop()) not in known and operand not in seen:
+                if not self._varies[operand] and self._search[operand] != search:
+                    return False
+                seen.add(operand)
+                pending += () if self._steps[operand][0] in LEAVES else self._steps[operand][1:]
+        return True
+
+    def _value(self, place: int, known: dict[int, Value], point: Point | None = None) -> Value:
+        if place not in known:
+            name, *operands = self._steps[place]
+            if name == "input":
+                assert point is not None
+                return [*point.y, *point.x][operands[0]]
+            known[place] = operate(name, [self._value(k, known, point) for k in operands], self._numbers)
+        return known[place]
+
+    def _pass(self, known: dict[int, Value], places: list[int]) -> None:
+        starts = {"sum": [0.0], "min": [math.inf], "max": [-math.inf], "at_largest": [-math.inf, math.inf, math.nan]}
+        states = [[Var(start, self._type) for start in starts[self._steps[place][0]]] for place in places]
+        for step in lang.count(0, self._points.steps):
+            (point, counts), local = self._points.at(step), dict(known)
+            for place, state in zip(places, states, strict=True):
+                name, *operands = self._steps[place]
+                value, *key = (self._value(k, local, point) for k in operands)
+                new = [*key, self._points.index(step).to(self._type), value] if key else [value]
+                old = [variable.value for variable in state]
+                for variable, before, after in zip(state, old, _merge(name, old, new), strict=True):
+                    variable.value = select(counts, after, before)
+        names = [self._steps[place][0] for place in places]
+        sums = [state[0].value for name, state in zip(names, states, strict=True) if name == "sum"]
+        totals = self._team.sum(sums) if sums else []
+        for place, name, state in zip(places, names, states, strict=True):
+            record = [variable.value for variable in state]
+            merge = functools.partial(_merge, name)
+            known[place] = totals.pop(0) if name == "sum" else self._team.reduce(record, merge)[-1]
+
+    def _best(self, known: dict[int, Value], score: int, count: int, candidate: int) -> Value:
+        own = select(known[count] >= 1, lang.minimum(known[count], _MOST_CANDIDATES), 1).to(I32)
+        best, highest = Var(0, self._type), Var(-math.inf, self._type)
+        for k in lang.count(0, lang.Team().max(own)):
+            local = known | {candidate: k.to(self._type)}
+            self._settle(local, candidate)
+            is_higher = (local[score] > highest.value) & (k < own)
+            best.value, highest.value = (
+                select(is_higher, local[candidate], best.value),
+                select(is_higher, local[score], highest.value),
+            )
+        return best.value
+
+
+def _merge(name: str, a: Sequence[Value], b: Sequence[Value]) -> list[Value]:
+    if name != "at_largest":
+        return [{"sum": operator.add, "min": lang.minimum, "max": lang.maximum}[name](a[0], b[0])]  # type: ignore[operator]
+    is_better = (b[0] > a[0]) | ((b[0] == a[0]) & (b[1] < a[1]))  # of equal keys, the first point's
+    return [select(is_better, new, old) for old, new in zip(a, b, strict=True)]

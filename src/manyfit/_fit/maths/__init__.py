@@ -1,0 +1,1 @@
+"""The textbook. It knows no plan and no layout."""

@@ -1,0 +1,105 @@
+"""From a point's plain residuals to what it adds to the normal equations, under each loss.
+
+Whatever the loss, the solver sees a cost whose gradient is -2·Jᵀr and whose curvature is about 2·JᵀJ.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ... import _lang as lang
+from ..._lang import F32, Value, maths, select
+from .linear import add_up
+from .problem import Linearisation, Point, Row
+
+# Of z = (r/f_scale)²: ρ, ρ′ and ρ″/ρ′.
+_Robust = Callable[[Value], tuple[Value, Value, Value]]
+
+
+def _huber(z: Value) -> tuple[Value, Value, Value]:
+    root, is_inlier = maths.sqrt(z), z <= 1
+    return select(is_inlier, z, 2 * root - 1), select(is_inlier, 1, 1 / root), select(is_inlier, 0, -0.5 / z)
+
+
+def _soft_l1(z: Value) -> tuple[Value, Value, Value]:
+    root = maths.sqrt(1 + z)
+    return 2 * z / (root + 1), 1 / root, -0.5 / (1 + z)
+
+
+def _cauchy(z: Value) -> tuple[Value, Value, Value]:
+    total = 1 + z
+    slope = 1 / total
+    return maths.log(total) + (z - (total - 1)) * slope, slope, -slope  # the second term is what 1 + z rounded away
+
+
+def _arctan(z: Value) -> tuple[Value, Value, Value]:
+    slope = 1 / (1 + z * z)
+    return maths.arctan(z), slope, -2 * z * slope
+
+
+ROBUST: dict[str, _Robust] = {"huber": _huber, "soft_l1": _soft_l1, "cauchy": _cauchy, "arctan": _arctan}
+LOSSES = ("linear", *ROBUST, "poisson")
+
+
+def _robust(rows: list[Row], rho: _Robust, curvature_floor: Value) -> list[Row]:
+    """A row weighs ρ′ + 2ρ″z in the curvature, as in SciPy, but at least `curvature_floor`·ρ′.
+
+    With a curvature_floor of one this is reweighted least squares, which is safe from far away but closes in slowly.
+    """
+    scale = lang.scalar("f_scale", curvature_floor.type)
+    squares = [(row.residual * maths.reciprocal(scale)) * (row.residual * maths.reciprocal(scale)) for row in rows]
+    cost, slope, bend = rho(add_up(squares))
+    weighed: list[Row] = []
+    for row, square in zip(rows, squares, strict=True):
+        share = lang.maximum(curvature_floor, 1 + 2 * bend * square)
+        root = maths.sqrt(slope * share)
+        own_cost = lang.constant(0, cost.type) if weighed else cost * (scale * scale)
+        weighed.append(row.times(root)._replace(residual=row.residual * root * maths.reciprocal(share), cost=own_cost))
+    return weighed
+
+
+def _poisson(row: Row, point: Point) -> Row:
+    """Fisher scoring on the deviance, 2·(m - d + d·log(d/m)). A model that is not positive has no finite cost.
+
+    Read noise s adds s² to both, and can still leave d negative. Such a point keeps its pull, (d - m)/m, or the fit
+    would be biased: it costs 2·(m + |d|·(1 + log(m/s²))), which goes on straight below m = s² so as to stay positive.
+    """
+    assert row.model is not None
+    model, data = row.model, point.y[0]
+    if point.noise is not None:
+        model, data = model + point.noise * point.noise, data + point.noise * point.noise
+    deficit, data = lang.maximum(-data, 0), lang.maximum(data, 0)
+    excess, inverse = data - model, maths.reciprocal(model)
+    # Near d = m the direct form cancels, so there it is a series in t = (d - m)/(d + m) (Loader, 2000).
+    t = excess * maths.reciprocal(data + model)
+    odd_powers = maths.horner(t * t, [1 / (2 * k + 3) for k in range(4 if t.type == F32 else 9)]) * (t * t * t)
+    direct = select(data > 0, data * maths.log(data * inverse), 0) - excess
+    deviance = 2 * select(abs(t) < 0.125, excess * t + 2 * data * odd_powers, direct)
+    if point.noise is not None:
+        deficit = select(point.noise > 0, deficit, 0)
+        ratio = model * maths.reciprocal(point.noise * point.noise)
+        deviance += select(deficit > 0, 2 * deficit * select(ratio > 1, 1 + maths.log(ratio), ratio), 0)
+        excess -= select(deficit > 0, deficit * lang.minimum(ratio, 1), 0)
+    is_empty = (data == 0) & (model >= 0) & (model < 1e-30)  # a tail that has underflowed, over a bin with no count
+    weight = select(is_empty, 0, maths.rsqrt(model))
+    cost = select(is_empty, 0, select(model > 0, deviance, float("nan")))
+    return Row(excess, row.parts, cost=cost).times(weight)
+
+
+def weighed(
+    plain: Linearisation, loss: str = "linear", fixed: tuple[int, ...] = (), curvature_floor: Value | None = None
+) -> Linearisation:
+    """With sigma and the loss applied. A fixed parameter's column is zero, so no step ever moves it."""
+    zero = lang.constant(0, plain.factors[0].type)
+
+    def free(entries: list[Value]) -> list[Value]:
+        return [zero if j in fixed else entry for j, entry in enumerate(entries)]
+
+    def at(point: Point) -> list[Row]:
+        rows = [row._replace(parts=free(row.parts)).times(point.weight) for row in plain.at(point)]
+        if loss in ROBUST:
+            assert curvature_floor is not None
+            return _robust(rows, ROBUST[loss], curvature_floor)
+        return [_poisson(rows[0], point)] if loss == "poisson" else rows
+
+    return Linearisation(free(plain.factors), at)

@@ -1,0 +1,1 @@
+"""The ready-made models and their guesses."""

@@ -1,0 +1,1 @@
+"""Circles and spheres as least-squares problems."""

@@ -1,0 +1,356 @@
+"""Levenberg-Marquardt with a trust region, as a state machine that takes one pass's normal equations at a time.
+
+The step δ solves (JᵀJ + λD²)δ = Jᵀr, where D holds the largest length that each column of J has had, so nothing
+depends on units. λ is zero, a Gauss-Newton step, if ‖Dδ‖ is then within the radius; else Newton's method on 1/‖Dδ‖
+finds the λ that puts it there (Moré, 1978).
+
+Bounds are an active set. A parameter on a bound is held there while the gradient or the step points outwards, and a
+step that would cross a bound ends on it. Where the cost has no slope on a bound, as for s in √(a² + s²x²) at zero, it
+may have a maximum there. So before such a fit ends it probes inward: each of those parameters alone, and then all at
+once. Nothing tells their scale, so the probes bisect on the exponent for the shortest step that the cost can show.
+
+No normal equations are kept between passes. After a rejected step the best point is evaluated again: that costs a
+pass where steps fail, and saves half of the registers everywhere.
+"""
+
+from __future__ import annotations
+
+import math
+from enum import IntEnum
+
+import numpy as np
+
+from ... import _lang as lang
+from ..._lang import I32, Value, Var, maths, select
+from ..kernels.algebra.base import Summing
+from ..kernels.spec import KernelSpec
+from .losses import ROBUST
+from .problem import NormalEquations, Vector
+
+PROVISIONAL_ITERATIONS = 100  # a fit that needs more is left to the next attempt
+_SHARP = 1e-8  # a robust loss's curvature_floor once the minimum is near
+_FIRST_LEAP = 2.0**32  # the factor from the first probe's length to the second's; each later one is its root
+
+
+class Phase(IntEnum):
+    """What the next pass evaluates or, from CONVERGED on, why there is none."""
+
+    START = 0
+    TRIAL = 1
+    RETURN = 2  # the best point again
+    STALLING = 3  # the same, after a step too small to measure was rejected
+    PROBE = 4  # inward from a bound
+    CONVERGED = 5
+    STALLED = 6
+    OUT_OF_ITERATIONS = 7
+    TOO_FEW_POINTS = 8
+    INVALID_INPUT = 9
+    NOT_FINITE = 10
+
+
+def values(variables: list[Var]) -> Vector:
+    return [variable.value for variable in variables]
+
+
+def assign(variables: list[Var], vector: Vector) -> None:
+    for variable, value in zip(variables, vector, strict=True):
+        variable.value = value
+
+
+def products(*vectors: Vector) -> Vector:
+    return [math.prod(entries[1:], start=entries[0]) for entries in zip(*vectors, strict=True)]  # type: ignore[arg-type, misc]
+
+
+def without_outliers(normal: NormalEquations, loss: str) -> Value:
+    """The cost against which a gain is small. An outlier may add any amount, but pulls no more than one at f_scale."""
+    if loss not in ROBUST:
+        return normal.cost
+    scale = lang.scalar("f_scale", normal.cost.type)
+    return lang.minimum(normal.cost, 100 * scale * scale * normal.count.to(scale.type))
+
+
+def _root(square: Value) -> Value:
+    """To a few ulp, which spares a GPU's float32 the careful sequence. The root of infinity may be NaN."""
+    if lang.target().is_cpu or square.type != lang.F32:
+        return maths.sqrt(square)
+    return square * maths.rsqrt(lang.maximum(square, float(np.finfo(square.type).tiny)))
+
+
+class Solver:
+    """`vectors`, `numbers` and `integers` are its whole state. At the end, `trial` is what was last evaluated."""
+
+    VECTORS, NUMBERS, INTEGERS = 3, 7, 3
+
+    def __init__(self, spec: KernelSpec, algebra: Summing, start: Vector, bounds: tuple[Vector, Vector]) -> None:
+        self._attempt, self._options, self._algebra, type = spec.attempt, spec.options, algebra, spec.attempt.type
+        self._gives_up_early = spec.attempt.provisional or spec.tries_starts
+        self._lower, self._upper = bounds  # empty without any
+        self.curvature_floor = Var(1, type)  # see `losses`
+        self._epsilon = float(np.finfo(type).eps)
+        self.trial, self.best = [Var(entry) for entry in start], [Var(entry) for entry in start]
+        self._scale = [Var(0, type) for _ in start]  # D²
+        self.cost, self._radius, self._last_gain = Var(0, type), Var(0, type), Var(math.inf, type)
+        # Of the step on trial: the fall in cost that it predicts, ‖Dδ‖, and how far rounding may move the cost.
+        self._expected, self._length, self._noise = Var(0, type), Var(0, type), Var(0, type)
+        self.phase = Var(Phase.START, I32)
+        self.iterations = Var(0, I32)
+        self._probed = Var(-1, I32)  # the last parameter that was probed, or their count for all at once
+        self.vectors = [self.trial, self.best, self._scale]
+        self.numbers = [
+            self.cost,
+            self._radius,
+            self._last_gain,
+            self._expected,
+            self._length,
+            self._noise,
+            self.curvature_floor,
+        ]
+        self.integers = [self.phase, self.iterations, self._probed]
+
+    @property
+    def is_running(self) -> Value:
+        return self.phase.value < Phase.CONVERGED
+
+    def advance(self, normal: NormalEquations) -> None:
+        """Take the normal equations at `trial`, and choose the next trial or end."""
+        trial, phase = values(self.trial), self.phase.value
+        zeros = [entry * 0 for entry in trial]  # unless a parameter is not finite
+        trace, reach, zero = self._algebra.totals(normal.diagonal, products(normal.diagonal, trial, trial), zeros)
+        is_finite = lang.is_finite(normal.cost + trace + zero)
+        with lang.when(phase == Phase.START):
+            self._check_start(normal, is_finite, lang.is_finite(normal.magnitude + zero), reach)
+        fall = select(is_finite, self.cost.value - normal.cost, -math.inf)
+        with lang.when(phase == Phase.TRIAL):
+            self._judge(self._fall_by_slopes(normal, fall) if self._options.loss in ROBUST else fall)
+        is_accepted = (self.phase.value == phase) & self.is_running
+        if self._lower:
+            is_accepted &= (phase != Phase.PROBE) | (fall > self._noise.value)
+            with lang.when(phase == Phase.PROBE, rare=True):
+                self._judge_probe(fall)
+        with lang.when(is_accepted):
+            # Under another loss the data's length says little: an outlier adds to it, and hardly to the gradient.
+            is_plain = self._options.loss == "linear"
+            self._step_from(
+                normal, _root(reach + self._attempt.problem.magnitude(normal, trial) if is_plain else reach)
+            )
+
+    def _check_start(self, normal: NormalEquations, is_finite: Value, is_valid: Value, reach: Value) -> None:
+        # The first radius is ‖D·p‖, unless that is too short a step for the cost to show.
+        cost = without_outliers(normal, self._options.loss)
+        least = select(reach > 0, cost * (1e3 * self._epsilon), cost)
+        self._radius.value = _root(lang.maximum(reach, least))
+        for is_wrong, ending in (
+            (~is_finite, Phase.NOT_FINITE),
+            (~is_valid, Phase.INVALID_INPUT),
+            (
+                normal.count * self._attempt.problem.rows_per_point
+                < max(1, self._algebra.size - len(self._options.fixed)),
+                Phase.TOO_FEW_POINTS,
+            ),
+        ):
+            self.phase.value = select(is_wrong, ending, self.phase.value)
+
+    def _judge_probe(self, fall: Value) -> None:
+        """Go on from a lower cost. Else try a shorter step if it rose, or a longer one. `_length` holds the factor."""
+        leap, noise, best = self._length.value, self._noise.value, values(self.best)
+        is_lower = fall > noise
+        with lang.when(is_lower):
+            self._probed.value, self._last_gain.value, self._radius.value = -1, math.inf, _root(self.cost.value)
+        with lang.when(~is_lower):
+            factor = select(fall < -noise, maths.reciprocal(leap), leap)
+            is_spent = self.iterations.value >= lang.scalar("max_iter", I32)
+            goes_on = (leap > 1.5) & ~is_spent
+            lengths = [
+                select(goes_on, abs(new - old) * factor, 0) for new, old in zip(values(self.trial), best, strict=True)
+            ]
+            assign(self.trial, self._inward(best, lengths))
+            self._length.value = maths.sqrt(leap)
+            self._probed.value = select(is_spent & (leap > 1.5), -1, self._probed.value)
+            self.iterations.value += goes_on.to(I32)
+            self.phase.value = select(goes_on, Phase.PROBE, lang.constant(Phase.RETURN, I32))
+
+    def _inward(self, here: Vector, lengths: Vector) -> Vector:
+        """From the bounds. Whatever has a length does move, so that `trial` remembers what is being probed."""
+        moved = []
+        for p, length, low, high in zip(here, lengths, self._lower, self._upper, strict=True):
+            shortest = lang.mad(abs(p), 2 * self._epsilon, 2.0**-63)
+            step = lang.minimum(lang.maximum(length, shortest), 0.5 * (high - low))
+            moved.append(select(length > 0, select(p <= low, p + step, p - step), p))
+        return moved
+
+    def _next_probe(self, normal: NormalEquations, here: Vector) -> tuple[Value, Vector]:
+        """Its number, which is negative if none is left, and its first lengths."""
+        algebra, cost = self._algebra, without_outliers(normal, self._options.loss)
+        numbers = algebra.share([lang.constant(j, algebra.type) for j in range(algebra.size)])
+        is_free = algebra.share(
+            [lang.constant(j not in self._options.fixed, algebra.type) for j in range(algebra.size)]
+        )
+        lengths = []
+        for p, slope, low, high, free in zip(here, normal.gradient, self._lower, self._upper, is_free, strict=True):
+            length = lang.minimum(select(p == 0, 1, abs(p)), high - low) * free
+            is_level = select(p <= low, -slope, slope) * length <= cost * math.sqrt(self._epsilon)
+            lengths.append(select(((p <= low) | (p >= high)) & is_level, length, 0))
+        (count,) = algebra.totals([(length > 0).to(algebra.type) for length in lengths])
+        last = self._probed.value.to(algebra.type)
+        number = algebra.least(
+            [select((length > 0) & (j > last), j, algebra.size) for length, j in zip(lengths, numbers, strict=True)]
+        )
+        is_joint = number == algebra.size
+        lengths = [select(is_joint | (j == number), length, 0) for length, j in zip(lengths, numbers, strict=True)]
+        return select(is_joint & ((count < 2) | (last == number)), -1, number).to(I32), lengths
+
+    def _start_probe(self, normal: NormalEquations, here: Vector, allowance: Value) -> None:
+        """Of a fit that would end otherwise."""
+        number, lengths = self._next_probe(normal, here)
+        with lang.when((number >= 0) & (normal.cost > allowance)):
+            goes_on = self.iterations.value < lang.scalar("max_iter", I32)
+            assign(self.best, here)
+            assign(self.trial, self._inward(here, [select(goes_on, length, 0) for length in lengths]))
+            self.cost.value, self._noise.value, self._length.value = normal.cost, allowance, _FIRST_LEAP
+            self._probed.value = number
+            self.iterations.value += goes_on.to(I32)
+            self.phase.value = select(goes_on, Phase.PROBE, lang.constant(Phase.OUT_OF_ITERATIONS, I32))
+
+    def _fall_by_slopes(self, normal: NormalEquations, fall: Value) -> Value:
+        """Where outliers' share of the cost hides the fall, the slopes at the step's two ends tell it."""
+        step = [new - old for new, old in zip(values(self.trial), values(self.best), strict=True)]
+        (slope,) = self._algebra.totals(products(normal.gradient, step))
+        hidden, expected = self.cost.value * (64 * self._epsilon), self._expected.value
+        is_hidden = (without_outliers(normal, self._options.loss) < normal.cost) & (expected + abs(fall) < hidden)
+        return select(is_hidden, expected + slope, fall)
+
+    def _judge(self, fall: Value) -> None:
+        """Resize the region by how much of the expected fall came true, and turn back if next to none did."""
+        expected, length, radius, noise = values([self._expected, self._length, self._radius, self._noise])
+        # Near the minimum the cost drowns in rounding long before the gradient does, so a full step is trusted.
+        is_measurable = expected > noise
+        is_trusted = ~is_measurable & (fall >= -noise) & (length < 0.9 * radius)
+        ratio = select(is_trusted, 1, fall * maths.reciprocal(expected))
+        shrink = lang.minimum(
+            lang.maximum(lang.constant(0.1, fall.type), maths.reciprocal(2 - lang.minimum(ratio, 0))), 0.5
+        )
+        grown = select(ratio > 0.75, lang.maximum(radius, 2 * length), radius)
+        self._radius.value = select(ratio > 0.25, grown, shrink * lang.minimum(radius, length))
+        with lang.when(~(ratio > 1e-4)):
+            assign(self.trial, values(self.best))
+            self._last_gain.value = math.inf
+            self.phase.value = select(is_measurable, lang.constant(Phase.RETURN, I32), Phase.STALLING)
+
+    def _step_from(self, normal: NormalEquations, size: Value) -> None:
+        """`size` is the length of the data and of the terms that the model adds up, which sets the rounding noise."""
+        algebra, type, here = self._algebra, self._algebra.type, values(self.trial)
+        scale = [lang.maximum(old, new) for old, new in zip(values(self._scale), normal.diagonal, strict=True)]
+        assign(self._scale, scale)
+        radius, damping, tries = self._radius.value, Var(0, type), Var(0, I32)
+        step, ending = [Var(0, type) for _ in here], Var(Phase.TRIAL, I32)
+        held = [Var(flag) for flag in self._pushing_out(here, normal.gradient)]
+        damped_gain = Var(0, type)
+        with lang.loop() as go_on_if:
+            extra = [damping.value * entry for entry in scale]
+            cholesky = algebra.factor(
+                normal, [select(h.value, math.inf, e) for h, e in zip(held, extra, strict=True)] if held else extra
+            )
+            half = cholesky.forward(normal.gradient)
+            solution = cholesky.backward(half)
+            leaving = [
+                out & ~flag.value
+                for out, flag in zip(self._pushing_out(here, solution, strictly=True), held, strict=True)
+            ]
+            counted = [[flag.to(type) for flag in leaving]] if held else []
+            gain, squared_length, *left = algebra.totals(
+                products(half, half), products(scale, solution, solution), *counted
+            )
+            is_blocked = left[0] > 0 if held else lang.constant(False, lang.BOOL)
+            length = _root(squared_length)
+            assign(step, solution)
+            damped_gain.value, self._length.value = gain, length
+            self._expected.value = gain + damping.value * squared_length
+            with lang.when(tries.value == 0):
+                ending.value = self._verdict(normal, gain, size)
+            go_on_if(
+                (ending.value == Phase.TRIAL)
+                & ((length > 1.1 * radius) | is_blocked)
+                & (tries.value < 30 + len(held) * algebra.size)
+            )
+            slope = cholesky.forward(products(scale, solution))
+            rise = (length * maths.reciprocal(radius) - 1) * squared_length
+            damping.value += select(is_blocked, 0, rise * maths.reciprocal(algebra.totals(products(slope, slope))[0]))
+            assign(held, [flag.value | out for flag, out in zip(held, leaving, strict=True)])
+            tries.value += 1
+
+        goes_on, moved = ending.value == Phase.TRIAL, [p + d.value for p, d in zip(here, step, strict=True)]
+        if held:
+            moved = self._within_bounds(here, values(step), damped_gain.value)
+        # The last, tiny step is taken without a pass to confirm it.
+        polish = (ending.value == Phase.CONVERGED) & (self._length.value <= radius) & self._attempt.problem.iterates
+        assign(self.best, [select(polish, new, old) for new, old in zip(moved, here, strict=True)])
+        assign(self.trial, [select(goes_on, new, old) for new, old in zip(moved, here, strict=True)])
+        self.cost.value = lang.maximum(normal.cost - select(polish, self._expected.value, 0), 0)
+        self.iterations.value += goes_on.to(I32)
+        self.phase.value = ending.value
+        if held:
+            with lang.when((ending.value == Phase.CONVERGED) | (ending.value == Phase.STALLED)):
+                tolerated = lang.scalar("tol", type) * without_outliers(normal, self._options.loss)
+                self._start_probe(normal, here, lang.maximum(self._allowance(normal, size), tolerated))
+
+    def at_bound(self, parameters: Vector) -> Vector:
+        """Empty without bounds."""
+        return [(p <= low) | (p >= high) for p, low, high in zip(parameters, self._lower, self._upper, strict=False)]
+
+    def _pushing_out(self, here: Vector, direction: Vector, *, strictly: bool = False) -> Vector:
+        sides = zip(here, direction, self._lower, self._upper, strict=False)
+        return [
+            ((p <= low) & (d < 0)) | ((p >= high) & (d > 0)) | ((low == high) & (not strictly))
+            for p, d, low, high in sides
+        ]
+
+    def _within_bounds(self, here: Vector, step: Vector, gain: Value) -> Vector:
+        """Shorten the step to end on the first bound in its way, and what is expected of it accordingly."""
+        walls = [select(d < 0, low, high) for d, low, high in zip(step, self._lower, self._upper, strict=True)]
+        room = [select(d == 0, math.inf, (wall - p) / d) for wall, p, d in zip(walls, here, step, strict=True)]
+        share = self._algebra.least([lang.minimum(lang.constant(1, gain.type), each) for each in room])
+        curvature = 2 * gain - self._expected.value  # δᵀJᵀJδ
+        self._expected.value, self._length.value = share * (2 * gain - share * curvature), share * self._length.value
+        moved = [
+            select(each <= share, wall, p + share * d) for each, wall, p, d in zip(room, walls, here, step, strict=True)
+        ]
+        return [
+            lang.minimum(lang.maximum(p, low), high)
+            for p, low, high in zip(moved, self._lower, self._upper, strict=True)
+        ]
+
+    def _allowance(self, normal: NormalEquations, size: Value) -> Value:
+        """How far rounding may move the cost of a model that cancels digits inside."""
+        cost, blur = without_outliers(normal, self._options.loss), size * self._epsilon
+        return 64 * blur * (_root(cost) + 64 * blur) + 1e-9 * cost
+
+    def _verdict(self, normal: NormalEquations, gain: Value, size: Value) -> Value:
+        """`gain` is the fall in cost that a Gauss-Newton step predicts."""
+        if not self._attempt.problem.iterates:
+            return lang.constant(Phase.CONVERGED, I32)
+        cost, type = without_outliers(normal, self._options.loss), gain.type
+        blur = size * self._epsilon  # the length of the residuals' rounding errors
+        residual = _root(cost * maths.reciprocal(normal.count.to(type)))
+        noise = 4 * blur * (residual + _root(gain)) + cost * (8 * self._epsilon)
+        is_stalling = self.phase.value == Phase.STALLING
+        is_converged = (
+            (gain <= lang.scalar("tol", type) * cost)
+            | (gain <= 4 * blur * blur)
+            | ((gain <= noise) & (gain >= 0.95 * self._last_gain.value))
+            | (is_stalling & (gain <= self._allowance(normal, size)))  # that is how a noisier model shows
+        )
+        self._noise.value, self._last_gain.value = noise, gain
+        is_near = is_converged | (gain <= 1e-3 * cost)
+        if self._options.loss in ROBUST:  # the errors need a pass with the sharp weights
+            is_sharp = self.curvature_floor.value < 1
+            is_converged, is_stalling = is_converged & is_sharp, is_stalling & (is_sharp | ~is_near)
+            self._last_gain.value = select(is_sharp, gain, math.inf)
+        ending = select(
+            self.iterations.value >= lang.scalar("max_iter", I32),
+            Phase.OUT_OF_ITERATIONS,
+            lang.constant(Phase.TRIAL, I32),
+        )
+        gives_up = is_stalling | ((self.iterations.value >= PROVISIONAL_ITERATIONS) & self._gives_up_early)
+        ending = select(is_converged & lang.is_finite(gain), Phase.CONVERGED, select(gives_up, Phase.STALLED, ending))
+        self.curvature_floor.value = select(is_near & (ending == Phase.TRIAL), _SHARP, self.curvature_floor.value)
+        return ending

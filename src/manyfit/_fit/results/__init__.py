@@ -1,0 +1,1 @@
+"""What comes back, and its form in a file."""

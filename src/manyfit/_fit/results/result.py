@@ -1,0 +1,230 @@
+"""What a fit returns."""
+
+from __future__ import annotations
+
+import functools
+import math
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..._arrays import to_numpy
+from ..._arrays.kinds import kind_of
+from ..._status import Status
+from ..._text import printable
+from .prediction import TracedModel, parameters_by_point, signed_distances
+from .statuses import count_statuses
+
+ARRAYS = ("params", "stderr", "covariance", "chi2", "n_points", "dof", "n_iter", "status", "success", "at_bound")
+
+
+def real_points(points: Any) -> np.ndarray:
+    """On the host, with coordinates along the last axis even if they came as complex numbers."""
+    array = to_numpy(points, "points")
+    return np.stack([array.real, array.imag], -1) if array.dtype.kind == "c" else array
+
+
+class FitResult:
+    """The fits of one call. Arrays are of the data's kind and on its device; one fit has the batch shape `()`.
+
+    `fit[name]` is one parameter of every fit, and `fit.at[i, j]` is one fit. Like the pair that SciPy returns, the
+    result unpacks and indexes as `(params, covariance)`.
+
+    Attributes:
+        names: The parameters' names.
+        params: Shape `(*batch, P)`.
+        stderr, covariance: Shapes `(*batch, P)` and `(*batch, P, P)`, or None with `covariance=False`.
+        chi2: The weighted sum of squared residuals; twice SciPy's cost for a robust loss; Poisson's deviance.
+        n_points, dof: The points that were not missing, and the real numbers among them less the free parameters.
+        n_iter: The steps that were tried.
+        status, success: Each fit's `Status`, and whether that is `CONVERGED`.
+        at_bound: Shape `(*batch, P)`. Such a parameter's error is NaN, and the others' are computed with it held.
+        groups: The sorted labels (a pandas MultiIndex for several keys), or None.
+        device: The name of the device that did the work.
+    """
+
+    names: tuple[str, ...]
+    params: Any
+    stderr: Any
+    covariance: Any
+    chi2: Any
+    n_points: Any
+    dof: Any
+    n_iter: Any
+    status: Any
+    success: Any
+    device: str
+
+    def __init__(
+        self, _names: tuple[str, ...], _arrays: Mapping[str, Any], _device: str, _index: Any, _curve: TracedModel | None
+    ) -> None:
+        self.names, self.device, self._index, self._curve = _names, _device, _index, _curve
+        self.stderr = self.covariance = None
+        vars(self).update(_arrays)
+
+    @functools.cached_property
+    def at_bound(self) -> Any:
+        """All false, unless the fit had bounds and brought its own."""
+        return kind_of(self.params).from_host(np.zeros(tuple(self.params.shape), bool))
+
+    @property
+    def groups(self) -> Any:
+        return self._index if self._index is None or self._index.nlevels > 1 else self._index.to_numpy()
+
+    @property
+    def _batch(self) -> tuple[int, ...]:
+        return tuple(self.params.shape[:-1])
+
+    def _arrays(self) -> dict[str, Any]:
+        """Those of `ARRAYS` that it holds."""
+        return {name: array for name in ARRAYS if (array := vars(self).get(name)) is not None}
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.params, self.covariance))
+
+    def __len__(self) -> int:
+        return 2
+
+    def __getitem__(self, key: str | int | slice) -> Any:
+        if not isinstance(key, str):
+            try:
+                return (self.params, self.covariance)[key]
+            except (IndexError, TypeError) as error:
+                raise type(error)(
+                    f"a result indexes by name, or as (params, covariance). For one fit, use .at[{key}]."
+                ) from None
+        if key not in self.names:
+            raise KeyError(f"there is no parameter {key!r}; they are {', '.join(self.names)}")
+        place = self.names.index(key)
+        return self.params[..., place] if self._batch else self.params[place]
+
+    @property
+    def at(self) -> _Picker:
+        """`fit.at[i, j]` is the result of one fit; slices give several."""
+        return _Picker(self)
+
+    def predict(self, x: Any, groups: Any = None) -> Any:
+        """The fitted model at `x`, which is shared or per fit as in the call, laid out like `y`.
+
+        With `groups`, one label per point, each point gets its own group's curve. It is computed on the host.
+        """
+        if self._curve is None:
+            raise TypeError("a shape is not a function of x, so it has no predict. See params, and residuals(points).")
+        values = self._curve.predict(to_numpy(self.params), x, self._index, groups)
+        return kind_of(self.params).from_host(values)
+
+    def _residuals(self, x: Any, y: Any, groups: Any) -> np.ndarray:
+        params = to_numpy(self.params)
+        if (self._curve is None) != (y is None):
+            raise TypeError("pass the points alone for a shape, and x and y for a curve.")
+        if self._index is not None and groups is None:
+            raise ValueError("this result has groups. Pass groups=, with each point's label.")
+        if self._curve is not None:
+            data, fitted = to_numpy(y, "y"), self._curve.predict(params, x, self._index, groups)
+            if fitted.size != data.size:
+                raise ValueError(f"y has shape {data.shape}, but the fits at this x have shape {fitted.shape}.")
+            return data - fitted.reshape(data.shape)
+        points = real_points(x)
+        if points.ndim < 2 or points.shape[-1] not in (min(3, len(self.names) - 1), 3):
+            raise ValueError(f"points has shape {points.shape}; give them as in the fit.")
+        each = params[..., None, :] if groups is None else parameters_by_point(params, self._index, groups, len(points))
+        return signed_distances(each, points)
+
+    def residuals(self, x: Any, y: Any = None, groups: Any = None) -> Any:
+        """`y` minus the fitted model, unweighted. For a shape, `residuals(points)` gives signed distances."""
+        return kind_of(self.params).from_host(self._residuals(x, y, groups))
+
+    def r_squared(self, x: Any, y: Any, groups: Any = None) -> Any:
+        """The share of each fit's variance that its model explains, unweighted and without the missing points."""
+        if self._curve is None:
+            raise TypeError("a shape has no r_squared. See chi2, and residuals(points).")
+        residuals = self._residuals(x, y, groups)
+        data = np.where(np.isnan(residuals), np.nan, to_numpy(y, "y"))
+        if groups is None:
+            axes = self._curve.axes if self._batch else tuple(range(data.ndim))
+            places = np.expand_dims(np.arange(math.prod(self._batch)).reshape(self._batch), axes)
+        else:
+            places = parameters_by_point(np.arange(len(self._index)), self._index, groups, data.size)
+        present = ~np.isnan(data)
+        places, data, residuals = np.broadcast_to(places, data.shape)[present], data[present], residuals[present]
+        total = functools.partial(np.bincount, places, minlength=math.prod(self._batch))
+        with np.errstate(all="ignore"):
+            spread = sum(total((part - (total(part) / total())[places]) ** 2) for part in (data.real, data.imag))
+            share = 1 - total(np.abs(residuals) ** 2) / spread
+        return kind_of(self.params).from_host(share.reshape(self._batch).astype(to_numpy(self.chi2).dtype))
+
+    def plot(self, x: Any = None, y: Any = None, groups: Any = None) -> Any:
+        """A Matplotlib figure. One fit, or groups, show data, curve and residuals; a batch shows its parameter maps."""
+        from ..._plots.results import draw
+
+        return draw(self, x, y, groups)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """For `manyfit.load`. A function of your own is not saved: pass it to `load` again, to predict."""
+        from .saving import save
+
+        save(self, path)
+
+    def to_frame(self) -> Any:
+        """A pandas DataFrame with a row per fit, indexed by label or by place in the batch."""
+        import pandas as pd
+
+        columns = dict(zip(self.names, to_numpy(self.params).reshape(-1, len(self.names)).T, strict=True))
+        if self.stderr is not None:
+            errors = to_numpy(self.stderr).reshape(-1, len(self.names)).T
+            columns |= {f"{name}_stderr": column for name, column in zip(self.names, errors, strict=True)}
+        columns |= {name: to_numpy(getattr(self, name)).reshape(-1) for name in ("chi2", "n_points", "dof", "n_iter")}
+        columns["status"] = pd.Categorical.from_codes(
+            to_numpy(self.status).reshape(-1), [each.name.lower() for each in Status]
+        )
+        index = self._index
+        if index is None and len(self._batch) > 1:
+            index = pd.MultiIndex.from_product(list(map(range, self._batch)))
+        return pd.DataFrame(columns, index=index)
+
+    def __repr__(self) -> str:
+        counts, params = count_statuses(to_numpy(self.status)), to_numpy(self.params)
+        names = [printable(name).ljust(max(map(len, self.names))) for name in self.names]
+        if not self._batch:
+            errors = (
+                [""] * len(names) if self.stderr is None else [f" ± {error:.2g}" for error in to_numpy(self.stderr)]
+            )
+            head = f"{next(iter(counts)).name.lower()} on {self.device} after {int(self.n_iter)} iterations"
+            head += f", chi2 = {float(self.chi2):.6g} with {int(self.dof)} degrees of freedom"
+            lines = [f"{name} = {value:.8g}{error}" for name, value, error in zip(names, params, errors, strict=True)]
+            return "\n  ".join([f"FitResult: {head}", *lines])
+        listed = ", ".join(f"{count:,} {status.name.lower()}" for status, count in counts.items())
+        lines = [
+            f"FitResult: {math.prod(self._batch):,} fits of shape {self._batch} on {self.device}: {listed or 'none'}"
+        ]
+        if Status.CONVERGED in counts:
+            low, middle, high = np.percentile(params[to_numpy(self.success)], [5, 50, 95], axis=0)
+            lines += [
+                f"{n}  median {m:.6g}, 5% to 95%: {a:.6g} to {b:.6g}"
+                for n, a, m, b in zip(names, low, middle, high, strict=True)
+            ]
+        return "\n  ".join(lines)
+
+
+class _Picker:
+    def __init__(self, result: FitResult) -> None:
+        self._result = result
+
+    def __getitem__(self, index: Any) -> FitResult:
+        result = self._result
+        parts = index if isinstance(index, tuple) else (index,)
+        np.broadcast_to(False, result._batch)[parts]  # NumPy's own error, unless the index suits the batch
+        arrays = {
+            name: array[parts + (slice(None),) * (len(array.shape) - len(result._batch))]
+            for name, array in result._arrays().items()
+        }
+        ndim = len(arrays["status"].shape)
+        labels = (
+            result._index[np.arange(len(result._index))[parts]] if result._index is not None and ndim == 1 else None
+        )
+        curve = result._curve
+        if curve is not None and ndim != len(result._batch):
+            curve = curve._replace(axes=tuple(range(ndim, ndim + len(curve.axes))))
+        return FitResult(result.names, arrays, result.device, labels, curve)

@@ -1,0 +1,243 @@
+"""The public face of the networks."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from ... import _store
+from ..._arrays import Call
+from ..._arrays.checks import checked_seed
+from ..._arrays.kinds import kind_of
+from ..._backends import Device, DeviceError, find, requested
+from ..._status import FitWarning, Status
+from ..arguments import arrays as arguments
+from ..arguments.design import choose_device, fastest_for, make_design
+from ..arguments.training import checked_settings
+from ..results import saving
+from ..results.history import History
+from ..run.evaluate import evaluate
+from ..run.state import Members, Snapshot
+from ..run.training import train
+
+Function = str | Callable[[Any], Any]
+
+
+class Population:
+    """`size` fully connected networks with layers of the given `sizes`, each with weights of its own.
+
+    A unit computes `s = w·x + b`, clips `s` to `±clamp` if that is set, and outputs `f(gain·s)`. `f` is "sigmoid",
+    "bipolar", "tanh", "relu", "softsign", "linear" or a NumPy function of one argument; outputs may also be "softmax".
+    "linear" and "softmax" ignore the gain. A hidden width, and `gain`, may be an array with one entry per net.
+    Weights start Glorot-uniform with zero biases, or all uniform in `±init_scale`.
+    """
+
+    def __init__(
+        self,
+        sizes: Sequence[Any],
+        size: int | None = None,
+        *,
+        activation: Function = "sigmoid",
+        output_activation: Function | None = None,
+        gain: Any = 1.0,
+        clamp: float | None = None,
+        init_scale: float | None = None,
+        seed: int = 0,
+        dtype: Any = "float32",
+        device: str | Device | None = None,
+    ) -> None:
+        design = make_design(sizes, size, activation, output_activation, gain, clamp, dtype)
+        start = checked_seed(seed), None if init_scale is None else arguments.real(init_scale, "init_scale", 0)
+        self._members = Members(design, choose_device(design, device))
+        self._members.initialise(*start)
+        self._may_move = requested(device) is None
+
+    @classmethod
+    def from_weights(
+        cls,
+        weights: Sequence[Any],
+        biases: Sequence[Any] | None = None,
+        *,
+        activation: Function = "sigmoid",
+        output_activation: Function | None = None,
+        gain: Any = 1.0,
+        clamp: float | None = None,
+        dtype: Any = "float32",
+        device: str | Device | None = None,
+    ) -> Self:
+        """From each layer's weights, `(size, out, in)`, and biases, `(size, out)`. One net may leave out `size`."""
+        sizes, parameters, resident = arguments.joined_layers(weights, biases)
+        design = make_design(sizes, len(parameters), activation, output_activation, gain, clamp, dtype)
+        with np.errstate(over="ignore"):
+            arrays = {"weights": parameters.astype(design.dtype, copy=False)}
+        snapshot = Snapshot(design, arrays, None, np.zeros(len(design), np.int64), 0)
+        return cls._of(snapshot, device, resident)
+
+    @classmethod
+    def _of(cls, snapshot: Snapshot, device: str | Device | None, resident: Device | None = None) -> Self:
+        nets = cls.__new__(cls)
+        nets._members = Members.restored(snapshot, choose_device(snapshot.design, device, resident))
+        nets._may_move = resident is None and requested(device) is None
+        return nets
+
+    def _settled(self, x: Any) -> Members:
+        """If no device was named, the first data decide for good: nets follow arrays that are on a GPU."""
+        if self._may_move and (queue := kind_of(x).queue) is not None:
+            self._move(queue.device)
+        self._may_move = False
+        return self._members
+
+    def _move(self, device: Device) -> None:
+        if device is not self._members.device:
+            self._members = Members.restored(self._members.snapshot(), device)
+
+    def forward(self, x: Any, *, which: Any = None) -> Any:
+        """The outputs, `(nets, rows, out)`, for `x` of shape `(rows, in)` or `(nets, rows, in)`.
+
+        `which` lists the nets to run, repeats allowed; per-net `x` and the result follow its order.
+        """
+        (outputs,) = evaluate(self._settled(x), "outputs", x, None, "squared", which).values()
+        return outputs
+
+    def activations(self, x: Any, *, which: Any = None) -> list[tuple[Any, Any]]:
+        """A pair `(sums, outputs)` for each layer, both `(nets, rows, units)`. Sums are clamped, before the gain."""
+        results = evaluate(self._settled(x), "activations", x, None, "squared", which)
+        return [(results[f"sums{k}"], results[f"outputs{k}"]) for k in range(len(results) // 2)]
+
+    def loss(self, x: Any, y: Any, *, loss: str = "squared", which: Any = None) -> Any:
+        """Each net's mean loss over the rows. "squared" is half the squared error, summed over the outputs."""
+        return evaluate(self._settled(x), "loss", x, y, loss, which)["means"]
+
+    def gradients(self, x: Any, y: Any, *, loss: str = "squared") -> Any:
+        """The gradient of each net's mean loss, shaped like `parameters`."""
+        return evaluate(self._settled(x), "gradients", x, y, loss, None)["gradients"]
+
+    def fit(
+        self,
+        x: Any,
+        y: Any,
+        *,
+        epochs: int,
+        batch_size: int | str | None = "auto",
+        optimizer: str = "adam",
+        learning_rate: Any = None,
+        momentum: Any = 0.0,
+        weight_decay: Any = 0.0,
+        loss: str = "squared",
+        sample_weight: Any = None,
+        validation: tuple[Any, Any] | None = None,
+        patience: int | None = None,
+        stop_ratio: float | None = None,
+        shuffle: bool = True,
+        seed: int = 0,
+        progress: bool | None = None,
+    ) -> History:
+        """Train every net on its own, by backpropagation of each batch's mean loss, going on from any earlier fit.
+
+        `optimizer` is "sgd", "adam" or "rprop", with PyTorch's defaults. `batch_size=None` is all rows; "auto" is 32,
+        or all rows for RPROP. Rates are scalars or one per net; data and `sample_weight` are shared or per net.
+
+        With `validation=(x, y)` each net ends with the weights of its best epoch. It stops after `patience` epochs
+        without gain, or once its validation loss exceeds `stop_ratio` times its best.
+        """
+        is_free = self._may_move and self.device == "cpu" and kind_of(x).queue is None
+        settings = checked_settings(
+            self._settled(x), x, y, epochs=epochs, batch_size=batch_size, optimizer=optimizer,
+            learning_rate=learning_rate, momentum=momentum, weight_decay=weight_decay, loss=loss,
+            sample_weight=sample_weight, validation=validation, patience=patience, stop_ratio=stop_ratio,
+            shuffle=shuffle, seed=seed,
+        )  # fmt: skip
+        if is_free:  # a first fit that is longer than was assumed may be worth a GPU after all
+            rows, nbytes = settings.tables["x"].shape[1], sum(view.distinct_bytes for view in settings.tables.values())
+            self._move(fastest_for(self._members.design, rows * settings.epochs, settings.batch, nbytes))
+        history = train(self._members, settings, progress)
+        if failed := np.count_nonzero(history.status == Status.NOT_FINITE):
+            warnings.warn(
+                f"{failed:,} of {len(self):,} nets diverged (NOT_FINITE: {failed:,}); see history.status. "
+                "Lower learning_rate, scale the data, or look for missing values in them.",
+                FitWarning,
+                stacklevel=2,
+            )
+        return history
+
+    @property
+    def parameters(self) -> np.ndarray:
+        """`(size, n)`: each layer's weights row by row, then its biases. A read-only copy; assign to change them."""
+        parameters = self._members.read(self._members.args["weights"])
+        parameters.flags.writeable = False
+        return parameters
+
+    @parameters.setter
+    def parameters(self, values: Any) -> None:
+        members, call = self._members, Call(values, self._members.device)
+        call.choose(0, 0, float64=False)
+        view = arguments.view_of(call, values, "parameters", members.design.dtype)
+        shape = len(self), members.architecture.parameters
+        if view.shape not in (shape, shape[1:]):
+            raise ValueError(f"parameters has shape {view.shape}; it must be {shape}, or {shape[1:]} for all nets.")
+        members.args["weights"] = members.packed(view.broadcast(shape))
+        members.forget()
+
+    @property
+    def weights(self) -> list[np.ndarray]:
+        """Each layer's weights, `(size, out, in)`, as read-only copies."""
+        parameters = self.parameters
+        return [
+            parameters[:, layer.public_start :][:, : layer.outputs * layer.inputs].reshape(len(self), layer.outputs, -1)
+            for layer in self._members.architecture.layers
+        ]
+
+    @property
+    def biases(self) -> list[np.ndarray]:
+        """Each layer's biases, `(size, out)`, as read-only copies."""
+        parameters = self.parameters
+        return [
+            parameters[:, layer.public_start + layer.outputs * layer.inputs :][:, : layer.outputs]
+            for layer in self._members.architecture.layers
+        ]
+
+    @property
+    def device(self) -> str:
+        """The name of the device that holds the weights."""
+        return self._members.device.name
+
+    def to(self, device: str | Device) -> Self:
+        """A copy on another device, optimiser state included."""
+        return self._of(self._members.snapshot(), find(device))
+
+    def save(self, path: _store.PathLike) -> None:
+        """Write the nets and their optimiser state, for `manyfit.load`."""
+        _store.save(path, saving.to_stored(self._members.snapshot()))
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+    def __getitem__(self, index: Any) -> Self:
+        """A copy of some nets, which train on as they would have here."""
+        nets = arguments.net_indices(index, len(self), "the index")
+        if not len(nets):
+            raise ValueError("the index picks no net, and a population needs at least one.")
+        return self._of(self._members.snapshot(nets), self._members.device)
+
+    def __repr__(self) -> str:
+        design = self._members.design
+        widths = zip(design.widths.min(axis=0), design.widths.max(axis=0), strict=True)
+        layers = "-".join(str(low) if low == high else f"({low}…{high})" for low, high in widths)
+        names = design.hidden.name + f" with {design.output.name} outputs" * (design.output.name != design.hidden.name)
+        nets = f"{len(self):,} net{'s' * (len(self) > 1)}"
+        return f"<Population of {nets} {layers}, {names}, {design.dtype} on {self.device}>"
+
+    def __getstate__(self) -> tuple[Snapshot, str]:
+        return self._members.snapshot(), self.device
+
+    def __setstate__(self, state: tuple[Snapshot, str]) -> None:
+        """On a machine without the device that they came from, the nets choose anew."""
+        snapshot, name = state
+        device = None
+        with contextlib.suppress(DeviceError):
+            device = find(name)
+        vars(self).update(vars(self._of(snapshot, device)))

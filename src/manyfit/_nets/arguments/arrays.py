@@ -1,0 +1,182 @@
+"""Checking the arrays and numbers that a population's methods are given."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+
+from ..._arrays import Call, View, to_numpy
+from ..._arrays.checks import LARGEST_COUNT, checked_choice, real_array
+from ..._arrays.intake import filled, take
+from ..._backends import Device
+from ..maths.architecture import Architecture
+
+LOSSES = ("squared", "cross_entropy")
+_SMALL_BYTES = 2**24
+
+
+def real(value: Any, name: str, least: float) -> float:
+    if not isinstance(value, numbers.Real) or isinstance(value, bool):
+        raise TypeError(f"{name} must be a number, not {value!r}.")
+    if not least <= float(value) < math.inf:
+        raise ValueError(f"{name} is {value}; use a finite number of at least {least}.")
+    return float(value)
+
+
+def per_net(value: Any, name: str, nets: int, least: float = 0) -> np.ndarray:
+    if type(value) in (int, float) and least <= value and abs(value) < 1e300:
+        return np.full(nets, float(value))
+    array = real_array(value, name).astype(np.float64)
+    if array.shape not in ((), (1,), (nets,)):
+        raise ValueError(f"{name} has shape {array.shape}; give one number, or one for each of the {nets} nets.")
+    is_bad = ~(np.isfinite(array) & (array >= least))
+    if is_bad.any():
+        bounds = f" of at least {least}" * (least > -math.inf)
+        raise ValueError(f"{name} holds {array[is_bad].flat[0]}; use finite numbers{bounds}.")
+    return np.broadcast_to(array, nets)
+
+
+def net_indices(index: Any, nets: int, name: str) -> np.ndarray:
+    """The nets that an integer, a slice, a list of integers or a mask picks."""
+    if isinstance(index, slice):
+        return np.arange(nets, dtype=np.int32)[index].copy()
+    array = np.atleast_1d(to_numpy(index, name))
+    if array.dtype == bool and array.shape == (nets,):
+        return np.flatnonzero(array).astype(np.int32)
+    if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
+        raise TypeError(
+            f"{name} must list nets by number, or be a mask of length {nets}; "
+            f"it is {array.dtype} of shape {array.shape}."
+        )
+    if array.size and not -nets <= int(array.min()) <= int(array.max()) < nets:
+        worst = array.max() if int(array.max()) >= nets else array.min()
+        raise OutOfRange(f"{name} holds {worst}, but the nets are numbered 0 to {nets - 1}.")
+    return (array.astype(np.int64) % nets).astype(np.int32)
+
+
+class OutOfRange(IndexError, ValueError):
+    """A net that does not exist: an IndexError for `nets[i]`, and a ValueError like any other wrong argument."""
+
+
+def check_loss(loss: Any, architecture: Architecture) -> None:
+    if checked_choice(loss, "loss", LOSSES) == "cross_entropy" and architecture.output.name not in (
+        "sigmoid",
+        "softmax",
+    ):
+        raise ValueError(
+            f'loss is "cross_entropy", which needs probabilities, but the outputs are {architecture.output.name}. '
+            'Make the population with output_activation="sigmoid" or "softmax", or use loss="squared".'
+        )
+
+
+def view_of(call: Call, array: Any, name: str, dtype: np.dtype) -> View:
+    """Small host arrays are converted, which spares a kernel for their type and layout; others are read in place."""
+    taken = call.take(array, name)
+    view = taken.view
+    if view.dtype.kind == "c":
+        raise TypeError(f"{name} must be real, not {view.dtype}. Give the real and imaginary parts as two columns.")
+    if taken.mask is None and (view.queue is not None or (view.dtype == dtype and view.strides[-1:] == (1,))):
+        return view
+    lacks_type = view.dtype.kind == "f" and view.dtype.itemsize == 8 and not call.device._target.has_float64
+    if taken.mask is None and view.size * dtype.itemsize > _SMALL_BYTES and not lacks_type:
+        return view
+    with np.errstate(over="ignore"):
+        return View.of(np.asarray(filled(taken), dtype, order="C"))
+
+
+def inputs(call: Call, x: Any, name: str, architecture: Architecture, nets: int) -> View:
+    """Shaped (nets, rows, inputs)."""
+    view, columns = view_of(call, x, name, architecture.type), architecture.sizes[0]
+    shape = view.shape
+    if len(shape) not in (2, 3) or shape[-1] != columns:
+        hint = ""
+        if len(shape) == 1 and columns in (1, shape[0]):
+            hint = " Add an axis: [:, None] makes a column." if columns == 1 else " Add an axis: [None] makes one row."
+        raise ValueError(
+            f"{name} has shape {shape}, but the nets have {columns} inputs: "
+            f"it must be (rows, {columns}), or ({nets}, rows, {columns}) with rows for each net.{hint}"
+        )
+    if len(shape) == 3 and shape[0] not in (1, nets):
+        raise ValueError(f"{name} has shape {shape}, with rows for {shape[0]} nets, but {nets} nets are to run.")
+    if shape[-2] > LARGEST_COUNT:
+        raise ValueError(f"{name} has {shape[-2]:,} rows; pass at most {LARGEST_COUNT:,} at a time.")
+    return view.broadcast((nets, *shape[-2:]))
+
+
+def targets(call: Call, y: Any, name: str, architecture: Architecture, nets: int, rows: int) -> View:
+    """Shaped (nets, rows, outputs). With one output, the last axis may be left out."""
+    if not rows:
+        raise ValueError(f"{name.replace('y', 'x')} has no rows, and a mean loss needs at least one.")
+    view, columns = view_of(call, y, name, architecture.type), architecture.sizes[-1]
+    shape = view.shape
+    if columns == 1 and shape in ((rows,), (nets, rows)) and shape != (rows, 1):
+        view = view.restride((*shape, 1), (*view.strides, 1))
+    if view.shape not in ((rows, columns), (1, rows, columns), (nets, rows, columns)):
+        hint = f" Turn class labels into rows with np.eye({columns})[labels]." * (shape == (rows,))
+        raise ValueError(
+            f"{name} has shape {shape}, but there are {rows} rows and the nets have {columns} outputs: "
+            f"it must be ({rows}, {columns}), or ({nets}, {rows}, {columns}) with targets for each net.{hint}"
+        )
+    return view.broadcast((nets, rows, columns))
+
+
+def sample_weights(sample_weight: Any, nets: int, rows: int, dtype: np.dtype) -> np.ndarray:
+    """Shaped (1, rows) or (nets, rows), and scaled to a mean of one for each net."""
+    weights = real_array(sample_weight, "sample_weight")
+    if weights.shape not in ((rows,), (1, rows), (nets, rows)):
+        raise ValueError(f"sample_weight has shape {weights.shape}; it must be ({rows},), or ({nets}, {rows}).")
+    weights = np.atleast_2d(weights)
+    means = weights.mean(axis=1, keepdims=True, dtype=np.float64) if weights.min() >= 0 else np.array(np.nan)
+    if not np.isfinite(means).all():
+        raise ValueError("sample_weight holds a negative, infinite or missing value; use 0 to leave a row out.")
+    if not means.all():
+        whose = f" for net {np.argmin(means)}" * (len(weights) > 1)
+        raise ValueError(f"sample_weight is zero in every row{whose}; at least one row must count.")
+    return np.divide(weights, means, out=np.empty(weights.shape, dtype))
+
+
+def check_shared_rows(view: View, name: str, counts: np.ndarray | None, *, are_probabilities: bool = False) -> None:
+    """A bad row that all nets share would ruin them all, so it is refused. One net's own only ends that net."""
+    if view.queue is not None or view.strides[0] or view.dtype.kind == "V":
+        return
+    table, at_once = view[(0,)].numpy(), max(1, _SMALL_BYTES // view.shape[2])
+    for first in range(0, len(table), at_once):
+        block = table[first : first + at_once]
+        is_good = (block >= 0) & (block <= 1) if are_probabilities else np.isfinite(block)
+        if is_good.all():
+            continue
+        for row, column in np.argwhere(~is_good & (True if counts is None else counts[first : first + at_once, None])):
+            remedy = "Fill in or drop that row."
+            if np.isfinite(block[row, column]):
+                remedy = 'With loss="cross_entropy", targets lie between 0 and 1.'
+            raise ValueError(f"{name} holds {block[row, column]} in row {first + row}, column {column}. {remedy}")
+
+
+def joined_layers(weights: Any, biases: Any) -> tuple[list[int], np.ndarray, Device | None]:
+    """The layers' sizes, the parameters, and the GPU that the weights were on."""
+    for name, layers in (("weights", weights), ("biases", [] if biases is None else biases)):
+        if not isinstance(layers, list | tuple):
+            raise TypeError(f"{name} must be a list with one array for each layer, not {type(layers).__name__}.")
+    if not weights or (biases is not None and len(biases) != len(weights)):
+        raise ValueError(f"weights has {len(weights)} layers and biases {len(biases or ())}; give one or more of each.")
+    sizes: list[int] = []
+    pieces: list[np.ndarray] = []
+    resident = None
+    for k, layer in enumerate(weights):
+        taken = take(layer, f"weights[{k}]")
+        resident = resident or (taken.view.queue.device if taken.view.queue else None)
+        matrix = real_array(filled(taken), f"weights[{k}]")
+        given, matrix = matrix.shape, matrix[None] if matrix.ndim == 2 else matrix
+        if matrix.ndim != 3 or not matrix.size or (k and matrix.shape[::2] != (len(pieces[0]), sizes[-1])):
+            wanted = f"({len(pieces[0])}, out, {sizes[-1]}) to follow weights[{k - 1}]" if k else "(size, out, in)"
+            raise ValueError(f"weights[{k}] has shape {given}; it must be {wanted}.")
+        nets, outputs, inputs = matrix.shape
+        bias = np.zeros(outputs, matrix.dtype) if biases is None else real_array(biases[k], f"biases[{k}]")
+        if bias.shape not in ((nets, outputs), (outputs,)):
+            raise ValueError(f"biases[{k}] has shape {bias.shape}; it must be {(nets, outputs)} to suit weights[{k}].")
+        sizes += [outputs] if k else [inputs, outputs]
+        pieces += [matrix.reshape(nets, -1), np.broadcast_to(bias, (nets, outputs))]
+    return sizes, np.concatenate(pieces, axis=1), resident

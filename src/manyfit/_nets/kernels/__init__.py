@@ -1,0 +1,1 @@
+"""Who loads and adds what, on the device."""

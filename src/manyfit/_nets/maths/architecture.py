@@ -1,0 +1,93 @@
+"""What kernels are specialised on: a population's layers and activations, and where each weight is kept.
+
+On a device a layer is a matrix with one row per input and a last row of biases, so that neighbouring lanes own
+neighbouring units. Rows and columns are padded with zeros, which stay zero because padded units output zero.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from typing import NamedTuple
+
+from ..._expr.graph import Expression
+from ..._lang import Target, Type
+from ..._lang.tensor_cores.tf32 import SIDE
+from ..._sizes import ceil_div, power_of_two, round_up
+
+QUAD = 4  # inputs are padded to a multiple of this, and a GPU's lane owns this many columns of a product
+
+
+class Activation(NamedTuple):
+    name: str  # "function" for a user's own
+    expression: Expression = ()
+    first_number: int = 0  # where the numbers that the function captured start, among the population's
+
+
+class Layer(NamedTuple):
+    number: int
+    inputs: int
+    outputs: int
+    depth: int  # padded inputs
+    width: int  # padded outputs
+    start: int  # within a net's cells on the device
+    public_start: int  # within a row of `parameters`
+
+    @property
+    def bias(self) -> int:
+        return self.start + self.depth * self.width
+
+
+class Architecture(NamedTuple):
+    sizes: tuple[int, ...]  # of the widest net
+    hidden: Activation
+    output: Activation
+    is_clamped: bool
+    is_ragged: bool
+    type: Type
+    strip: int  # columns are padded to a multiple of this
+
+    @property
+    def layers(self) -> tuple[Layer, ...]:
+        return _layers(self.sizes, self.strip)
+
+    @property
+    def cells(self) -> int:
+        """How many numbers one net takes on the device."""
+        return self.layers[-1].bias + self.layers[-1].width
+
+    @property
+    def blocks(self) -> int:
+        """How many blocks of a tensor core the weights fill."""
+        return sum(blocks_in(layer.inputs) * blocks_in(layer.outputs) for layer in self.layers)
+
+    @property
+    def parameters(self) -> int:
+        return parameter_count(self.sizes)
+
+
+def parameter_count(sizes: tuple[int, ...]) -> int:
+    return sum((inputs + 1) * outputs for inputs, outputs in itertools.pairwise(sizes))
+
+
+def blocks_in(units: int) -> int:
+    return ceil_div(units, SIDE)
+
+
+def strip_for(sizes: tuple[int, ...], type: Type, target: Target) -> int:
+    """On the CPU a strip is one vector, unless that is wider than every layer."""
+    if not target.is_cpu:
+        return QUAD
+    return max(QUAD, min(target.vector_bytes // type.itemsize, power_of_two(max(sizes[1:]))))
+
+
+@functools.lru_cache(256)
+def _layers(sizes: tuple[int, ...], strip: int) -> tuple[Layer, ...]:
+    layers, start = [], 0
+    for number, (inputs, outputs) in enumerate(itertools.pairwise(sizes)):
+        depth, width = round_up(inputs, QUAD), round_up(outputs, strip)
+        if width % 256 == 0:  # a column of such a matrix would fall into a few sets of the cache
+            width += 2 * strip
+        layers.append(Layer(number, inputs, outputs, depth, width, start, parameter_count(sizes[: number + 1])))
+        start += (depth + 1) * width
+    return tuple(layers)

@@ -1,0 +1,1 @@
+"""From a user's values to checked ones that know no device."""

@@ -1,0 +1,1 @@
+"""From a size and a device to a plan."""

@@ -1,0 +1,134 @@
+"""The passes that reduce one piece of data on a device: planned once, and then only launched."""
+
+from __future__ import annotations
+
+import functools
+import math
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ..._arrays import View
+from ..._backends import Given, Memory, Prepared, Queue, Step
+from ..._lang import Target
+from ..._sizes import ceil_div
+from ..kernels.addressing import Recipe, layout_arguments
+from ..kernels.slices import KERNELS
+from ..kernels.sources import Source, States
+from ..maths.statistic import Statistic
+from ..plan import choice
+from ..plan.layout import INDEX, OUT, Axis, Layout, first_pass, forwards, layout_of
+
+_ALIGNMENT = 256
+_SCRATCH_KEPT = 2**22  # bytes, for each thread and device
+
+_recipe = functools.lru_cache(1024)(Recipe)
+_held = threading.local()
+_NONE = Memory(None, 0)
+
+
+class Schedule(NamedTuple):
+    """The steps are given the scratch memory, the operands, the function's numbers if it has any, and the outputs."""
+
+    steps: tuple[Step, ...]
+    scratch_bytes: int
+
+    def prepare(self, queue: Queue, args: Mapping[str, Any]) -> Runner:
+        """`args` has the numbers that the statistic asks of a launch."""
+        return Runner(
+            queue.prepare([step._replace(args={**args, **step.args}) for step in self.steps]), self.scratch_bytes
+        )
+
+
+class Runner(NamedTuple):
+    prepared: Prepared
+    scratch_bytes: int
+
+    def run(self, queue: Queue, memories: Sequence[Memory]) -> None:
+        """One thread's calls on a device's default queue follow each other, so they all use the same scratch memory."""
+        size, scratch = (0, _NONE) if queue.stream_number else _held.__dict__.get(queue.device.name, (0, _NONE))
+        if size < self.scratch_bytes:
+            scratch = queue.allocate(self.scratch_bytes)
+            if not queue.stream_number and self.scratch_bytes <= _SCRATCH_KEPT:
+                _held.__dict__[queue.device.name] = self.scratch_bytes, scratch
+        self.prepared.run(queue, [scratch, *memories])
+
+
+def skews_of(views: Sequence[View], target: Target) -> tuple[int, ...]:
+    """A CPU does not care about alignment, so its results do not depend on it."""
+    if target.is_cpu:
+        return (0,) * len(views)
+    return tuple([view.memory.address % choice.VECTOR_BYTES // view.dtype.itemsize for view in views])
+
+
+def work_of(elements: int, source: Source) -> float:
+    """In the back ends' rough operations. A core reads a byte in about the time of one and a half."""
+    return elements * (1.5 * sum(type.itemsize for type in source.types) + source.cost)
+
+
+def _names(statistic: Statistic, prefix: str) -> list[str]:
+    return [f"{prefix}{k}" for k in range(len(statistic.state_types))]
+
+
+def state_places(statistic: Statistic, count: int, start: int = 0) -> list[int]:
+    """Where each field of `count` states starts, and then where the last ends."""
+    places = [start]
+    for type in statistic.state_types:
+        places.append(places[-1] + ceil_div(count * type.itemsize, _ALIGNMENT) * _ALIGNMENT)
+    return places
+
+
+@functools.lru_cache(256)
+def schedule(
+    statistic: Statistic, source: Source, axes: tuple[Axis, ...], skews: tuple[int, ...], target: Target, finishes: bool
+) -> Schedule:
+    """The last pass stores results if `finishes`, and otherwise the fields of states."""
+    turned, starts = forwards(axes)
+    skews = tuple(skew + start for skew, start in zip(skews, starts, strict=False))
+    read = {f"in{k}": Given(1 + k, starts[k] * type.itemsize) for k, type in enumerate(source.types)}
+    if source.has_numbers:
+        read["numbers"] = Given(1 + len(read))
+    stored = (
+        statistic.outputs if finishes else dict(zip(_names(statistic, "state"), statistic.state_types, strict=True))
+    )
+    outputs = {name: Given(k, starts[OUT] * stored[name].itemsize) for k, name in enumerate(stored, 1 + len(read))}
+    steps: list[Step] = []
+    used = 0
+
+    def add(launch: choice.Launch, layout: Layout, written: dict[str, Given], finishes: bool) -> None:
+        spec = KERNELS[launch.plan.kernel], launch.plan.lanes, _recipe(statistic, source, launch.plan, finishes)
+        args = {**layout_arguments(layout), **launch.args, "part_stride": layout.slices, **read, **written}
+        steps.append(Step(spec, launch.groups, args, work_of(layout.slices * layout.reduced.length, source)))
+
+    while True:
+        reduced, others, kept = first_pass(turned)
+        layout = layout_of(kept, reduced)
+        if not others and (launch := _plan(statistic, source, layout, skews, target)).parts == 1:
+            add(launch, layout, outputs, finishes)
+            return Schedule(tuple(steps), used)
+        renumbered = _dense([*others, *kept])
+        layout = layout_of(renumbered, reduced)
+        launch = _plan(statistic, source, layout, skews, target)
+        *places, used = state_places(statistic, launch.parts * layout.slices, used)
+        fields = [Given(0, place) for place in places]
+        add(launch, layout, dict(zip(_names(statistic, "state"), fields, strict=True)), False)
+        source, skews = States(statistic.state_types), (0,) * len(fields)
+        read = dict(zip(_names(statistic, "in"), fields, strict=True))
+        turned = [Axis(launch.parts, (*[layout.slices] * len(fields), 0, 0))]
+        for before, after in zip([*others, *kept], renumbered, strict=True):
+            turned.append(Axis(before.length, (*[after.strides[OUT]] * len(fields), before.strides[OUT], 0)))
+
+
+def _dense(axes: Sequence[Axis]) -> list[Axis]:
+    """The axes with an output of their own, without gaps and in the operands' order: the states of one part."""
+    order = sorted(range(len(axes)), key=lambda k: -axes[k].reach)
+    strides = {k: math.prod(axes[later].length for later in order[place + 1 :]) for place, k in enumerate(order)}
+    return [Axis(length, (*each[:OUT], strides[k], each[INDEX])) for k, (length, each) in enumerate(axes)]
+
+
+def _plan(
+    statistic: Statistic, source: Source, layout: Layout, skews: tuple[int, ...], target: Target
+) -> choice.Launch:
+    sizes = tuple(type.itemsize for type in source.types)
+    problem = choice.Problem(layout, sizes, skews, statistic.state_bytes, isinstance(source, States))
+    return choice.plan_pass(problem, target, choice.CPU if target.is_cpu else choice.GPU)

@@ -1,0 +1,198 @@
+"""Running a job of any size in bounded memory.
+
+Most jobs are one piece. The others are cut in the order of their memory, so that a file is read once and from front to
+back. Pieces that share their slices each leave states, which are merged in a fixed order.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._arrays import View
+from ..._arrays.transfer import Box, run_whole, upload
+from ..._arrays.view import Shape, c_strides
+from ..._backends import Device, Memory, Queue
+from ..._lang import Target
+from ..kernels.sources import States
+from ..plan.layout import Axis
+from .job import Job
+from .passes import Runner, schedule, skews_of, state_places
+
+MOST_ELEMENTS = 2**30  # of a piece, so that kernels can count in 32 bits
+MOST_WORK = 1e9  # of a piece, for each unit of the device: far less than a second
+UPLOAD_BYTES = 2**28  # of host data that lie on a GPU at once
+SCRATCH_BYTES = 2**26  # of the states between a piece's passes, and again of those between pieces
+MOST_SLOTS = 256  # pieces whose states are merged at once
+
+
+Numbers = Sequence[Memory]  # those that the job's function captured, if there are any
+
+
+def whole_runner(job: Job, queue: Queue, views: Sequence[View]) -> Runner | None:
+    """None if the job is more than one piece."""
+    return _whole(job, tuple([view.strides for view in views]), skews_of(views, queue.target), queue.device)
+
+
+def reduce_on_device(
+    job: Job, numbers: Numbers, queue: Queue, views: Sequence[View], outputs: Mapping[str, Memory]
+) -> None:
+    """Operands and results all lie on the queue's device."""
+    if (runner := whole_runner(job, queue, views)) is not None:
+        runner.run(queue, [*[view.memory for view in views], *numbers, *outputs.values()])
+        return
+    steps = _piece_shape(job, tuple(view.strides for view in views), queue.target, MOST_ELEMENTS)
+    for box in _boxes(job, steps, reduced=False):
+        first = _first(box, job.out_strides)
+        moved = [outputs[name] + first * type.itemsize for name, type in job.statistic.outputs.items()]
+        _reduce_slices(job, numbers, queue, [view[box] for view in views], steps, moved, job.out_strides)
+
+
+def reduce_through_device(job: Job, numbers: Numbers, queue: Queue, views: Sequence[View]) -> dict[str, Any]:
+    """Results on the host from a GPU. Neither they nor the operands that are on the host need fit in its memory."""
+    results = {name: np.empty(shape, dtype) for name, (shape, dtype) in job.outputs.items()}
+    if not all(result.size for result in results.values()):
+        return results
+    kept = tuple(n if stride else 1 for n, stride in zip(job.shape, job.out_strides, strict=True))
+    laid_out = {
+        name: results[name].reshape(-1).view(type).reshape(kept) for name, type in job.statistic.outputs.items()
+    }
+    views = [
+        view if view.queue is None or view.queue.device is queue.device else View.of(view.numpy()) for view in views
+    ]
+    most, room = MOST_ELEMENTS, min(UPLOAD_BYTES, queue.device._largest_buffer)
+    if sum(view.distinct_bytes for view in views if view.queue is None) <= room:
+        views = [view if view.queue else upload(view, queue) for view in views]
+    else:
+        most = room // sum(view.dtype.itemsize for view in views)
+    steps = _piece_shape(job, tuple(view.strides for view in views), queue.target, most)
+
+    def work(queue: Queue, _: Sequence[View], outputs: Mapping[str, Memory]) -> None:
+        _reduce_slices(job, numbers, queue, part, steps, list(outputs.values()), _dense_strides(job, part[0].shape))
+
+    for box in _boxes(job, steps, reduced=False):
+        part = [view[box] for view in views]
+        filled = {name: np.empty(np.shape(array[box]), array.dtype) for name, array in laid_out.items()}
+        run_whole(queue, [], filled, work)
+        for name, array in filled.items():
+            laid_out[name][box] = array
+    return results
+
+
+def _most_elements(job: Job, target: Target) -> int:
+    each = job.work / max(1, math.prod(job.shape))
+    return min(MOST_ELEMENTS, int(MOST_WORK * target.units / max(each, 1)))
+
+
+@functools.lru_cache(256)
+def _whole(job: Job, strides: tuple[Shape, ...], skews: tuple[int, ...], device: Device) -> Runner | None:
+    if math.prod(n or 1 for n in job.shape) > _most_elements(job, device._target):
+        return None
+    axes = job.axes(job.shape, strides, job.out_strides)
+    whole = schedule(job.statistic, job.source, axes, skews, device._target, True)
+    return whole.prepare(device._queue(), job.arguments()) if whole.scratch_bytes <= SCRATCH_BYTES else None
+
+
+def _piece_shape(job: Job, strides: tuple[Shape, ...], target: Target, most: int) -> Shape:
+    most = min(most, _most_elements(job, target))
+    fastest_first = sorted(range(len(job.shape)), key=lambda axis: sum(abs(each[axis]) for each in strides))
+    while True:
+        steps = [1] * len(job.shape)
+        elements, slices = most, SCRATCH_BYTES // (2 * job.statistic.state_bytes)
+        for axis in fastest_first:
+            is_kept = job.out_strides[axis] != 0
+            steps[axis] = max(1, min(job.shape[axis], elements, slices if is_kept else elements))
+            if 16 < steps[axis] < job.shape[axis]:
+                steps[axis] &= -16  # so that every piece is aligned as the first is
+            elements //= steps[axis]
+            slices //= steps[axis] if is_kept else 1
+        axes = job.axes(tuple(steps), strides, job.out_strides)
+        if schedule(job.statistic, job.source, axes, (0,) * len(strides), target, True).scratch_bytes <= SCRATCH_BYTES:
+            return tuple(steps)
+        most = math.prod(steps) // 2
+
+
+def _boxes(job: Job, steps: Shape, *, reduced: bool) -> Iterator[Box]:
+    """Cuts along the reduced axes only, or along the kept ones only."""
+    cuts = [
+        [slice(k, k + step) for k in range(0, n, step)] if n and (stride == 0) == reduced else [slice(0, None)]
+        for n, step, stride in zip(job.shape, steps, job.out_strides, strict=True)
+    ]
+    return itertools.product(*cuts)
+
+
+def _first(box: Box, strides: Shape) -> int:
+    return sum(cut.start * stride for cut, stride in zip(box, strides, strict=True))
+
+
+def _dense_strides(job: Job, shape: Shape) -> Shape:
+    kept = tuple(n if stride else 1 for n, stride in zip(shape, job.out_strides, strict=True))
+    return tuple(dense if stride else 0 for dense, stride in zip(c_strides(kept), job.out_strides, strict=True))
+
+
+def _reduce_slices(
+    job: Job,
+    numbers: Numbers,
+    queue: Queue,
+    views: Sequence[View],
+    steps: Shape,
+    outputs: list[Memory],
+    out_strides: Shape,
+) -> None:
+    """Reduce whole slices, piece by piece."""
+
+    def run(box: Box, into: list[Memory], strides: Shape, *, finishes: bool) -> None:
+        piece = [view[box] if view.queue or queue.target.is_cpu else upload(view[box], queue) for view in views]
+        axes = job.axes(piece[0].shape, [view.strides for view in piece], strides)
+        passes = schedule(job.statistic, job.source, axes, skews_of(piece, queue.target), queue.target, finishes)
+        runner = passes.prepare(queue, job.arguments(_first(box, job.index_strides)))
+        runner.run(queue, [*(view.memory for view in piece), *numbers, *into])
+
+    boxes = _boxes(job, steps, reduced=True)
+    if all(n <= step for n, step, stride in zip(job.shape, steps, job.out_strides, strict=True) if not stride):
+        run(next(boxes), outputs, out_strides, finishes=True)
+        return
+    slots = _Slots(job, queue, views[0].shape)
+    for box in boxes:
+        if slots.is_full:
+            full, slots = slots, _Slots(job, queue, views[0].shape)
+            full.merge(slots.take(), slots.strides, finishes=False)
+        run(box, slots.take(), slots.strides, finishes=False)
+    slots.merge(outputs, out_strides, finishes=True)
+
+
+class _Slots:
+    """Room for several pieces' states of the same slices."""
+
+    def __init__(self, job: Job, queue: Queue, shape: Shape) -> None:
+        self._job, self._queue = job, queue
+        self.strides = _dense_strides(job, shape)
+        self._shape = tuple(n if stride else 1 for n, stride in zip(shape, self.strides, strict=True))
+        self._slices = math.prod(self._shape)
+        self._room = max(2, min(MOST_SLOTS, SCRATCH_BYTES // (self._slices * job.statistic.state_bytes)))
+        self._used = 0
+        *places, end = state_places(job.statistic, self._room * self._slices)
+        memory = queue.allocate(end)
+        self._fields = [(memory + place, type) for place, type in zip(places, job.statistic.state_types, strict=True)]
+
+    @property
+    def is_full(self) -> bool:
+        return self._used == self._room
+
+    def take(self) -> list[Memory]:
+        self._used += 1
+        return [memory + (self._used - 1) * self._slices * type.itemsize for memory, type in self._fields]
+
+    def merge(self, into: list[Memory], out_strides: Shape, *, finishes: bool) -> None:
+        statistic, fields = self._job.statistic, len(self._fields)
+        shape, strides = (self._used, *self._shape), (self._slices, *self.strides)
+        axes = tuple(map(Axis, shape, zip(*[strides] * fields, (0, *out_strides), [0] * len(shape), strict=True)))
+        passes = schedule(statistic, States(statistic.state_types), axes, (0,) * fields, self._queue.target, finishes)
+        passes.prepare(self._queue, self._job.arguments()).run(
+            self._queue, [*(each for each, _ in self._fields), *into]
+        )

@@ -1,0 +1,277 @@
+"""NumPy's and SciPy's functions in terms of the few that an expression has. Each takes the recorder first."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from . import Recorder, Traced
+
+_LARGEST_UNROLLED_POWER = 64
+
+
+def _truth(value: Traced) -> Traced:
+    value.is_truth = True
+    return value
+
+
+def _comparison(name: str, *, swapped: bool = False) -> Callable[..., Traced]:
+    return lambda r, a, b: _truth(r.apply(name, *((b, a) if swapped else (a, b))))
+
+
+def _not(r: Recorder, a: Any) -> Traced:
+    return _truth(r.apply("equal", a, r.const(0)))
+
+
+def _or(r: Recorder, a: Any, b: Any) -> Traced:
+    return _truth(r.apply("where", a, r.const(1), _not(r, _not(r, b))))
+
+
+def _and(r: Recorder, a: Any, b: Any) -> Traced:
+    return _truth(r.apply("where", a, _not(r, _not(r, b)), r.const(0)))
+
+
+def _xor(r: Recorder, a: Any, b: Any) -> Traced:
+    return _not(r, r.apply("equal", _not(r, a), _not(r, b)))
+
+
+def _on_truths(function: Callable[..., Traced]) -> Callable[..., Traced]:
+    def checked(r: Recorder, *operands: Any) -> Traced:
+        lifted = [r.lift(operand) for operand in operands]
+        if not all(operand.is_truth for operand in lifted):
+            raise TypeError("&, |, ^ and ~ work on comparisons, not on numbers. For a power, write **.")
+        return function(r, *lifted)
+
+    return checked
+
+
+def _unless_both_truths(name: str, logic: Callable[..., Traced]) -> Callable[..., Traced]:
+    """In NumPy the sum of two booleans is their `or`, and the product their `and`."""
+
+    def function(r: Recorder, a: Any, b: Any) -> Traced:
+        a, b = r.lift(a), r.lift(b)
+        return logic(r, a, b) if a.is_truth and b.is_truth else r.apply(name, a, b)
+
+    return function
+
+
+def _power(r: Recorder, base: Any, exponent: Any) -> Traced:
+    """Whole and half powers become products, which are faster and hold for negative bases."""
+    is_number = isinstance(exponent, int | float | np.integer | np.floating)
+    if not (is_number and abs(exponent) <= _LARGEST_UNROLLED_POWER and 2 * exponent == int(2 * exponent)):
+        return r.apply("power", base, exponent)
+    if exponent < 0:
+        return r.apply("divide", r.const(1), _power(r, base, -exponent))
+    if exponent == 2:
+        return r.apply("square", base)
+    if exponent in (0, 1):
+        return base.astype(float) if exponent else _full_like(r, base, 1)
+    if exponent % 1:
+        root = r.apply("sqrt", base)
+        return root if exponent < 1 else root * _power(r, base, int(exponent))
+    square = r.apply("square", _power(r, base, exponent // 2))
+    return square * base if exponent % 2 else square
+
+
+def _extreme(*, largest: bool, skips_nan: bool) -> Callable[..., Traced]:
+    def function(r: Recorder, a: Any, b: Any) -> Traced:
+        a, b = r.lift(a), r.lift(b)
+        chosen = r.apply("where", b <= a if largest else a <= b, a, b)
+        return r.apply("where", b == b if skips_nan else a == a, chosen, a)
+
+    return function
+
+
+_maximum, _minimum = _extreme(largest=True, skips_nan=False), _extreme(largest=False, skips_nan=False)
+
+
+def _remainder(r: Recorder, a: Any, b: Any) -> Traced:
+    b, zero = r.lift(b), r.const(0)
+    rest = r.apply("fmod", a, b)
+    return r.apply("where", (rest != zero) & ((rest < zero) != (b < zero)), rest + b, rest)
+
+
+def _heaviside(r: Recorder, a: Any, at_zero: Any) -> Traced:
+    a, zero = r.lift(a), r.const(0)
+    return r.apply("where", a == zero, at_zero, r.apply("where", a == a, a > zero, a))
+
+
+def _sign(r: Recorder, a: Traced) -> Traced:
+    return r.apply("where", a == a, r.apply("subtract", a > r.const(0), a < r.const(0)), a)
+
+
+def _logaddexp(r: Recorder, a: Any, b: Any) -> Traced:
+    a, b = r.lift(a), r.lift(b)
+    larger, smaller = r.apply("where", a < b, b, a), r.apply("where", a < b, a, b)
+    return larger + r.apply("log1p", r.apply("exp", smaller - larger))
+
+
+def _scaled(name: str, inner: float = 1, outer: float = 1) -> Callable[..., Traced]:
+    return lambda r, a: r.apply(name, a * r.const(inner)) * r.const(outer)
+
+
+def _erfcx(r: Recorder, x: Traced) -> Traced:
+    series = r.apply("wofz_real", r.const(0), abs(x))  # it squares x, which may overflow
+    positive = r.apply("where", abs(x) > r.const(1e8), r.const(1 / math.sqrt(math.pi)) / abs(x), series)
+    return r.apply("where", x < r.const(0), r.const(2) * r.apply("exp", x * x) - positive, positive)
+
+
+def _voigt_of_sizes(r: Recorder, x: Any, sigma: Any, gamma: Any) -> Traced:
+    x, sigma, gamma = r.lift(x), abs(r.lift(sigma)), abs(r.lift(gamma))
+    scale = r.const(math.sqrt(0.5)) / sigma
+    profile = r.apply("wofz_real", x * scale, gamma * scale) * (scale * r.const(1 / math.sqrt(math.pi)))
+    return r.apply("where", sigma == r.const(0), gamma / ((x * x + gamma * gamma) * r.const(math.pi)), profile)
+
+
+def _voigt(r: Recorder, x: Any, sigma: Any, gamma: Any) -> Traced:
+    """SciPy's, which goes on analytically where a width is negative: below the axis, w(z) = 2·exp(-z²) - w(-z)."""
+    x, sigma, gamma, zero = r.lift(x), r.lift(sigma), r.lift(gamma), r.const(0)
+    scale = r.const(math.sqrt(0.5)) / sigma
+    u, v = x * scale, gamma * scale
+    above, below = r.apply("wofz_real", u, r.apply("where", v < zero, -v, v)), r.apply("where", v < zero, v, zero)
+    gaussian = r.apply("exp", below * below - u * u) * r.apply("cos", (u + u) * below)
+    profile = r.apply("where", v < zero, gaussian + gaussian - above, above) * (scale * r.const(1 / math.sqrt(math.pi)))
+    return r.apply("where", sigma == zero, gamma / ((x * x + gamma * gamma) * r.const(math.pi)), profile)
+
+
+UFUNCS: dict[str, Callable[..., Traced]] = {
+    "add": _unless_both_truths("add", _or),
+    "multiply": _unless_both_truths("multiply", _and),
+    **{name: _comparison(name) for name in ("less", "less_equal", "equal")},
+    "greater": _comparison("less", swapped=True),
+    "greater_equal": _comparison("less_equal", swapped=True),
+    "not_equal": lambda r, a, b: _not(r, r.apply("equal", a, b)),
+    **{f"logical_{name}": f for name, f in (("and", _and), ("or", _or), ("xor", _xor), ("not", _not))},
+    **{f"bitwise_{name}": _on_truths(f) for name, f in (("and", _and), ("or", _or), ("xor", _xor))},
+    "invert": _on_truths(_not),
+    "isnan": lambda r, a: a != a,
+    "isfinite": lambda r, a: abs(a) < r.const(math.inf),
+    "isinf": lambda r, a: abs(a) == r.const(math.inf),
+    "power": _power,
+    "float_power": _power,
+    "positive": lambda r, a: a.copy(),
+    "fabs": lambda r, a: abs(a),
+    "reciprocal": lambda r, a: r.const(1) / a,
+    "maximum": _maximum,
+    "minimum": _minimum,
+    "fmax": _extreme(largest=True, skips_nan=True),
+    "fmin": _extreme(largest=False, skips_nan=True),
+    "remainder": _remainder,
+    "floor_divide": lambda r, a, b: r.apply("rint", (a - _remainder(r, a, b)) / b),
+    "ceil": lambda r, a: -r.apply("floor", -a),
+    "trunc": lambda r, a: _sign(r, a) * r.apply("floor", abs(a)),
+    "heaviside": _heaviside,
+    "sign": _sign,
+    "logaddexp": _logaddexp,
+    "exp2": _scaled("exp", inner=math.log(2)),
+    "log2": _scaled("log", outer=1 / math.log(2)),
+    "log10": _scaled("log", outer=1 / math.log(10)),
+    **dict.fromkeys(("deg2rad", "radians"), lambda r, a: a * r.const(math.pi / 180)),
+    **dict.fromkeys(("rad2deg", "degrees"), lambda r, a: a * r.const(180 / math.pi)),
+    "expit": lambda r, a: r.const(1) / (r.const(1) + r.apply("exp", -a)),
+    "conjugate": lambda r, a: r.lift(a).copy(),
+    "copysign": lambda r, a, b: r.apply("where", r.const(1) / b + b < r.const(0), -abs(r.lift(a)), abs(r.lift(a))),
+    "erfcx": _erfcx,
+    "voigt_profile": _voigt,
+    "voigt_of_sizes": _voigt_of_sizes,
+    "i0": lambda r, a: r.apply("i0e", a) * r.apply("exp", abs(a)),
+    "i1": lambda r, a: r.apply("i1e", a) * r.apply("exp", abs(a)),
+    "logit": lambda r, a: r.apply("log", a / (r.const(1) - a)),
+    "ndtr": _scaled("erfc", inner=-math.sqrt(0.5), outer=0.5),
+}
+
+
+def _clip(r: Recorder, a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Traced:
+    for limit, extreme in ((a_min, _maximum), (min, _maximum), (a_max, _minimum), (max, _minimum)):
+        if limit is not None:
+            a = extreme(r, a, limit)
+    return r.lift(a)
+
+
+def _full_like(r: Recorder, a: Traced, fill_value: Any, dtype: Any = None) -> Traced:
+    r.computes_in(dtype)
+    filled = r.lift(fill_value).astype(float)
+    filled.shape = np.broadcast_shapes(a.shape, filled.shape)
+    return filled
+
+
+def _sinc(r: Recorder, x: Traced) -> Traced:
+    angle = x * r.const(math.pi)
+    square = r.apply("square", angle)
+    series = r.const(1)  # near zero the quotient's derivative is lost to cancellation
+    for n in range(10, 0, -2):
+        series = r.const(1) - series * square * r.const(1 / (n * (n + 1)))
+    return r.apply("where", square < r.const(0.04), series, r.apply("sin", angle) / angle)
+
+
+def _polyval(r: Recorder, p: Any, x: Any) -> Traced:
+    first, *rest = p
+    result = _full_like(r, r.lift(x), first)
+    for coefficient in rest:
+        result = result * x + coefficient
+    return result
+
+
+def _piecewise(r: Recorder, x: Any, condlist: Any, funclist: Any, *args: Any, **options: Any) -> Traced:
+    """A later condition overrides an earlier one, and one function more than there are conditions is the default."""
+    conditions = list(condlist) if isinstance(condlist, list | tuple) else [condlist]
+    values = [f(r.lift(x).copy(), *args, **options) if callable(f) else f for f in funclist]
+    result = _full_like(r, r.lift(x), values.pop() if len(values) == len(conditions) + 1 else r.const(0))
+    for condition, value in zip(conditions, values, strict=True):
+        result = r.apply("where", condition, value, result)
+    return result
+
+
+def _select(r: Recorder, condlist: Any, choicelist: Any, default: Any = 0) -> Traced:
+    for condition, value in zip(condlist[::-1], choicelist[::-1], strict=True):
+        default = r.apply("where", condition, value, default)
+    return default
+
+
+def _interp(r: Recorder, x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Traced:
+    x = r.lift(x)
+    if len(xp) != len(fp) or len(xp) < 2:
+        raise ValueError("np.interp needs two knots or more, and a value for each.")
+    if any(hasattr(entry, "recorder") for table in (xp, fp) if isinstance(table, list | tuple) for entry in table):
+        inside = r.lift(fp[0])  # knots or values are parameters
+        for x0, x1, y0, y1 in zip(xp, xp[1:], fp, fp[1:], strict=False):
+            inside = r.apply("where", x >= x0, y0 + (x - x0) * ((y1 - y0) / (x1 - x0)), inside)
+    else:
+        knots, values = np.asarray(xp, float), np.asarray(fp, float)
+        if not (np.diff(knots) > 0).all() or 3 * len(knots) >= 2**23:
+            raise ValueError("np.interp needs increasing knots, two million at most.")
+        start, length = r.lift(len(r.numbers) + 2), r.lift(len(knots))
+        r.numbers += [*knots.tolist(), *values.tolist(), *(np.diff(values) / np.diff(knots)).tolist()]
+        place = r.apply("segment", x, start, length)
+        knot, value, slope = (r.apply("lookup", each) for each in (place, place + length, place + length + length))
+        inside = value + (x - knot) * slope
+    inside = r.apply("where", x < xp[0], fp[0] if left is None else left, inside)
+    return r.apply("where", x > xp[-1], fp[-1] if right is None else right, inside)
+
+
+ARRAY_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "where": lambda r, condition, a, b: r.apply("where", condition, a, b),
+    "clip": _clip,
+    "sinc": _sinc,
+    "polyval": _polyval,
+    "piecewise": _piecewise,
+    "select": _select,
+    "interp": _interp,
+    "nan_to_num": lambda r, a: r.apply("where", a == a, a, r.const(0)),
+    "imag": lambda r, a: _full_like(r, a, r.const(0)),
+    "empty_like": lambda r, a, dtype=None: _full_like(r, a, r.const(0), dtype),
+    "full_like": _full_like,
+    "zeros_like": lambda r, a, dtype=None: _full_like(r, a, r.const(0), dtype),
+    "ones_like": lambda r, a, dtype=None: _full_like(r, a, r.const(1), dtype),
+    "copy": lambda r, a: a.copy(),
+    "real": lambda r, a: a,
+    "ravel": lambda r, a, order="C": a.ravel(order),
+    "reshape": lambda r, a, shape: a.reshape(shape),
+    "shape": lambda r, a: a.shape,
+    "size": lambda r, a: a.size,
+    "ndim": lambda r, a: a.ndim,
+}
