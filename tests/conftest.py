@@ -5,8 +5,8 @@ import signal
 from pathlib import Path
 
 import pytest
+from devices import device_names
 
-import manyfit as mf
 from manyfit._backends import find
 
 os.environ.pop("MANYFIT_DEVICE", None)
@@ -15,12 +15,6 @@ os.environ.setdefault("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable")
 # A background job ignores Ctrl-C, and the tests that send it would then run for days.
 if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)
-
-
-def device_names():
-    if named := os.environ.get("MANYFIT_TEST_DEVICES"):
-        return [find(name).name for name in named.split(",")]
-    return [device.name for device in mf.devices() if "Oclgrind" not in device.description]
 
 
 @pytest.fixture(params=device_names())

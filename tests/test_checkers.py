@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 from checkers import nvrtc_compiles, oclgrind_report
-from kernels import run
-from test_language import collectives, count_phase, spread_phase
+from kernels import collectives, count_phase, run, spread_phase
 
 from manyfit._lang import team
 

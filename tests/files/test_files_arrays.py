@@ -10,7 +10,7 @@ import nibabel
 import numpy as np
 import pytest
 import tifffile
-from files_command import refusal, result, run
+from command import refusal, result, run
 from numpy.testing import assert_allclose, assert_array_equal
 
 from manyfit._files.arrays import read_array

@@ -11,7 +11,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from files_command import refusal, result, run
+from command import refusal, result, run
 from numpy.testing import assert_allclose
 
 import manyfit as mf

@@ -3,6 +3,9 @@
 import numpy as np
 from scipy.optimize import least_squares
 
+X, Y = np.arange(6.0), np.array([200.0, 121, 74, 45, 27, 16])
+DECAY = "a*exp(-k*x)"
+
 
 def decay(t, a, k, c):
     return a * np.exp(-k * t) + c
@@ -67,3 +70,7 @@ def peak_data(parameters, count, points, seed=0):
     truth = np.array([1, *np.column_stack([rng.uniform(5, 10, n), np.arange(n) + 0.5, np.full(n, 0.25)]).ravel()])
     x = np.linspace(0, n, points)
     return x, peaks(x, *truth) + 0.05 * rng.normal(size=(count, points)), truth + 0.03 * rng.normal(size=parameters)
+
+
+def notch(f, real, imag, depth, phase, center, width):
+    return (real + 1j * imag) * (1 - depth * np.exp(1j * phase) / (1 + 2j * (f - center) / width))

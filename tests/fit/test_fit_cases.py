@@ -2,15 +2,14 @@
 
 import numpy as np
 import pytest
-from fit_reference import arcs, assert_matches, decay, decays, scipy_circle, scipy_fit
+from fit_reference import DECAY, X, Y, arcs, assert_matches, decay, decays, scipy_circle, scipy_fit
 from numpy.testing import assert_allclose, assert_array_equal
 
 import manyfit as mf
 from manyfit import Status
 
 RING = np.array([(5, 0), (4, 3), (0, 5), (-3, 4), (-5, 0), (-4, -3), (3, -4)])
-X, Y = np.arange(6.0), np.array([200.0, 121, 74, 45, 27, 16])
-DECAY, START = "a*exp(-k*x)", (150, 0.3)
+START = (150, 0.3)
 BASE, BASE_CHI2 = (199.9361231793, 0.4993784022488), 0.5714417081
 
 

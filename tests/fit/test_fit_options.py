@@ -4,12 +4,11 @@ import functools
 
 import numpy as np
 import pytest
-from checkers import oclgrind_report
-from fit_reference import assert_matches, decay, decays, peak_data, peaks, scipy_fit, solve
+from checkers import SANITIZERS, oclgrind_report, sanitizer_report
+from fit_plans import forced
+from fit_reference import DECAY, X, Y, assert_matches, decay, decays, notch, peak_data, peaks, scipy_fit, solve
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
-from test_fit_cases import DECAY, X, Y
-from test_fit_plans import forced
 
 import manyfit as mf
 
@@ -117,10 +116,6 @@ def test_a_fixed_and_a_bounded_parameter_among_many(device):
     assert_array_equal(fit.stderr[[0, 3]], [0, np.nan])
 
 
-def notch(f, real, imag, depth, phase, center, width):
-    return (real + 1j * imag) * (1 - depth * np.exp(1j * phase) / (1 + 2j * (f - center) / width))
-
-
 def delayed_notch(f, *p, middle=5.9225):
     return notch(f, *p[:6]) * np.exp(-2j * np.pi * (f - middle) * p[6])
 
@@ -215,6 +210,13 @@ def tiny_fits(device, plan):
 @pytest.mark.parametrize("plan", ["four", "device", "matrix"])
 def test_oclgrind_finds_no_race_with_options(plan):
     assert oclgrind_report(tiny_fits, plan) == ""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("plan", ["four", "device", "matrix"])
+@pytest.mark.parametrize("tool", SANITIZERS)
+def test_compute_sanitizer_is_clean(tool, plan):
+    assert sanitizer_report(tool, tiny_fits, plan) == ""
 
 
 def test_bad_bounds_per_fit_get_a_status():

@@ -1,6 +1,5 @@
 """Every plan gives SciPy's answer, at sizes one short of and one past its boundaries."""
 
-import contextlib
 import warnings
 from dataclasses import replace
 from unittest import mock
@@ -8,7 +7,8 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import pytest
-from checkers import h100, nvrtc_compiles, oclgrind_report
+from checkers import SANITIZERS, h100, nvrtc_compiles, oclgrind_report, sanitizer_report
+from fit_plans import PLANS, forced
 from fit_reference import arcs, assert_matches, decay, decays, peak_data, peaks, scipy_circle, scipy_fit
 from numpy.testing import assert_array_equal
 
@@ -18,39 +18,11 @@ from manyfit._backends import cpu_device, find
 from manyfit._backends.cpu import jit, vectorise
 from manyfit._backends.cpu.device import target_for
 from manyfit._fit.api import call
-from manyfit._fit.plan import FitShape, Plan, plan_fit
+from manyfit._fit.plan import FitShape, plan_fit
 from manyfit._fit.run import attempts, launches
 
-PLANS = {
-    "lane": lambda lanes: Plan(lanes, 1, 2, points_on_chip=True),
-    "lane-rows": lambda lanes: Plan(lanes, 1, 2, points_on_chip=True, in_rows=True, coalesced=True, defers=True),
-    "lane-streaming": lambda lanes: Plan(lanes, 1, 4, blocked=True),
-    "four": lambda lanes: Plan(lanes, 4, 2, points_on_chip=True, in_rows=True, coalesced=True),
-    "half": lambda lanes: Plan(lanes, lanes // 2, 2, points_on_chip=True, in_rows=True),
-    "group": lambda lanes: Plan(lanes, lanes, 2, blocked=True),
-    "device": lambda lanes: Plan(lanes, lanes, 2, whole_device=True),
-    "matrix": lambda lanes: Plan(min(lanes, 32), min(lanes, 32), matrix_on_chip=True),
-    "matrix-device": lambda lanes: Plan(lanes, lanes, matrix_on_chip=True, whole_device=True),
-}
 SMALL_PLANS = [name for name in PLANS if "matrix" not in name]
 P0 = (80, 1.2, 8)
-
-
-@contextlib.contextmanager
-def forced(name, **changes):
-    def choose(shape, target):
-        plan = replace(PLANS[name](8 if target.is_cpu else 64), **changes)
-        together = 16 // shape.itemsize if plan.in_rows else plan.together
-        return replace(plan, together=together, coalesced=plan.coalesced and not shape.ragged)
-
-    with (
-        mock.patch.object(attempts, "plan_fit", choose),
-        mock.patch.object(launches, "segment_count", return_value=3),
-        mock.patch.multiple(launches, _FEW_FITS_ON_CPU=2, _LEAST_WAVES=1),
-        mock.patch.object(launches.Launcher, "_filling", return_value=2),
-        mock.patch.object(call, "_replays", {}),
-    ):
-        yield
 
 
 def with_holes(y, seed=0):
@@ -255,6 +227,13 @@ def tiny_fits(device, name):
 @pytest.mark.parametrize("name", PLANS)
 def test_oclgrind_finds_no_race(name):
     assert oclgrind_report(tiny_fits, name) == ""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("plan", PLANS)
+@pytest.mark.parametrize("tool", SANITIZERS)
+def test_compute_sanitizer_is_clean(tool, plan):
+    assert sanitizer_report(tool, tiny_fits, plan) == ""
 
 
 def launched(name):

@@ -5,9 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from fit_reference import arcs, decay, decays
+from fit_reference import arcs, decay, decays, notch
 from numpy.testing import assert_allclose, assert_array_equal
-from test_fit_options import notch
 
 import manyfit as mf
 

@@ -5,10 +5,10 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from fit_plans import forced
 from fit_reference import assert_matches, decay, scipy_fit
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, stats
-from test_fit_plans import forced
 
 import manyfit as mf
 from manyfit import models

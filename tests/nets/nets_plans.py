@@ -1,4 +1,4 @@
-"""Forcing each plan, whatever the shape would choose, and marking the cases that PoCL takes seconds to compile."""
+"""Forcing each plan, whatever the shape would choose."""
 
 import _thread
 import functools
@@ -8,9 +8,7 @@ import time
 from dataclasses import replace
 
 import pytest
-from conftest import device_names
 
-from manyfit._backends import find
 from manyfit._nets.plan import candidates, choice
 
 TILES = {
@@ -23,25 +21,6 @@ TEAMS = {"units": 0, "few lanes": 4}  # the latter own several units each
 PASSES = ["units", "few lanes", "rows", *TILES]
 ONLINE = ["units", "few lanes", "lanes"]
 TRAININGS = [*ONLINE, "tiles", "matrices off chip", "all off chip", "pass by pass", "staged"]
-
-
-def is_pocl(name):
-    return name.startswith("opencl") and not find(name)._is_gpu
-
-
-def on_devices(cases=((),), quick_on_pocl=()):
-    """Each case on each device, as parameters; on PoCL the rest are slow."""
-    return [
-        pytest.param(
-            name, *(case if isinstance(case, tuple) else (case,)),
-            marks=[pytest.mark.slow] * (is_pocl(name) and case not in quick_on_pocl),
-        )
-        for name in device_names()
-        for case in cases
-    ]  # fmt: skip
-
-
-native = pytest.mark.parametrize("device", on_devices())
 
 
 def force(monkeypatch, name):

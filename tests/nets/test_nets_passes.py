@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
+from devices import native, on_devices
 from libraries import LIBRARIES, to_library
-from nets_plans import PASSES, TILES, force, native, on_devices
+from nets_plans import PASSES, TILES, force
 from nets_reference import close, data, leaky, twins
 
 import manyfit as mf

@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import philox
 import pytest
-from nets_plans import native
+from devices import native
 
 import manyfit as mf
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from nets_plans import native, on_devices
+from devices import native, on_devices
 
 import manyfit as mf
 

@@ -4,7 +4,8 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from nets_plans import ONLINE, PASSES, TRAININGS, force, native, on_devices, seconds_to_stop
+from devices import native, on_devices
+from nets_plans import ONLINE, PASSES, TRAININGS, force, seconds_to_stop
 
 import manyfit as mf
 from manyfit._backends import find

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from nets_plans import ONLINE, TRAININGS, force, native, on_devices, seconds_to_stop
+from devices import native, on_devices
+from nets_plans import ONLINE, TRAININGS, force, seconds_to_stop
 from nets_reference import check_fit, close, data, twins
 
 import manyfit as mf

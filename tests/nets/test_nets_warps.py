@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from conftest import device_names
-from nets_plans import force, on_devices
+from devices import device_names, on_devices
+from nets_plans import force
 from nets_reference import check_fit, close, data, twins
 
 from manyfit._backends import find

@@ -5,7 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from conftest import device_names
+from devices import device_names
 from reduce_reference import check, forced
 
 import manyfit as mf

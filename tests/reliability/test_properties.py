@@ -5,8 +5,8 @@ import warnings
 import numpy as np
 import pytest
 from calls import T, Y, fit
+from expressions import A, B, X, in_a_kernel
 from numpy.testing import assert_allclose, assert_array_equal
-from test_expressions import A, B, X, in_a_kernel
 
 import manyfit as mf
 from manyfit._arrays import transfer

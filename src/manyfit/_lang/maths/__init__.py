@@ -1,7 +1,7 @@
 """Elementary functions, named as in NumPy.
 
 GPUs call their vendor's library. For the CPU they are written out in this package, so that they run in vectors;
-tests/test_maths.py states the error of each.
+tests/lang/test_maths.py states the error of each.
 """
 
 from __future__ import annotations

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 import manyfit as mf
 from manyfit._cli import main
 
-COINS = Path(__file__).parents[1] / "examples" / "data" / "coins.csv"
+COINS = Path(__file__).parents[2] / "examples" / "data" / "coins.csv"
 RING = "x,y\n5,0\n4,3\n0,5\n-3,4\n"
 DECAY = "t,counts\n0,200\n1,121\n2,74\n3,45\n4,27\n5,16\n"
 BASE = (199.9361231793, 0.4993784022488)

@@ -2,15 +2,11 @@
 
 import numpy as np
 import pytest
-from kernels import lanes_on, run
+from kernels import collectives, count_phase, lanes_on, run, spread_phase, thread
 
 from manyfit import _lang as lang
 from manyfit._backends import cpu_device, find
 from manyfit._lang import F32, F64, I32, I64, U32, U64
-
-
-def thread():
-    return lang.group() * lang.Team().size + lang.lane()
 
 
 def collatz():
@@ -35,15 +31,6 @@ def test_lanes_leave_loops_and_branches_on_their_own(device):
     out = np.full(128, -1, np.int32)
     run(device, collatz, groups=128 // lanes_on(device), n=101, out=out)
     assert out.tolist() == [steps(n + 1) for n in range(101)] + [-1] * 27
-
-
-def collectives(size):
-    team, i = lang.Team(size), thread()
-    value, out = lang.buffer("a", F64)[i], lang.buffer("out", F64)
-    total, count = team.sum([value, (value > 0).to(I32)])
-    results = [total, count, team.max(value), team.broadcast(value, size - 1), team.any(value > 1)]
-    for k, result in enumerate(results):
-        out[i * 5 + k] = result.to(F64)
 
 
 @pytest.mark.parametrize("teams", [1, 4, 16])
@@ -91,23 +78,6 @@ def test_wide_private_and_on_chip_memory(device):
     a, out = np.arange(4 * lanes, dtype=np.float32).reshape(-1, 4), np.zeros(lanes, np.float32)
     run(device, through_every_memory, on_chip=4 * lanes, a=a, out=out)
     assert out.tolist() == [-1] * 3 + a[np.arange(lanes), np.arange(lanes) % 4][::-1][3:].tolist()
-
-
-def spread_phase():
-    cells = lang.buffer("cells", I32)
-    with lang.when(lang.buffer("pending", I32)[0] > 0):
-        lang.buffer("copies", I32)[thread()] = cells[lang.groups() * lang.Team().size - 1 - thread()]
-
-
-def count_phase():
-    team, pending = lang.Team(), lang.buffer("pending", I32)
-    is_running = pending[0] > 0
-    team.barrier()
-    with lang.when(is_running):
-        for i in team.share(lang.scalar("n", I32)):
-            lang.buffer("cells", I32)[i] = lang.buffer("copies", I32)[i] + i
-        with lang.when(team.is_leader):
-            pending.atomic_add(0, -1)
 
 
 def test_each_phase_of_a_whole_device_loop_sees_the_last(device):

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from nets_plans import native, on_devices
+from devices import native, on_devices
 
 import manyfit as mf
 
-pytest.importorskip("sklearn")
+pytest.importorskip("sklearn.base")  # this folder would pass for "sklearn"
 
 from sklearn import datasets, model_selection
 from sklearn.utils.estimator_checks import check_estimator

@@ -4,44 +4,11 @@ import math
 
 import numpy as np
 import pytest
-from kernels import lanes_on, run
+from expressions import A, B, X, in_a_kernel, record
 from scipy import special
 
-from manyfit import _lang as lang
-from manyfit._expr.derivative import Differentiated
-from manyfit._expr.in_kernel import evaluate
 from manyfit._expr.in_numpy import evaluate_in_numpy
-from manyfit._lang import F64
-from manyfit._trace import Recorder, TraceError, formula
-
-X = np.linspace(0.11, 0.93, 64)
-A, B = 0.7, 0.45
-
-
-def at_each_point(expressions):
-    i = lang.group() * lang.Team().size + lang.lane()
-    x, p, out = lang.buffer("x", F64)[i], lang.buffer("p", F64), lang.buffer("out", F64)
-    for row, expression in enumerate(expressions):
-        numbers = lang.buffer(f"numbers{row}", F64)
-        model = Differentiated(expression, F64, {1: p[0], 2: p[1]}, numbers)
-        value, parts = model.at([x])
-        plain = evaluate(expression, F64, [x, p[0], p[1]], numbers)
-        for k, result in enumerate([plain, value, *(f * part for f, part in zip(model.factors, parts, strict=True))]):
-            out[i + (4 * row + k) * 64] = result
-
-
-def record(function):
-    recorder = Recorder()
-    result = recorder.call(function, recorder.input(0, X.shape), recorder.input(1), recorder.input(2))
-    return recorder.finish(result), recorder.numbers
-
-
-def in_a_kernel(device, functions, x=X):
-    expressions, numbers = zip(*map(record, functions), strict=True)
-    buffers = {f"numbers{row}": np.array([*each, 0.0]) for row, each in enumerate(numbers)}
-    out = np.full((len(functions), 4, 64), np.nan)
-    run(device, at_each_point, expressions, groups=64 // lanes_on(device), x=x, p=np.array([A, B]), out=out, **buffers)
-    return out
+from manyfit._trace import TraceError, formula
 
 
 def unary(f):

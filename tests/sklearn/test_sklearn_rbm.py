@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-pytest.importorskip("sklearn")
+pytest.importorskip("sklearn.base")  # this folder would pass for "sklearn"
 
 from sklearn import datasets, linear_model, model_selection, neural_network, pipeline
 from sklearn.exceptions import NotFittedError

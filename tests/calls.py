@@ -1,4 +1,4 @@
-"""One small call of each family. The tests of this folder share them, and so their kernels."""
+"""One small call of each family. Many tests share them, and so their kernels."""
 
 import subprocess
 

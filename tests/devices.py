@@ -1,0 +1,33 @@
+"""The devices under test, and marking the cases that PoCL takes seconds to compile."""
+
+import os
+
+import pytest
+
+import manyfit as mf
+from manyfit._backends import find
+
+
+def device_names():
+    if named := os.environ.get("MANYFIT_TEST_DEVICES"):
+        return [find(name).name for name in named.split(",")]
+    return [device.name for device in mf.devices() if "Oclgrind" not in device.description]
+
+
+def is_pocl(name):
+    return name.startswith("opencl") and not find(name)._is_gpu
+
+
+def on_devices(cases=((),), quick_on_pocl=()):
+    """Each case on each device, as parameters; on PoCL the rest are slow."""
+    return [
+        pytest.param(
+            name, *(case if isinstance(case, tuple) else (case,)),
+            marks=[pytest.mark.slow] * (is_pocl(name) and case not in quick_on_pocl),
+        )
+        for name in device_names()
+        for case in cases
+    ]  # fmt: skip
+
+
+native = pytest.mark.parametrize("device", on_devices())
