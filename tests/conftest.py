@@ -30,6 +30,12 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
 
 
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """The test works in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.fixture(scope="session")
 def reference_data():
     folder = os.environ.get("MANYFIT_REFERENCE_DATA")

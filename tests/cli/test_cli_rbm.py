@@ -1,23 +1,21 @@
 """`manyfit rbm` on tables and .npy files."""
 
-import io
 import json
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from command import output, refusal, result, run
 
 import manyfit as mf
-from manyfit._cli import main
 
 ROWS = np.array([[1, 1, 0, 0], [1, 0, 0, 0], [0, 0, 1, 1], [0, 0, 0, 1]])
 TRAIN = "--hidden 3 --batch-size 1 --device cpu"
 
 
-@pytest.fixture
-def command(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(autouse=True)
+def files(folder):
     frame = pd.DataFrame(ROWS, columns=list("abcd"))
     frame.assign(who=list("wxyz")).to_csv("t.csv", index=False)
     frame[list("dcba")].to_csv("turned.csv", index=False)
@@ -25,42 +23,34 @@ def command(capsys, tmp_path, monkeypatch):
     frame.to_csv("bare.csv", index=False, header=False)
     Path("gap.csv").write_text("a,b\n1,0\n,1\n")
     np.save("images.npy", ROWS.reshape(4, 2, 2).astype(bool))
-
-    def run(line):
-        with pytest.raises(SystemExit) as stopped:
-            main(["rbm", *line.split()])
-        return stopped.value.code, *capsys.readouterr()
-
-    assert run(f"train t.csv {TRAIN} --epochs 2 -o m")[0] == 0
-    return run
+    output(f"rbm train t.csv {TRAIN} --epochs 2 -o m")
 
 
 @pytest.mark.parametrize("source", ["t.csv", "bare.csv", "images.npy", "pixels.csv --divide 255 --ignore label"])
-def test_training_and_scoring_are_the_librarys(command, source):
+def test_training_and_scoring_are_the_librarys(source):
     rbm = mf.RBM(4, 3, device="cpu")
     errors = rbm.fit(ROWS, epochs=50, batch_size=1).reconstruction_error
-    status, out, _ = command(f"train {source} {TRAIN} --epochs 50 -o new")
-    assert status == 0
-    np.testing.assert_allclose(pd.read_csv(io.StringIO(out))["reconstruction_error"], errors, rtol=1e-6)
+    printed = result(f"rbm train {source} {TRAIN} --epochs 50 -o new")
+    np.testing.assert_allclose(printed["reconstruction_error"], errors, rtol=1e-6)
     np.testing.assert_array_equal(mf.load("new").weights, rbm.weights)
-    (summary,) = json.loads(command(f"score new {source.split()[0]} --format json")[1])
+    (summary,) = json.loads(output(f"rbm score new {source.split()[0]} --format json"))
     expected = {"rows": 4, "log_z": rbm.log_partition().value, "log_z_stderr": 0, "method": "exact"}
     assert summary == pytest.approx(expected | {"log_likelihood": rbm.log_likelihood(ROWS).mean()})
 
 
-def test_resuming_is_training_for_longer(command):
-    assert command("train turned.csv --resume m --batch-size 1 --epochs 3 -o m")[1].split()[1].startswith("2,")
-    command(f"train t.csv {TRAIN} --epochs 5 -o whole")
+def test_resuming_is_training_for_longer():
+    assert output("rbm train turned.csv --resume m --batch-size 1 --epochs 3 -o m").split()[1].startswith("2,")
+    output(f"rbm train t.csv {TRAIN} --epochs 5 -o whole")
     np.testing.assert_array_equal(mf.load("m").weights, mf.load("whole").weights)
 
 
-def test_samples_keep_what_is_given_and_can_be_scored(command):
-    command(f"train bare.csv {TRAIN} -o bare")
+def test_samples_keep_what_is_given_and_can_be_scored():
+    output(f"rbm train bare.csv {TRAIN} -o bare")
     for model, column in ("m", "c"), ("bare", "v3"):
-        assert command(f"sample {model} -n 30 --steps 5 --given {column}=1 -o s.csv")[0] == 0
+        output(f"rbm sample {model} -n 30 --steps 5 --given {column}=1 -o s.csv")
         rows = mf.load(model).sample(30, steps=5, given=[np.nan, np.nan, 1, np.nan])
         np.testing.assert_array_equal(pd.read_csv("s.csv"), rows)
-        scores = pd.read_csv(io.StringIO(command(f"score {model} s.csv --per-row")[1]))["log_likelihood"]
+        scores = result(f"rbm score {model} s.csv --per-row")["log_likelihood"]
         np.testing.assert_allclose(scores, mf.load(model).log_likelihood(rows), rtol=1e-6)
 
 
@@ -82,12 +72,10 @@ def test_samples_keep_what_is_given_and_can_be_scored(command):
         ("sample absent", "No such file"),
     ],
 )
-def test_a_mistake_is_explained(command, line, message):
-    status, out, err = command(line)
-    assert (status, out) == (2, "")
-    assert message in err
+def test_a_mistake_is_explained(line, message):
+    assert message in refusal(f"rbm {line}")
 
 
-def test_a_diverged_model_is_not_saved(command):
-    assert command(f"train t.csv {TRAIN} --weight-decay 1e6 -o lost")[0] == 1
+def test_a_diverged_model_is_not_saved():
+    assert run(f"rbm train t.csv {TRAIN} --weight-decay 1e6 -o lost")[0] == 1
     assert not Path("lost").exists()

@@ -1,27 +1,19 @@
 """`manyfit reduce` on tables and .npy files."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
-
-from manyfit._cli import main
+from command import output, refusal, run, save
 
 TABLE = "site,depth,mass\nA,1,10.5\nB,2,30\nC,6,20\n"
 
 
-@pytest.fixture
-def command(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "t.csv").write_text(TABLE)
+@pytest.fixture(autouse=True)
+def files(folder):
+    save(TABLE)
     np.save("a.npy", np.arange(12, dtype=">i2").reshape(2, 3, 2))
-
-    def run(line):
-        with pytest.raises(SystemExit) as stopped:
-            main(["reduce", *line.split()])
-        return stopped.value.code, *capsys.readouterr()
-
-    return run
 
 
 @pytest.mark.parametrize(
@@ -37,18 +29,17 @@ def command(capsys, tmp_path, monkeypatch):
         ("a.npy --axis 1 --op min", "axis0,axis2,min 0,0,0 0,1,1 1,0,6 1,1,7"),
     ],
 )
-def test_results_as_csv(command, line, expected):
-    status, out, _ = command(line)
-    assert (status, out.split()) == (0, expected.split())
+def test_results_as_csv(line, expected):
+    assert output(f"reduce {line}").split() == expected.split()
 
 
-def test_text_columns_and_missing_cells_are_pointed_out(command, tmp_path):
-    (tmp_path / "t.csv").write_text(TABLE.replace("30", ""))
-    _, out, err = command("t.csv --format json")
+def test_text_columns_and_missing_cells_are_pointed_out():
+    save(TABLE.replace("30", ""))
+    _, out, err = run("reduce t.csv --format json")
     assert json.loads(out) == [{"depth": 9, "mass": None}]
     assert "'site'" in err
     assert "line 3, column 'mass' has no value; --op nansum" in err
-    assert command("t.csv --op nansum")[1].split() == ["depth,mass", "9.0,30.5"]
+    assert output("reduce t.csv --op nansum").split() == ["depth,mass", "9.0,30.5"]
 
 
 @pytest.mark.parametrize(
@@ -59,16 +50,16 @@ def test_text_columns_and_missing_cells_are_pointed_out(command, tmp_path):
         (np.ones((0, 2), "u1"), "0,1 0,0"),
     ],
 )
-def test_arrays_of_any_type_and_name(command, tmp_path, array, expected):
-    with (tmp_path / "data").open("wb") as file:
+def test_arrays_of_any_type_and_name(array, expected):
+    with Path("data").open("wb") as file:
         np.save(file, array)
-    assert command("data")[1].split() == expected.split()
+    assert output("reduce data").split() == expected.split()
 
 
-def test_results_as_arrays(command):
-    assert command("a.npy -o out.npy")[:2] == (0, "")
+def test_results_as_arrays():
+    assert output("reduce a.npy -o out.npy") == ""
     assert np.load("out.npy").tolist() == [[6, 8], [10, 12], [14, 16]]
-    command("t.csv --op summarize -o out.npy")
+    output("reduce t.csv --op summarize -o out.npy")
     assert np.load("out.npy")["max"].tolist() == [6, 30]
 
 
@@ -91,11 +82,9 @@ def test_results_as_arrays(command):
         ("many.npz", "as in many.npz:a"),
     ],
 )
-def test_mistakes_are_explained(command, tmp_path, line, message):
-    (tmp_path / "cut.npy").write_bytes((tmp_path / "a.npy").read_bytes()[:-3])
+def test_mistakes_are_explained(line, message):
+    Path("cut.npy").write_bytes(Path("a.npy").read_bytes()[:-3])
     np.save("objects.npy", np.array([{}]))
     np.save("words.npy", ["a"])
     np.savez("many.npz", a=[1], b=[2])
-    status, out, err = command(line)
-    assert (status, out) == (2, "")
-    assert message in err
+    assert message in refusal(f"reduce {line}")

@@ -23,8 +23,7 @@ NAMES = ["a", "k", "a_stderr", "k_stderr", "chi2", "n_points", "dof", "n_iter", 
 
 
 @pytest.fixture(autouse=True)
-def files(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def files(folder):
     last = np.moveaxis(STACK, 0, -1)
     np.save("s.npy", last)
     np.savez("s.npz", counts=last, times=X)

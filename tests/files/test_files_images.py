@@ -17,9 +17,7 @@ AFFINE = np.array([[0, -2, 0, 10], [3, 0, 0, -20], [0, 0, -4, 5], [0, 0, 0, 1.0]
 SLOPE = "--model", "a*x"
 
 
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("folder")
 
 
 @pytest.mark.parametrize("affine", [AFFINE, np.diag([-1.0, 1, 1, 1])])

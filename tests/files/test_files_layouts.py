@@ -1,12 +1,10 @@
 """Rows that are not data are never counted as data: the table is read rightly, or refused with the cause."""
 
-from pathlib import Path
-
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from command import refusal, result, run
+from command import refusal, result, run, save
 from numpy.testing import assert_allclose
 
 from manyfit._files.reading import read_table
@@ -14,19 +12,16 @@ from manyfit._files.reading import read_table
 LINE = "--model", "a*x + b"
 
 
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("folder")
 
 
-def save(text):
+def typed(text):
     """A slash between blanks ends a line."""
-    Path("t.csv").write_text(text.replace(" / ", "\n") + "\n", encoding="utf-8")
-    return "t.csv"
+    return save(text.replace(" / ", "\n") + "\n")
 
 
 def sums(text):
-    return result("reduce", save(text)).iloc[0].tolist()
+    return result("reduce", typed(text)).iloc[0].tolist()
 
 
 @pytest.mark.parametrize("separator", "\t;|,")
@@ -36,7 +31,7 @@ def test_blanks_in_labels_separate_nothing(separator, label):
         ("Sample ID", "x", "y"),
         *((label.format(slope), str(x), str(slope * x)) for slope in (1, 3) for x in (0, 1)),
     ]
-    frame = result("fit", save("\n".join(map(separator.join, rows))), "--model", "a*x", "--by", "1")
+    frame = result("fit", typed("\n".join(map(separator.join, rows))), "--model", "a*x", "--by", "1")
     assert frame["Sample ID"].tolist() == [label.format(1), label.format(3)]
     assert_allclose(frame.a, [1, 3])
 
@@ -78,12 +73,12 @@ def test_the_separator_is_told_from_the_marks_in_cells(text, expected):
     ],
 )
 def test_a_first_row_that_may_be_a_header_of_numbers_is_refused(text):
-    assert "line 1 could be a header of numbers or a row of data" in refusal("reduce", save(text), "--op", "mean")
+    assert "line 1 could be a header of numbers or a row of data" in refusal("reduce", typed(text), "--op", "mean")
 
 
 def test_both_remedies_for_a_header_of_numbers_work():
     rows = " / A1,0.5,0.6 / A2,0.3,0.4"
-    assert_allclose(result("reduce", save("well,c400,c410" + rows), "--op", "mean"), [(0.4, 0.5)])
+    assert_allclose(result("reduce", typed("well,c400,c410" + rows), "--op", "mean"), [(0.4, 0.5)])
     assert_allclose(sums("id,u,v / well,400,410" + rows), [400.8, 411])
 
 
@@ -113,15 +108,15 @@ def test_data_that_resembles_something_else_is_data(text, expected):
 def test_a_wide_table_between_a_padded_title_and_notes(separator, title):
     notes = "".join(f" / Read {k} at 25 C,,,," for k in range(6)) if title else ""
     text = title + "nm,400,410,420,430 / A1,0.5,0.6,0.7,0.8 / A2,1,1.2,1.4,1.6" + notes
-    frame = result("fit", save(text.replace(",", separator)), *LINE, "--each", "row")
+    frame = result("fit", typed(text.replace(",", separator)), *LINE, "--each", "row")
     assert frame.nm.tolist() == ["A1", "A2"]
     assert_allclose(frame[["a", "b"]], [(0.01, -3.5), (0.02, -7)])
     assert "could be a header of numbers" in refusal("reduce", "t.csv")
 
 
 def test_a_wide_table_needs_its_header_and_keeps_its_empty_rows():
-    assert "takes x from the header" in refusal("fit", save("A1,1,2,4 / A2,2,3,5"), *LINE, "--each", "row")
-    frame = result("fit", save("Scan,,, / nm,1,2,4 / A1,2,3,5 / A2,,,"), *LINE, "--each", "row")
+    assert "takes x from the header" in refusal("fit", typed("A1,1,2,4 / A2,2,3,5"), *LINE, "--each", "row")
+    frame = result("fit", typed("Scan,,, / nm,1,2,4 / A1,2,3,5 / A2,,,"), *LINE, "--each", "row")
     assert frame.n_points.tolist() == [3, 0]
 
 
@@ -133,9 +128,9 @@ def test_a_count_above_the_points_is_no_row(separator, count):
 
 
 def test_a_count_that_is_wrong_or_may_be_data_is_refused():
-    assert "not the count of the 2 rows" in refusal("reduce", save("3 / 1\t2\t3 / 4\t5\t6"))
-    assert "not the count of the 5 rows" in refusal("reduce", save("2 / 1,2 / 3,4 / 2 / 5,6 / 7,8"))
-    assert "could be data or the count" in refusal("reduce", save("3 / 1.5 / 2.5 / 0.25"))
+    assert "not the count of the 2 rows" in refusal("reduce", typed("3 / 1\t2\t3 / 4\t5\t6"))
+    assert "not the count of the 5 rows" in refusal("reduce", typed("2 / 1,2 / 3,4 / 2 / 5,6 / 7,8"))
+    assert "could be data or the count" in refusal("reduce", typed("3 / 1.5 / 2.5 / 0.25"))
 
 
 def test_the_points_of_nist(reference_data):
@@ -169,7 +164,7 @@ def test_summaries_that_add_up_are_left_out(rows):
     ],
 )
 def test_other_summaries_are_refused(rows, line):
-    message = refusal("reduce", save("name,v / " + rows))
+    message = refusal("reduce", typed("name,v / " + rows))
     assert f"line {line}: " in message
     assert "looks like a summary" in message
 
@@ -185,15 +180,15 @@ def test_other_summaries_are_refused(rows, line):
 )
 def test_blocks_are_not_pooled(text, line):
     for command in (["reduce"], ["fit", *LINE], ["circle"]):
-        assert f"several blocks, and another begins at line {line}" in refusal(*command, save(text))
+        assert f"several blocks, and another begins at line {line}" in refusal(*command, typed(text))
 
 
 def test_one_block_or_labelled_blocks_are_read():
     assert sums("##TITLE=a / ##NPOINTS= 2 / 1 2 / 2 4 / ##END=") == [3, 6]
     text = "x,y,id / 1,2,a / 2,4,a / ##TITLE=b / 1,3,b / 2,6,b"
-    assert_allclose(result("fit", save(text), "--model", "a*x", "--by", "id").a, [2, 3])
+    assert_allclose(result("fit", typed(text), "--model", "a*x", "--by", "id").a, [2, 3])
     text = "well,1,2 / A1,2,4 / well,1,2 / A1,3,6"
-    assert "several blocks" in refusal("fit", save(text), *LINE, "--each", "row")
+    assert "several blocks" in refusal("fit", typed(text), *LINE, "--each", "row")
 
 
 def test_a_circle_in_a_tilted_plane_is_not_fitted_as_its_shadow():
@@ -212,7 +207,7 @@ def test_a_circle_in_a_tilted_plane_is_not_fitted_as_its_shadow():
 
 def test_a_no_break_space_makes_no_other_label():
     text = "my\u00a0id,x,y / a 1,1,2 / a\u00a01,2,4"
-    assert result("fit", save(text), "--model", "a*x", "--by", "my id").n_points.tolist() == [2]
+    assert result("fit", typed(text), "--model", "a*x", "--by", "my id").n_points.tolist() == [2]
 
 
 def test_a_workbook_with_a_cover_and_numbers_as_text():

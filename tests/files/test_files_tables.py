@@ -3,15 +3,13 @@
 import csv
 import gzip
 import io
-import sys
 import unicodedata
-from pathlib import Path
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from command import refusal, result, run
+from command import output, refusal, result, run, save
 from numpy.testing import assert_allclose
 
 import manyfit as mf
@@ -25,14 +23,7 @@ CLEAN = HEADER + BODY
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def save(content, name="t.csv"):
-    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return name
+pytestmark = pytest.mark.usefixtures("folder")
 
 
 def workbook(*sheets):
@@ -232,10 +223,5 @@ def test_labels_stay_text_in_a_workbook_and_in_parquet():
     assert pd.read_parquet("out.parquet").id.tolist() == labels
 
 
-def test_output_is_utf_8_in_any_locale(monkeypatch):
-    from manyfit._cli import main
-
-    monkeypatch.setattr("sys.stdout", io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
-    with pytest.raises(SystemExit):
-        main(["circle", save(CLEAN), "--by", "id"])
-    assert "Zürich".encode() in sys.stdout.buffer.getvalue()
+def test_output_is_utf_8_in_any_locale():
+    assert "Zürich" in output("circle", save(CLEAN), "--by", "id")
