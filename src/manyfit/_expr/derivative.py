@@ -7,50 +7,15 @@ spot, the five parts cost three multiplications.
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .._lang import maths
 from .._lang.ir import Type
-from .._lang.maths import special
 from .._lang.values import Value, constant, is_nan, no_fuse, select
 from .graph import LEAVES, Expression
 from .in_kernel import leaf_value, operate
-
-# The derivative of a function of one operand, from that operand and the function's value.
-_SLOPES: dict[str, Callable[[Value, Value], Value]] = {
-    "absolute": lambda x, y: maths.copysign(constant(1, x.type), x),
-    "sqrt": lambda x, y: maths.reciprocal(y) * 0.5,
-    "cbrt": lambda x, y: maths.reciprocal(y * y * 3),
-    "exp": lambda x, y: y,
-    "expm1": lambda x, y: maths.exp(x),
-    "log": lambda x, y: maths.reciprocal(x),
-    "log1p": lambda x, y: maths.reciprocal(x + 1),
-    "sin": lambda x, y: maths.cos(x),
-    "cos": lambda x, y: -maths.sin(x),
-    "tan": lambda x, y: y * y + 1,
-    "sinh": lambda x, y: maths.cosh(x),
-    "cosh": lambda x, y: maths.sinh(x),
-    "tanh": lambda x, y: 1 - y * y,
-    "arcsin": lambda x, y: maths.rsqrt(1 - x * x),
-    "arccos": lambda x, y: -maths.rsqrt(1 - x * x),
-    "arctan": lambda x, y: maths.reciprocal(x * x + 1),
-    "arcsinh": lambda x, y: maths.rsqrt(x * x + 1),
-    "arccosh": lambda x, y: maths.rsqrt(x * x - 1),
-    "arctanh": lambda x, y: maths.reciprocal(1 - x * x),
-    "erf": lambda x, y: maths.exp(-(x * x)) * (2 / math.sqrt(math.pi)),
-    "erfc": lambda x, y: maths.exp(-(x * x)) * (-2 / math.sqrt(math.pi)),
-    "gammaln": lambda x, y: special.digamma(x),
-    "j0": lambda x, y: -special.bessel_j(1, x),
-    "j1": lambda x, y: special.bessel_j(0, x) - select(x == 0, 0.5, y / x),
-    "i0e": lambda x, y: special.scaled_bessel_i(1, x) - maths.copysign(y, x),
-    "i1e": lambda x, y: special.scaled_bessel_i(0, x) - abs(y) - select(x == 0, 0.5, y / x),
-}
-_STEPWISE = frozenset({"less", "less_equal", "equal", "floor", "rint", "segment", "lookup"})
-# These can have a finite value and an infinite slope; the next can make a finite result of an infinite operand.
-_SINGULAR = frozenset({"sqrt", "cbrt", "power", "hypot", "arcsin", "arccos", "arccosh", "arctan2"})
-_UNBOUNDED = _SINGULAR | {"exp", "expm1", "log", "log1p", "sinh", "cosh", "arctanh"}
+from .operations import STEPS, At
 
 
 class _Tangent(NamedTuple):
@@ -85,15 +50,15 @@ class Differentiated:
         self._varies: list[bool] = []
         self._values: dict[int, Value] = {}
         self._tangents: dict[int, dict[int, _Tangent]] = {}
-        steady = {**parameters, **(constants or {})}
+        per_fit = {**parameters, **(constants or {})}
         for place, (name, *operands) in enumerate(expression):
             if name in LEAVES:
-                self._varies.append(name == "array" or (name == "input" and operands[0] not in steady))
+                self._varies.append(name == "array" or (name == "input" and operands[0] not in per_fit))
             else:
                 self._varies.append(any(self._varies[k] for k in operands))
             if not self._varies[place]:
-                self._step(place, input=steady, number=numbers)
-        # A dry run leaves the factors, and the reciprocals of steady divisors, here; the rest of it is dead code.
+                self._step(place, input=per_fit, number=numbers)
+        # A dry run leaves the factors, and the reciprocals of per-fit divisors, here; the rest of it is dead code.
         dry = self._run(_StandIns(type, 0.25), _StandIns(type, 0.75))
         self.factors = [self._one if is_complex else tangent.factor for tangent in dry[0][1]]
 
@@ -131,71 +96,42 @@ class Differentiated:
             self._values[place] = args[0] * maths.reciprocal(args[1])
         else:
             self._values[place] = operate(name, args, self._numbers)
-        if name == "where":
-            self._tangents[place] = self._chosen(*operands)
-        else:
-            self._tangents[place] = {} if name in _STEPWISE else self._chained(place)
+        self._tangents[place] = self._chosen(*operands) if name == "where" else self._chained(place)
 
     def _chained(self, place: int) -> dict[int, _Tangent]:
         name, *operands = self._expression[place]
+        operation = STEPS[name]
+        divides_by_point = name == "divide" and self._varies[operands[1]]
+        is_unbounded = operation.is_unbounded or operation.is_singular or divides_by_point
         result: dict[int, _Tangent] = {}
         for side, operand in enumerate(operands):
-            if not self._tangents[operand]:
+            if not (self._tangents[operand] and operation.slopes[side]):
                 continue
-            steady, slope, varies = self._slope(place, side)
-            unbounded = varies and (name in _UNBOUNDED or (name == "divide" and self._varies[operands[1]]))
-            for parameter, (factor, part, wild) in self._tangents[operand].items():
+            per_fit, slope, varies = self._slope(place, side)
+            for parameter, (factor, part, may_be_infinite) in self._tangents[operand].items():
                 if not varies:
                     factor = factor * slope
-                elif name in _SINGULAR or (wild and name not in ("multiply", "square")):
+                elif operation.is_singular or (may_be_infinite and not operation.is_product):
                     part = part * slope
                     part = select(is_nan(part), 0, part)  # 0·∞, as in x**p at x = 0, where the limit is 0
                 else:
                     part = part * slope
-                term = _Tangent(factor * steady, part, wild or unbounded)
+                term = _Tangent(factor * per_fit, part, may_be_infinite or (varies and is_unbounded))
                 result[parameter] = self._sum(result[parameter], term) if parameter in result else term
         return result
 
     def _slope(self, place: int, side: int) -> tuple[Value | float, Value, bool]:
-        """The derivative by one operand, as a steady number times a value, and whether that value varies."""
+        """By one operand; see `operations.Slope`."""
         name, *operands = self._expression[place]
-        y, varies = self._values[place], self._varies[place]
-        a, b = self._values[operands[0]], self._values[operands[-1]]
-        match name, side:
-            case ("add", _) | ("subtract" | "fmod", 0):
-                return 1, self._one, False
-            case ("subtract", 1) | ("negative", 0):
-                return -1, self._one, False
-            case "multiply", _:
-                return 1, (b, a)[side], self._varies[operands[1 - side]]
-            case "square", 0:
-                return 2, a, varies
-            case "divide", 0:
-                return 1, maths.reciprocal(b), self._varies[operands[1]]
-            case "divide", 1 if not self._varies[operands[1]]:
-                return -(maths.reciprocal(b) * maths.reciprocal(b)), a, varies
-            case "divide", 1:
-                return -1, y * maths.reciprocal(b), varies
-            case "power", 0:
-                return 1, b * y / a if varies else b * maths.power(a, b - 1), varies
-            case "power", 1:
-                return 1, select(y == 0, 0, y * maths.log(abs(a))), varies
-            case "hypot", _:
-                return 1, (a, b)[side] * maths.reciprocal(y), varies
-            case "arctan2", _:
-                return (1, -1)[side], (b, a)[side] * maths.reciprocal(a * a + b * b), varies
-            case "wofz_real" | "wofz_imag", _:  # the Cauchy-Riemann equations
-                u, v = special.faddeeva_slope(a, b)
-                return (1, u, varies) if (name == "wofz_real") == (side == 0) else ((1, -1)[side], v, varies)
-            case "fmod", 1:
-                return -1, maths.rint((a - y) / b), varies
-        return 1, _SLOPES[name](a, y), varies
+        places, slope = (operands[0], operands[-1], place), STEPS[name].slopes[side]
+        assert slope is not None
+        return slope(At._make([*(self._values[k] for k in places), *(self._varies[k] for k in places)]))
 
     def _sum(self, a: _Tangent, b: _Tangent) -> _Tangent:
-        wild = a.may_be_infinite or b.may_be_infinite
+        may_be_infinite = a.may_be_infinite or b.may_be_infinite
         if a.part.node is b.part.node:
-            return _Tangent(a.factor + b.factor, a.part, wild)
-        return _Tangent(self._one, a.factor * a.part + b.factor * b.part, wild)
+            return _Tangent(a.factor + b.factor, a.part, may_be_infinite)
+        return _Tangent(self._one, a.factor * a.part + b.factor * b.part, may_be_infinite)
 
     def _chosen(self, condition: int, if_true: int, if_false: int) -> dict[int, _Tangent]:
         """Selected, never multiplied by zero, so that NaN in the unused branch stays there."""
@@ -227,6 +163,6 @@ def _feeding_steps(expression: Expression) -> set[int]:
     feeding: set[int] = set()
     for place in reversed(range(len(expression))):
         name, *operands = expression[place]
-        if name not in LEAVES and (name in _STEPWISE or name == "fmod" or place in feeding):
+        if name not in LEAVES and (STEPS[name].jumps or place in feeding):
             feeding.update(operands)
     return feeding

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
-import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from .graph import LEAVES, Expression
-from .operations import OPERATIONS
+from .operations import STEPS
 
 
 def numpy_function(
@@ -18,20 +18,9 @@ def numpy_function(
 ) -> Callable[..., Any]:
     if further and name in further:
         return further[name]
-    if name in ("erf", "erfc"):
-        return np.vectorize(getattr(math, name), [float])
-    if name in ("gammaln", "j0", "j1", "i0e", "i1e"):
-        return getattr(importlib.import_module("scipy.special"), name)  # the function that was traced came from there
-
-    def segment(x: Any, start: float, length: float) -> Any:
-        return start + np.searchsorted(numbers[int(start) + 1 : int(start + length) - 1], x, side="right")
-
-    own: dict[str, Callable[..., Any]] = {
-        "segment": segment,
-        "lookup": lambda place: np.take(numbers, np.asarray(place, int)),
-        "complex": lambda a, b: a + 1j * b,
-    }
-    return OPERATIONS[name] if name.startswith("wofz") else own.get(name) or getattr(np, name)
+    operation = STEPS[name]
+    function = operation.in_numpy or getattr(importlib.import_module(operation.library), name)
+    return functools.partial(function, numbers) if operation.reads_numbers else function
 
 
 def evaluate_in_numpy(

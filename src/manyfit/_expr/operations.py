@@ -1,52 +1,229 @@
-"""The operations of expressions."""
+"""All that is known of each operation of an expression, in one row.
+
+A new function needs its kernel form in `_lang.maths` and a row under its name in NumPy or in scipy.special.
+"""
 
 from __future__ import annotations
 
-import functools
+import math
 import operator
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
-from .._lang import maths
+import numpy as np
+
+from .._lang import I32, Value, Var, constant, loop, maths, select
 from .._lang.maths import special
-from .._lang.values import Value, constant, select
 from .graph import LEAVES, Expression
 
 
-def _truth(compare: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
-    return lambda a, b: select(compare(a, b), constant(1, a.type), 0)
+class At(NamedTuple):
+    """Where a slope is taken: the first and last operands, the result, and what differs from point to point."""
+
+    a: Value
+    b: Value
+    y: Value
+    a_varies: bool
+    b_varies: bool
+    varies: bool
 
 
-OPERATIONS: dict[str, Callable[..., Value]] = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "divide": operator.truediv,
-    "negative": operator.neg,
-    "absolute": abs,
-    "square": lambda a: a * a,
-    "less": _truth(operator.lt),
-    "less_equal": _truth(operator.le),
-    "equal": _truth(operator.eq),
-    "where": lambda condition, a, b: select(condition != 0, a, b),
-    **{name: getattr(maths, name) for name in ("sqrt", "cbrt", "exp", "expm1", "log", "log1p", "power", "hypot")},
-    **{name: getattr(maths, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "erf", "erfc")},
-    **{f"arc{name}": getattr(maths, f"arc{name}") for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
-    **{name: getattr(maths, name) for name in ("floor", "rint", "fmod")},
-    "gammaln": functools.partial(maths.call, "lgamma"),
-    "j0": functools.partial(special.bessel_j, 0),
-    "j1": functools.partial(special.bessel_j, 1),
-    "i0e": functools.partial(special.scaled_bessel_i, 0),
-    "i1e": functools.partial(special.scaled_bessel_i, 1),
-    "wofz_real": lambda x, y: special.faddeeva(x, y)[0],
-    "wofz_imag": lambda x, y: special.faddeeva(x, y)[1],
+# The derivative by one operand: a number that is the same for all points, times a value, and whether that varies.
+Slope = Callable[[At], tuple[Value | float, Value, bool]]
+
+
+@dataclass(frozen=True)
+class Operation:
+    in_kernel: Callable[..., Value]
+    slopes: tuple[Slope | None, ...]  # one for each operand; None where the result is a step function of it
+    in_numpy: Callable[..., Any] | None = None  # if it is not the library's function of the same name
+    library: str = "numpy"
+    cost: int = 15  # roughly, in instructions
+    in_formulas: bool = True  # by name, unless it needs SciPy
+    reads_numbers: bool = False  # both forms take the expression's numbers first
+    is_unbounded: bool = False  # its slope may overflow, or be infinite with its value
+    is_singular: bool = False  # even a finite value can have an infinite slope
+    is_periodic: bool = False  # or oscillates; the period is the second operand, if there is one
+    jumps: bool = False  # an operand's last bit can decide the result
+    is_exact: bool = False  # it does not round
+    is_sum: bool = False  # of its operands, with either sign
+    is_product: bool = False
+    may_underflow: bool = False
+    has_absolute_error: bool = False  # it is accurate relative to one, rather than to its value
+    may_wrap: bool = False  # in NumPy's integers
+
+    def __call__(self, *operands: Value) -> Value:
+        return self.in_kernel(*operands)
+
+
+def _unary(in_kernel: Callable[..., Value], slope: Callable[[Value, Value], Value], **facts: Any) -> Operation:
+    """`slope` takes the operand and the function's value."""
+    return Operation(in_kernel, (lambda at: (1, slope(at.a, at.y), at.varies),), **facts)
+
+
+_special = partial(_unary, library="scipy.special")
+_operator = partial(Operation, cost=1, in_formulas=False)
+_stepwise = partial(Operation, jumps=True, is_exact=True, in_formulas=False)
+
+RELATIONS: dict[str, Callable[..., Value]] = {"less": operator.lt, "less_equal": operator.le, "equal": operator.eq}
+
+
+def _comparison(relation: Callable[..., Value]) -> Operation:
+    return _stepwise(lambda a, b: select(relation(a, b), constant(1, a.type), 0), (None, None), cost=1)
+
+
+def _constant_slope(sign: int) -> Slope:
+    return lambda at: (sign, constant(1, at.y.type), False)
+
+
+_PLUS, _MINUS = _constant_slope(1), _constant_slope(-1)
+
+
+def _by_divisor(at: At) -> tuple[Value | float, Value, bool]:
+    inverse = maths.reciprocal(at.b)
+    return (-1, at.y * inverse, at.varies) if at.b_varies else (-(inverse * inverse), at.a, at.varies)
+
+
+def _faddeeva(part: int) -> Operation:
+    """The real (0) or the imaginary (1) part of w(a + ib). Its slopes follow from the Cauchy-Riemann equations."""
+
+    def value(a: Any, b: Any) -> Any:
+        return special.faddeeva(a, b)[part]
+
+    slopes: tuple[Slope, Slope] = (
+        lambda at: (1, special.faddeeva_slope(at.a, at.b)[part], at.varies),
+        lambda at: (1 if part else -1, special.faddeeva_slope(at.a, at.b)[1 - part], at.varies),
+    )
+    return Operation(value, slopes, value, cost=100, in_formulas=False, has_absolute_error=True)
+
+
+OPERATIONS: dict[str, Operation] = {
+    "add": _operator(operator.add, (_PLUS, _PLUS), is_sum=True, may_wrap=True),
+    "subtract": _operator(operator.sub, (_PLUS, _MINUS), is_sum=True, may_wrap=True),
+    "negative": _operator(operator.neg, (_MINUS,), is_sum=True, is_exact=True, may_wrap=True),
+    "absolute": _unary(abs, lambda x, y: maths.copysign(constant(1, x.type), x), cost=1, is_sum=True, is_exact=True),
+    "multiply": _operator(
+        operator.mul,
+        (lambda at: (1, at.b, at.b_varies), lambda at: (1, at.a, at.a_varies)),
+        is_product=True,
+        may_underflow=True,
+        may_wrap=True,
+    ),
+    "square": Operation(
+        lambda a: a * a, (lambda at: (2, at.a, at.varies),), cost=1, is_product=True, may_underflow=True, may_wrap=True
+    ),
+    "divide": _operator(
+        operator.truediv,
+        (lambda at: (1, maths.reciprocal(at.b), at.b_varies), _by_divisor),
+        cost=15,
+        may_underflow=True,
+    ),
+    **{name: _comparison(relation) for name, relation in RELATIONS.items()},
+    # Its derivative is chosen as its value is, and has no slopes.
+    "where": Operation(lambda condition, a, b: select(condition != 0, a, b), (None,) * 3, cost=1, is_exact=True),
+    "floor": _stepwise(maths.floor, (None,), in_formulas=True),
+    "rint": _stepwise(maths.rint, (None,)),
+    "fmod": _stepwise(
+        maths.fmod, (_PLUS, lambda at: (-1, maths.rint((at.a - at.y) / at.b), at.varies)), is_periodic=True
+    ),
+    "power": Operation(
+        maths.power,
+        (
+            lambda at: (1, at.b * at.y / at.a if at.varies else at.b * maths.power(at.a, at.b - 1), at.varies),
+            lambda at: (1, select(at.y == 0, 0, at.y * maths.log(abs(at.a))), at.varies),
+        ),
+        is_singular=True,
+        may_underflow=True,
+        may_wrap=True,
+    ),
+    "hypot": Operation(
+        maths.hypot,
+        (
+            lambda at: (1, at.a * maths.reciprocal(at.y), at.varies),
+            lambda at: (1, at.b * maths.reciprocal(at.y), at.varies),
+        ),
+        is_singular=True,
+    ),
+    "arctan2": Operation(
+        maths.arctan2,
+        (
+            lambda at: (1, at.b * maths.reciprocal(at.a * at.a + at.b * at.b), at.varies),
+            lambda at: (-1, at.a * maths.reciprocal(at.a * at.a + at.b * at.b), at.varies),
+        ),
+        is_singular=True,
+    ),
+    "sqrt": _unary(maths.sqrt, lambda x, y: maths.reciprocal(y) * 0.5, is_singular=True),
+    "cbrt": _unary(maths.cbrt, lambda x, y: maths.reciprocal(y * y * 3), is_singular=True),
+    "exp": _unary(maths.exp, lambda x, y: y, is_unbounded=True, may_underflow=True),
+    "expm1": _unary(maths.expm1, lambda x, y: maths.exp(x), is_unbounded=True),
+    "log": _unary(maths.log, lambda x, y: maths.reciprocal(x), is_unbounded=True),
+    "log1p": _unary(maths.log1p, lambda x, y: maths.reciprocal(x + 1), is_unbounded=True),
+    "sin": _unary(maths.sin, lambda x, y: maths.cos(x), is_periodic=True),
+    "cos": _unary(maths.cos, lambda x, y: -maths.sin(x), is_periodic=True),
+    "tan": _unary(maths.tan, lambda x, y: y * y + 1, is_periodic=True),
+    "sinh": _unary(maths.sinh, lambda x, y: maths.cosh(x), is_unbounded=True),
+    "cosh": _unary(maths.cosh, lambda x, y: maths.sinh(x), is_unbounded=True),
+    "tanh": _unary(maths.tanh, lambda x, y: 1 - y * y),
+    "arcsin": _unary(maths.arcsin, lambda x, y: maths.rsqrt(1 - x * x), is_singular=True),
+    "arccos": _unary(maths.arccos, lambda x, y: -maths.rsqrt(1 - x * x), is_singular=True),
+    "arctan": _unary(maths.arctan, lambda x, y: maths.reciprocal(x * x + 1)),
+    "arcsinh": _unary(maths.arcsinh, lambda x, y: maths.rsqrt(x * x + 1)),
+    "arccosh": _unary(maths.arccosh, lambda x, y: maths.rsqrt(x * x - 1), is_singular=True),
+    "arctanh": _unary(maths.arctanh, lambda x, y: maths.reciprocal(1 - x * x), is_unbounded=True),
+    "erf": _unary(
+        maths.erf, lambda x, y: maths.exp(-(x * x)) * (2 / math.sqrt(math.pi)), in_numpy=np.vectorize(math.erf, "d")
+    ),
+    "erfc": _unary(
+        maths.erfc, lambda x, y: maths.exp(-(x * x)) * (-2 / math.sqrt(math.pi)), in_numpy=np.vectorize(math.erfc, "d")
+    ),
+    "gammaln": _special(partial(maths.call, "lgamma"), lambda x, y: special.digamma(x)),
+    "j0": _special(partial(special.bessel_j, 0), lambda x, y: -special.bessel_j(1, x), is_periodic=True),
+    "j1": _special(
+        partial(special.bessel_j, 1), lambda x, y: special.bessel_j(0, x) - select(x == 0, 0.5, y / x), is_periodic=True
+    ),
+    "i0e": _special(
+        partial(special.scaled_bessel_i, 0), lambda x, y: special.scaled_bessel_i(1, x) - maths.copysign(y, x)
+    ),
+    "i1e": _special(
+        partial(special.scaled_bessel_i, 1),
+        lambda x, y: special.scaled_bessel_i(0, x) - abs(y) - select(x == 0, 0.5, y / x),
+    ),
+    "wofz_real": _faddeeva(0),
+    "wofz_imag": _faddeeva(1),
 }
 
 
-@functools.lru_cache(256)
+def _segment(numbers: Any, x: Value, start: Value, length: Value) -> Value:
+    """The place of the last number that is not above x, by bisection; never the table's last."""
+    low, high = Var(start.to(I32)), Var((start + length).to(I32) - 1)
+    with loop() as go_on_if:
+        go_on_if(high.value - low.value > 1)
+        middle = (low.value + high.value) >> 1
+        is_above = numbers[middle].to(x.type) > x
+        low.value, high.value = select(is_above, low.value, middle), select(is_above, middle, high.value)
+    return low.value.to(x.type)
+
+
+def _segment_in_numpy(numbers: Any, x: Any, start: float, length: float) -> Any:
+    return start + np.searchsorted(numbers[int(start) + 1 : int(start + length) - 1], x, side="right")
+
+
+# With the steps that no function of the user's is named after: those of tables, and a complex result.
+STEPS: dict[str, Operation] = OPERATIONS | {
+    "segment": _stepwise(_segment, (None,) * 3, _segment_in_numpy, reads_numbers=True),
+    "lookup": _stepwise(
+        lambda numbers, place: numbers[place.to(I32)].to(place.type),
+        (None,),
+        lambda numbers, place: np.take(numbers, np.asarray(place, int)),
+        reads_numbers=True,
+    ),
+    "complex": Operation(NotImplemented, (), lambda a, b: a + 1j * b, is_exact=True),  # kernels keep the parts apart
+}
+
+
+@lru_cache(256)
 def operation_count(expression: Expression) -> int:
     """Roughly how many instructions one evaluation takes."""
-    cheap = {"add", "subtract", "multiply", "negative", "absolute", "square", "where", "less", "less_equal", "equal"}
-    return sum(
-        0 if step[0] in LEAVES else 1 if step[0] in cheap else 15 + 85 * step[0].startswith("wofz")
-        for step in expression
-    )
+    return sum(STEPS[step[0]].cost for step in expression if step[0] not in LEAVES)

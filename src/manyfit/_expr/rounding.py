@@ -9,12 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._lang.values import Value, constant, is_finite, maximum, select
-from .derivative import _STEPWISE, Differentiated
+from .derivative import Differentiated
 from .graph import LEAVES
-
-_EXACT = frozenset({"negative", "absolute", "fmod"})
-_LINEAR = frozenset({"add", "subtract", "negative", "absolute", "multiply", "square"})  # their slopes are always known
-_MAY_UNDERFLOW = frozenset({"multiply", "square", "divide", "power", "exp"})
+from .operations import STEPS
 
 
 class RoundingError(Differentiated):
@@ -30,21 +27,24 @@ class RoundingError(Differentiated):
 
     def _error(self, place: int, errors: list[Value]) -> Value:
         (name, *operands), limits, zero = self._expression[place], np.finfo(self._type), constant(0, self._type)
-        if name == "const" or (name in _STEPWISE and name != "lookup"):
-            return zero
+        value, tiny = self._values[place], float(limits.tiny)
         if name == "where":
             return select(self._values[operands[0]] != 0, errors[operands[1]], errors[operands[2]])
-        value, tiny = self._values[place], float(limits.tiny)
-        error = zero if name in _EXACT else abs(value) * (float(limits.eps) / 2)
-        if name in LEAVES or name == "lookup":
+        is_read = name in LEAVES or name == "lookup"
+        if name == "const" or not (is_read or any(STEPS[name].slopes)):
+            return zero
+        error = abs(value) * (float(limits.eps) / 2) if is_read or not STEPS[name].is_exact else zero
+        if is_read:
             return error if name == "input" and self._varies[place] else error + tiny
+        operation = STEPS[name]
+        is_known = operation.is_sum or operation.is_product  # its slopes, whatever has overflowed
         args = [self._values[k] for k in operands]
         for side, operand in enumerate(operands):
             factor, slope, _ = self._slope(place, side)
             slope = abs(slope * factor)
             term = slope * errors[operand]
-            error += term if name in _LINEAR else select(is_finite(slope) & is_finite(args[side]), term, 0)
-        if name in _MAY_UNDERFLOW:
+            error += term if is_known else select(is_finite(slope) & is_finite(args[side]), term, 0)
+        if operation.may_underflow:
             # In a quotient by what has overflowed, all is lost below the dividend's share of the largest number.
             least = maximum(abs(args[0]), 1) * tiny if name == "divide" else tiny
             may_count = [(arg != 0) | (errors[k] > 0) for arg, k in zip(args, operands, strict=True)]

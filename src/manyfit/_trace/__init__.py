@@ -6,19 +6,8 @@
 `recorder.numbers` and `recorder.arrays` then hold what it captured, in the order that the expression counts them.
 """
 
-from .array import SELECTION, Shape, Traced
-from .recorder import LITERALLY, MOST_ARRAYS, MOST_STEPS, Recorder, special_function
-from .refusals import ComplexOperand, TraceError
+from .driver import Recorder, special_function
+from .recorder import Shape, Traced
+from .refusals import TraceError
 
-__all__ = [
-    "LITERALLY",
-    "MOST_ARRAYS",
-    "MOST_STEPS",
-    "SELECTION",
-    "ComplexOperand",
-    "Recorder",
-    "Shape",
-    "TraceError",
-    "Traced",
-    "special_function",
-]
+__all__ = ["Recorder", "Shape", "TraceError", "Traced", "special_function"]

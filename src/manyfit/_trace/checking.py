@@ -7,13 +7,12 @@ Whoever traces a user's function therefore calls it too, on copies:
     if expected is not None:
         compare(function, Trace(expression, recorder.numbers, recorder.arrays, recorder.precision), values, expected)
 
-`compare` raises `Mismatch`, a `TraceError`. `made_up` gives values where the real ones are out of reach, `ways` says
-how to trace next, and `identity.fingerprint` is a key under which to remember that a trace has passed.
+`compare` raises `Mismatch`, a `TraceError`. `made_up` gives values where the real ones are out of reach, `driver`
+says how to trace next, and `identity.fingerprint` is a key under which to remember that a trace has passed.
 """
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import inspect
 import math
@@ -21,28 +20,24 @@ import random
 import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._expr.graph import LEAVES, Expression
 from .._expr.in_numpy import evaluate_in_numpy as evaluate
 from .._expr.in_numpy import numpy_function
-from . import LITERALLY, Recorder, TraceError
-from .identity import asks_for_types, fingerprint
-from .refusals import source_line
+from .._expr.operations import STEPS
+from .driver import Recorder, first_that_works, ways
+from .refusals import Mismatch, source_line
 
-Result = TypeVar("Result")
+__all__ = ["Mismatch", "Trace", "checked_trace", "compare", "first_that_works", "made_up", "outcome", "uniform", "ways"]
 
 _CLOSE = 2.0**-40  # the error allowed for one operation in float64: special functions take most of it
 _MOST_DOUBTS = 256  # points at which the rounding error is bounded
-_EXACT = ("negative", "absolute", "less", "less_equal", "where", "floor", "rint", "complex", "min", "max", "at_largest")
-_PERIODIC = ("sin", "cos", "tan", "j0", "j1", "fmod")
+# The steps of a guess round as these do.
+_LIKE = dict.fromkeys(("min", "max", "at_largest"), "where") | dict.fromkeys(("sum", "tuple"), "add")
 _quiet = threading.RLock()  # the filters of warnings belong to the process
-
-
-class Mismatch(TraceError):
-    """The function and its trace give different values."""
 
 
 class Trace(NamedTuple):
@@ -50,14 +45,6 @@ class Trace(NamedTuple):
     numbers: Sequence[float]
     arrays: Sequence[Any]
     precision: type = np.float64  # the narrowest type in which the function computes
-
-
-def ways(function: Any, known: tuple[Any, ...] | None = None) -> tuple[bool, bool]:
-    """The values of `substitute` to try in turn. Only a substituted function is told the truth about types.
-
-    `known` is its fingerprint, if the caller has that.
-    """
-    return (True, False) if asks_for_types(fingerprint(function) if known is None else known) else (False, True)
 
 
 @functools.lru_cache(64)
@@ -156,23 +143,22 @@ def _error_bound(trace: Trace, inputs: Sequence[Any], reductions: Mapping[str, C
         else:
             function, operands = numpy_function(name, trace.numbers, reductions), [values[k] for k in places]
             value, error = function(*operands) * 1.0, np.zeros(())
+            operation = STEPS[_LIKE.get(name) or name]
             if name == "equal":
                 reach = errors[places[0]] + errors[places[1]]
                 error = 1.0 * ((abs(operands[0] - operands[1]) < reach) & (places[0] != places[1]))
-            elif name not in ("segment", "lookup"):  # a table is continuous, whichever segment is taken
+            elif not operation.reads_numbers:  # a table is continuous, whichever segment is taken
                 for k, place in enumerate(places):
                     if np.any(errors[place]):
                         moved = (operands[k] - errors[place], operands[k] + errors[place])
                         low, high = (_change(value, function(*operands[:k], m, *operands[k + 1 :])) for m in moved)
                         error = error + np.where(np.isinf(errors[place]) & (name != "where"), np.inf, 0)
                         error = error + np.maximum(low, high)
-                if name in _PERIODIC:  # a whole period away, the value is back where it was
-                    error = np.where(errors[places[0]] > abs(operands[1] / 8 if name == "fmod" else 0.5), np.inf, error)
-                if name not in _EXACT:
-                    size = 1.0 if name.startswith("wofz") else np.nan_to_num(abs(value))
-                    may_underflow = name not in ("add", "subtract", "sum", "tuple") and math.prod(
-                        a != 0 for a in operands
-                    )
+                if operation.is_periodic:  # a whole period away, the value is back where it was
+                    error = np.where(errors[places[0]] > abs(operands[1] / 8 if places[1:] else 0.5), np.inf, error)
+                if not operation.is_exact:
+                    size = 1.0 if operation.has_absolute_error else np.nan_to_num(abs(value))
+                    may_underflow = not operation.is_sum and math.prod(a != 0 for a in operands)
                     error = np.where(abs(value) > huge, np.inf, error + unit * size + tiny * may_underflow)
         values.append(value)
         errors.append(error)
@@ -182,19 +168,6 @@ def _error_bound(trace: Trace, inputs: Sequence[Any], reductions: Mapping[str, C
 def _change(value: Any, moved: Any) -> Any:
     is_same = (moved == value) | (np.isnan(value) & np.isnan(moved))
     return np.where(is_same, 0, np.nan_to_num(abs(moved - value), nan=np.inf, posinf=np.inf))
-
-
-def first_that_works(attempt: Callable[[int], Result], order: Sequence[int], errors: list[Exception]) -> Result | None:
-    """Call `attempt` with each value of `substitute` in `order`. What it raises for them is added to `errors`."""
-    for substitute in order:
-        try:
-            return attempt(substitute)
-        except Exception as error:
-            errors.append(error)
-    if any(isinstance(error, Mismatch) for error in errors[-len(order) :]):
-        with contextlib.suppress(Exception):
-            return attempt(LITERALLY)
-    return None
 
 
 def checked_trace(function: Callable[[Any], Any]) -> Trace:

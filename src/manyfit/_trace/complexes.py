@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from . import ComplexOperand, Recorder, Traced, TraceError
-
-_LARGEST_UNROLLED_POWER = 64
+from .numpy_rules import LARGEST_UNROLLED_POWER
+from .recorder import BaseRecorder, Traced
+from .refusals import ComplexOperand, TraceError
 
 
 def _operators(name: str) -> tuple[Callable[[Complex, Any], Any], ...]:
@@ -76,7 +76,7 @@ class Complex:
         return compute(self.real.recorder, "" if options else function.__name__, *args)
 
 
-def as_complex(r: Recorder, operand: Any) -> Complex:
+def as_complex(r: BaseRecorder, operand: Any) -> Complex:
     if isinstance(operand, Complex):
         return operand
     if isinstance(operand, Traced) or not np.iscomplexobj(operand):
@@ -139,10 +139,10 @@ def _tanh(z: Complex) -> Complex:
     return (1 - decay) / (1 + decay) * sign
 
 
-def _power(r: Recorder, base: Any, exponent: Any) -> Complex:
+def _power(r: BaseRecorder, base: Any, exponent: Any) -> Complex:
     z = as_complex(r, base)
     is_number = isinstance(exponent, int | float | np.integer | np.floating)
-    if is_number and 0 < abs(exponent) <= _LARGEST_UNROLLED_POWER and exponent % 1 == 0:
+    if is_number and 0 < abs(exponent) <= LARGEST_UNROLLED_POWER and exponent % 1 == 0:
         if exponent < 0:
             return 1 / _power(r, z, -exponent)
         if exponent == 1:
@@ -196,7 +196,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
-def compute(r: Recorder, name: str, *operands: Any) -> Any:
+def compute(r: BaseRecorder, name: str, *operands: Any) -> Any:
     """NumPy's function of that name, for operands of which some are complex."""
     if name == "power":
         return _power(r, *operands)

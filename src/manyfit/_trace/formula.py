@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from . import Recorder, Traced
-from .numpy_rules import ARRAY_FUNCTIONS, UFUNCS
+from .._expr.operations import OPERATIONS
+from .numpy_rules import ARRAY_FUNCTIONS, MATH_NAMES, UFUNCS
+from .recorder import BaseRecorder, Traced
 
 LONGEST = 10_000  # characters
 DEEPEST = 300  # operations inside one another; a sum of n terms is n deep
@@ -26,16 +27,12 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Eq: operator.eq, ast.NotEq: operator.ne,
 }  # fmt: skip
 _ARITIES = {
-    **dict.fromkeys(("exp", "expm1", "exp2", "log", "log1p", "log2", "log10", "sqrt", "cbrt", "square"), 1),
-    **dict.fromkeys(("sin", "cos", "tan", "sinh", "cosh", "tanh", "sinc", "deg2rad", "rad2deg"), 1),
-    **dict.fromkeys(("arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh"), 1),
-    **dict.fromkeys(("absolute", "sign", "floor", "ceil", "erf", "erfc", "erfcx", "expit"), 1),
-    **dict.fromkeys(("arctan2", "hypot", "power", "minimum", "maximum", "heaviside"), 2),
-    **dict.fromkeys(("where", "clip", "voigt_profile"), 3),
+    **{name: len(each.slopes) for name, each in OPERATIONS.items() if each.in_formulas and each.library == "numpy"},
+    **dict.fromkeys(("exp2", "log2", "log10", "sinc", "deg2rad", "rad2deg", "sign", "ceil", "erfcx", "expit"), 1),
+    **dict.fromkeys(("minimum", "maximum", "heaviside"), 2),
+    **dict.fromkeys(("clip", "voigt_profile"), 3),
 }
-_ALIASES = {"abs": "absolute", "ln": "log", "pow": "power", "min": "minimum", "max": "maximum"} | {
-    f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")
-}
+_ALIASES = MATH_NAMES | {"abs": "absolute", "ln": "log", "min": "minimum", "max": "maximum"}
 _MODULES = ("np", "numpy")
 _FILE = "<manyfit formula>"
 
@@ -117,7 +114,7 @@ class Formula:
             raise self._error(f"gives {written} {arity} arguments; it takes {_ARITIES[name]}")
         return name
 
-    def trace(self, recorder: Recorder, values: Mapping[str, Traced]) -> Traced:
+    def trace(self, recorder: BaseRecorder, values: Mapping[str, Traced]) -> Traced:
         def visit(node: ast.expr) -> Any:
             match node:
                 case ast.Name(id="pi") | ast.Attribute():

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from . import Recorder, Traced
+from .._expr.operations import OPERATIONS, RELATIONS
+from .recorder import BaseRecorder, Traced
 
-_LARGEST_UNROLLED_POWER = 64
+LARGEST_UNROLLED_POWER = 64
+# NumPy's names for those of `math`.
+MATH_NAMES = {"pow": "power"} | {f"a{name[3:]}": name for name in OPERATIONS if name.startswith("arc")}
 
 
 def _truth(value: Traced) -> Traced:
@@ -23,24 +25,24 @@ def _comparison(name: str, *, swapped: bool = False) -> Callable[..., Traced]:
     return lambda r, a, b: _truth(r.apply(name, *((b, a) if swapped else (a, b))))
 
 
-def _not(r: Recorder, a: Any) -> Traced:
+def _not(r: BaseRecorder, a: Any) -> Traced:
     return _truth(r.apply("equal", a, r.const(0)))
 
 
-def _or(r: Recorder, a: Any, b: Any) -> Traced:
+def _or(r: BaseRecorder, a: Any, b: Any) -> Traced:
     return _truth(r.apply("where", a, r.const(1), _not(r, _not(r, b))))
 
 
-def _and(r: Recorder, a: Any, b: Any) -> Traced:
+def _and(r: BaseRecorder, a: Any, b: Any) -> Traced:
     return _truth(r.apply("where", a, _not(r, _not(r, b)), r.const(0)))
 
 
-def _xor(r: Recorder, a: Any, b: Any) -> Traced:
+def _xor(r: BaseRecorder, a: Any, b: Any) -> Traced:
     return _not(r, r.apply("equal", _not(r, a), _not(r, b)))
 
 
 def _on_truths(function: Callable[..., Traced]) -> Callable[..., Traced]:
-    def checked(r: Recorder, *operands: Any) -> Traced:
+    def checked(r: BaseRecorder, *operands: Any) -> Traced:
         lifted = [r.lift(operand) for operand in operands]
         if not all(operand.is_truth for operand in lifted):
             raise TypeError("&, |, ^ and ~ work on comparisons, not on numbers. For a power, write **.")
@@ -52,17 +54,17 @@ def _on_truths(function: Callable[..., Traced]) -> Callable[..., Traced]:
 def _unless_both_truths(name: str, logic: Callable[..., Traced]) -> Callable[..., Traced]:
     """In NumPy the sum of two booleans is their `or`, and the product their `and`."""
 
-    def function(r: Recorder, a: Any, b: Any) -> Traced:
+    def function(r: BaseRecorder, a: Any, b: Any) -> Traced:
         a, b = r.lift(a), r.lift(b)
         return logic(r, a, b) if a.is_truth and b.is_truth else r.apply(name, a, b)
 
     return function
 
 
-def _power(r: Recorder, base: Any, exponent: Any) -> Traced:
+def _power(r: BaseRecorder, base: Any, exponent: Any) -> Traced:
     """Whole and half powers become products, which are faster and hold for negative bases."""
     is_number = isinstance(exponent, int | float | np.integer | np.floating)
-    if not (is_number and abs(exponent) <= _LARGEST_UNROLLED_POWER and 2 * exponent == int(2 * exponent)):
+    if not (is_number and abs(exponent) <= LARGEST_UNROLLED_POWER and 2 * exponent == int(2 * exponent)):
         return r.apply("power", base, exponent)
     if exponent < 0:
         return r.apply("divide", r.const(1), _power(r, base, -exponent))
@@ -78,7 +80,7 @@ def _power(r: Recorder, base: Any, exponent: Any) -> Traced:
 
 
 def _extreme(*, largest: bool, skips_nan: bool) -> Callable[..., Traced]:
-    def function(r: Recorder, a: Any, b: Any) -> Traced:
+    def function(r: BaseRecorder, a: Any, b: Any) -> Traced:
         a, b = r.lift(a), r.lift(b)
         chosen = r.apply("where", b <= a if largest else a <= b, a, b)
         return r.apply("where", b == b if skips_nan else a == a, chosen, a)
@@ -89,22 +91,22 @@ def _extreme(*, largest: bool, skips_nan: bool) -> Callable[..., Traced]:
 _maximum, _minimum = _extreme(largest=True, skips_nan=False), _extreme(largest=False, skips_nan=False)
 
 
-def _remainder(r: Recorder, a: Any, b: Any) -> Traced:
+def _remainder(r: BaseRecorder, a: Any, b: Any) -> Traced:
     b, zero = r.lift(b), r.const(0)
     rest = r.apply("fmod", a, b)
     return r.apply("where", (rest != zero) & ((rest < zero) != (b < zero)), rest + b, rest)
 
 
-def _heaviside(r: Recorder, a: Any, at_zero: Any) -> Traced:
+def _heaviside(r: BaseRecorder, a: Any, at_zero: Any) -> Traced:
     a, zero = r.lift(a), r.const(0)
     return r.apply("where", a == zero, at_zero, r.apply("where", a == a, a > zero, a))
 
 
-def _sign(r: Recorder, a: Traced) -> Traced:
+def _sign(r: BaseRecorder, a: Traced) -> Traced:
     return r.apply("where", a == a, r.apply("subtract", a > r.const(0), a < r.const(0)), a)
 
 
-def _logaddexp(r: Recorder, a: Any, b: Any) -> Traced:
+def _logaddexp(r: BaseRecorder, a: Any, b: Any) -> Traced:
     a, b = r.lift(a), r.lift(b)
     larger, smaller = r.apply("where", a < b, b, a), r.apply("where", a < b, a, b)
     return larger + r.apply("log1p", r.apply("exp", smaller - larger))
@@ -114,20 +116,20 @@ def _scaled(name: str, inner: float = 1, outer: float = 1) -> Callable[..., Trac
     return lambda r, a: r.apply(name, a * r.const(inner)) * r.const(outer)
 
 
-def _erfcx(r: Recorder, x: Traced) -> Traced:
+def _erfcx(r: BaseRecorder, x: Traced) -> Traced:
     series = r.apply("wofz_real", r.const(0), abs(x))  # it squares x, which may overflow
     positive = r.apply("where", abs(x) > r.const(1e8), r.const(1 / math.sqrt(math.pi)) / abs(x), series)
     return r.apply("where", x < r.const(0), r.const(2) * r.apply("exp", x * x) - positive, positive)
 
 
-def _voigt_of_sizes(r: Recorder, x: Any, sigma: Any, gamma: Any) -> Traced:
+def _voigt_of_sizes(r: BaseRecorder, x: Any, sigma: Any, gamma: Any) -> Traced:
     x, sigma, gamma = r.lift(x), abs(r.lift(sigma)), abs(r.lift(gamma))
     scale = r.const(math.sqrt(0.5)) / sigma
     profile = r.apply("wofz_real", x * scale, gamma * scale) * (scale * r.const(1 / math.sqrt(math.pi)))
     return r.apply("where", sigma == r.const(0), gamma / ((x * x + gamma * gamma) * r.const(math.pi)), profile)
 
 
-def _voigt(r: Recorder, x: Any, sigma: Any, gamma: Any) -> Traced:
+def _voigt(r: BaseRecorder, x: Any, sigma: Any, gamma: Any) -> Traced:
     """SciPy's, which goes on analytically where a width is negative: below the axis, w(z) = 2·exp(-z²) - w(-z)."""
     x, sigma, gamma, zero = r.lift(x), r.lift(sigma), r.lift(gamma), r.const(0)
     scale = r.const(math.sqrt(0.5)) / sigma
@@ -141,7 +143,7 @@ def _voigt(r: Recorder, x: Any, sigma: Any, gamma: Any) -> Traced:
 UFUNCS: dict[str, Callable[..., Traced]] = {
     "add": _unless_both_truths("add", _or),
     "multiply": _unless_both_truths("multiply", _and),
-    **{name: _comparison(name) for name in ("less", "less_equal", "equal")},
+    **{name: _comparison(name) for name in RELATIONS},
     "greater": _comparison("less", swapped=True),
     "greater_equal": _comparison("less_equal", swapped=True),
     "not_equal": lambda r, a, b: _not(r, r.apply("equal", a, b)),
@@ -185,21 +187,21 @@ UFUNCS: dict[str, Callable[..., Traced]] = {
 }
 
 
-def _clip(r: Recorder, a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Traced:
+def _clip(r: BaseRecorder, a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Traced:
     for limit, extreme in ((a_min, _maximum), (min, _maximum), (a_max, _minimum), (max, _minimum)):
         if limit is not None:
             a = extreme(r, a, limit)
     return r.lift(a)
 
 
-def _full_like(r: Recorder, a: Traced, fill_value: Any, dtype: Any = None) -> Traced:
+def _full_like(r: BaseRecorder, a: Traced, fill_value: Any, dtype: Any = None) -> Traced:
     r.computes_in(dtype)
     filled = r.lift(fill_value).astype(float)
     filled.shape = np.broadcast_shapes(a.shape, filled.shape)
     return filled
 
 
-def _sinc(r: Recorder, x: Traced) -> Traced:
+def _sinc(r: BaseRecorder, x: Traced) -> Traced:
     angle = x * r.const(math.pi)
     square = r.apply("square", angle)
     series = r.const(1)  # near zero the quotient's derivative is lost to cancellation
@@ -208,7 +210,7 @@ def _sinc(r: Recorder, x: Traced) -> Traced:
     return r.apply("where", square < r.const(0.04), series, r.apply("sin", angle) / angle)
 
 
-def _polyval(r: Recorder, p: Any, x: Any) -> Traced:
+def _polyval(r: BaseRecorder, p: Any, x: Any) -> Traced:
     first, *rest = p
     result = _full_like(r, r.lift(x), first)
     for coefficient in rest:
@@ -216,7 +218,7 @@ def _polyval(r: Recorder, p: Any, x: Any) -> Traced:
     return result
 
 
-def _piecewise(r: Recorder, x: Any, condlist: Any, funclist: Any, *args: Any, **options: Any) -> Traced:
+def _piecewise(r: BaseRecorder, x: Any, condlist: Any, funclist: Any, *args: Any, **options: Any) -> Traced:
     """A later condition overrides an earlier one, and one function more than there are conditions is the default."""
     conditions = list(condlist) if isinstance(condlist, list | tuple) else [condlist]
     values = [f(r.lift(x).copy(), *args, **options) if callable(f) else f for f in funclist]
@@ -226,13 +228,13 @@ def _piecewise(r: Recorder, x: Any, condlist: Any, funclist: Any, *args: Any, **
     return result
 
 
-def _select(r: Recorder, condlist: Any, choicelist: Any, default: Any = 0) -> Traced:
+def _select(r: BaseRecorder, condlist: Any, choicelist: Any, default: Any = 0) -> Traced:
     for condition, value in zip(condlist[::-1], choicelist[::-1], strict=True):
         default = r.apply("where", condition, value, default)
     return default
 
 
-def _interp(r: Recorder, x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Traced:
+def _interp(r: BaseRecorder, x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Traced:
     x = r.lift(x)
     if len(xp) != len(fp) or len(xp) < 2:
         raise ValueError("np.interp needs two knots or more, and a value for each.")

@@ -1,26 +1,203 @@
-"""The list of steps that a function takes, and what it captured."""
+"""The stand-in for an array or a number, which answers NumPy's protocols, and the record of what is done to it."""
 
 from __future__ import annotations
 
+import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from .._expr.graph import LEAVES, Expression, Step
-from .._expr.in_numpy import evaluate_in_numpy
-from .._expr.operations import OPERATIONS
-from .array import ELEMENTWISE, SELECTION, Shape, Traced, mixes_points
-from .numpy_rules import UFUNCS
-from .refusals import ComplexOperand, TraceError, raised, users_line
+from .._expr.graph import LEAVES, Expression, Step, needed_for, pruned
+from .refusals import ComplexOperand, TraceError
 
+Shape = tuple[int, ...]
+
+SELECTION = 2**56  # lengths from here on, which no memory can hold, stand for the unknown length of x[mask]
 MOST_STEPS = 20_000
 MOST_ARRAYS = 500  # each is copied, and is an argument of the kernel
-LITERALLY = 2  # for `substitute`: and with no shortcuts in complex arithmetic, which makes a slower kernel
 _COPIED = 2**20  # a captured array up to this size is copied, in case the function goes on to change it
+ELEMENTWISE = "Use arithmetic and NumPy's elementwise functions, such as np.exp, np.where and np.clip."
 
 
-class Recorder:
+def mixes_points(name: str) -> TraceError:
+    return TraceError(f"it mixes points ({name}), but each must stand alone. {ELEMENTWISE}")
+
+
+def _operators(name: str) -> tuple[Callable[[Traced, Any], Traced], ...]:
+    """The operator, its reflection and its in-place form."""
+
+    def in_place(self: Traced, other: Any) -> Traced:
+        result = self.recorder.compute(name, self, other)
+        if not self.shape or not isinstance(result, Traced):  # a parameter is a number, which is never changed in place
+            return result
+        self.shape, self.is_truth = result.shape, result.is_truth
+        self.overwrite(result)
+        return self
+
+    def forward(self: Traced, other: Any) -> Traced:
+        return NotImplemented if type(other).__name__ == "Vector" else self.recorder.compute(name, self, other)
+
+    return forward, (lambda a, b: a.recorder.compute(name, b, a)), in_place
+
+
+def _reduction(name: str) -> Callable[[Traced], Any]:
+    def reduce(self: Traced, *args: Any, **options: Any) -> Any:
+        if args or options:
+            raise mixes_points(name)
+        return self.recorder.reduce(name, self)
+
+    return reduce
+
+
+def _refuse(message: str, numpy_too: Callable[[Traced], bool] = lambda _: False) -> Callable[..., Any]:
+    def refuse(self: Traced, *args: Any, **options: Any) -> Any:
+        raise TraceError(message, numpy_too=numpy_too(self))
+
+    return refuse
+
+
+class Traced:
+    """What a user's function gets in place of an array or a number."""
+
+    __slots__ = ("is_truth", "place", "recorder", "shape", "views")
+    __pandas_priority__ = 5000  # a Series leaves its arithmetic with a traced value to us
+
+    def __init__(self, recorder: BaseRecorder, place: int, shape: Shape, is_truth: bool = False) -> None:
+        self.recorder: Any = recorder
+        self.place = place
+        self.shape = shape
+        self.is_truth = is_truth
+        self.views: list[Traced] | None = None  # all that share its memory
+
+    def overwrite(self, value: Traced) -> None:
+        for view in self.views or (self,):
+            view.place = value.place
+
+    __add__, __radd__, __iadd__ = _operators("add")
+    __sub__, __rsub__, __isub__ = _operators("subtract")
+    __mul__, __rmul__, __imul__ = _operators("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
+    __mod__, __rmod__, __imod__ = _operators("remainder")
+    __pow__, __rpow__, __ipow__ = _operators("power")
+    __and__, __rand__, __iand__ = _operators("bitwise_and")
+    __or__, __ror__, __ior__ = _operators("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
+    __lt__, __gt__ = _operators("less")[:2]
+    __le__, __ge__ = _operators("less_equal")[:2]
+    __eq__ = _operators("equal")[0]  # type: ignore[assignment]
+    __ne__ = _operators("not_equal")[0]  # type: ignore[assignment]
+
+    __bool__ = _refuse("it branches on a parameter or on x. Use np.where(condition, a, b), np.maximum or np.minimum.")
+    __float__ = __int__ = __index__ = __complex__ = _refuse(
+        "it turns a parameter or x into a Python number. Drop the float(), and use NumPy's functions for math's.",
+        lambda self: 1 < self.size < SELECTION,
+    )
+    __array__ = _refuse(f"it passes a parameter or x to a function that needs a real array. {ELEMENTWISE}")
+    __iter__ = _refuse(f"it loops over points, but each must stand alone. {ELEMENTWISE}", lambda self: not self.shape)
+    __matmul__ = __rmatmul__ = dot = _refuse(
+        "it multiplies with a matrix that differs between fits. Write the sum out."
+    )
+    sum, mean, min, max, argmin, argmax = map(_reduction, ("sum", "mean", "min", "max", "argmin", "argmax"))
+
+    def __getitem__(self, index: Any) -> Traced:
+        return self.recorder.index(self, index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self.overwrite(self.recorder.assigned(self, index, value))
+
+    @property
+    def real(self) -> Traced:
+        return self
+
+    def __neg__(self) -> Traced:
+        return self.recorder.apply("negative", self)
+
+    def __abs__(self) -> Traced:
+        return self.recorder.apply("absolute", self)
+
+    def __invert__(self) -> Traced:
+        return self.recorder.compute("invert", self)
+
+    def copy(self) -> Traced:
+        return Traced(self.recorder, self.place, self.shape, self.is_truth)
+
+    __pos__ = copy
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a parameter is one number, and has no len()")
+        if self.shape[0] >= SELECTION:
+            raise TraceError("it counts the points that a mask selects, but each must stand alone.")
+        return self.shape[0]
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(bool if self.is_truth else float)
+
+    def astype(self, dtype: Any, *, copy: bool = True, **_: Any) -> Traced:
+        if np.dtype(dtype).kind != "f" and not self.is_truth:
+            raise TraceError(f"it converts to {np.dtype(dtype)}. Use np.floor or np.rint, which give floats.")
+        self.recorder.computes_in(dtype)
+        if not copy and self.dtype == dtype:
+            return self
+        return Traced(self.recorder, self.place, self.shape, np.dtype(dtype).kind == "b")
+
+    def clip(self, min: Any = None, max: Any = None) -> Traced:
+        return self.recorder.array_function(np.clip, self, min, max)
+
+    def reshape(self, *shape: Any) -> Traced:
+        new = np.broadcast_to(0, self.shape).reshape(*shape).shape
+        if new != self.shape:
+            self.recorder.reshaped |= {self.shape, new}
+        view = Traced(self.recorder, self.place, new, self.is_truth)
+        if self.shape:
+            view.views = self.views = self.views or [self]
+            view.views.append(view)
+        return view
+
+    def ravel(self, order: str = "C") -> Traced:
+        if order != "C":
+            raise TraceError("it flattens in another order than C's. Transpose x and y instead.")
+        return self.reshape(-1)
+
+    def flatten(self, order: str = "C") -> Traced:
+        return self.copy().ravel(order)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(f"a traced array has no attribute {name!r}")
+        raise TraceError(f"it uses .{name} of a parameter or of x. {ELEMENTWISE}")
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Traced:
+        if any(type(operand).__name__ == "Vector" for operand in operands):
+            return NotImplemented
+        if method != "__call__":
+            raise TraceError(f"it uses {ufunc.__name__}.{method}, which mixes points. {ELEMENTWISE}")
+        if options:
+            raise TraceError(f"it uses {ufunc.__name__} with {', '.join(options)}=. Write y = y + …, not y += ….")
+        return self.recorder.compute(ufunc.__name__, *operands)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        name = {"amin": "min", "amax": "max"}.get(function.__name__, function.__name__)
+        if name in ("sum", "mean", "min", "max", "argmin", "argmax") and args[0] is self:
+            return getattr(self, name)(*args[1:], **options)
+        return self.recorder.array_function(function, *args, **options)
+
+
+class BaseRecorder(ABC):
+    """The steps so far, and what they captured. `driver.Recorder` adds NumPy's functions, which are built on these."""
+
     def __init__(self, points: int = 0, *, allows_complex: bool = False) -> None:
         self.points = points  # how many the function sees, if that is known
         self._allows_complex = allows_complex
@@ -85,7 +262,7 @@ class Recorder:
         return Traced(self, self.place(("number", len(self.numbers) - 1)), ())
 
     def apply(self, name: str, *operands: Any) -> Traced:
-        """One of `expression.OPERATIONS`."""
+        """One of `operations.STEPS`."""
         step: list[Any] = [name]
         shape: Shape = ()
         for operand in operands:
@@ -96,20 +273,13 @@ class Recorder:
                 shape = np.broadcast_shapes(shape, operand.shape) if shape else operand.shape
         return Traced(self, self.place(tuple(step)), shape)
 
+    @abstractmethod
     def compute(self, name: str, *operands: Any) -> Any:
         """The NumPy or SciPy ufunc of that name, for real or complex operands."""
-        try:
-            if name in UFUNCS:
-                return UFUNCS[name](self, *operands)
-            if name in OPERATIONS:
-                return self.apply(name, *operands)
-            if name not in ("wofz", "angle"):
-                raise TraceError(f"it uses {name}, which manyfit does not have. {ELEMENTWISE}")
-        except ComplexOperand:
-            pass
-        from . import complexes
 
-        return complexes.compute(self, name, *operands)
+    @abstractmethod
+    def array_function(self, function: Any, /, *args: Any, **options: Any) -> Any:
+        """A function of NumPy's that is no ufunc."""
 
     def reduce(self, name: str, operand: Traced) -> Any:
         raise mixes_points(name)
@@ -133,7 +303,7 @@ class Recorder:
         if isinstance(index, Traced) or index is ...:
             if value.shape not in ((), self.index(array, index).shape):
                 raise TraceError("it assigns under one mask what was selected by another. Use np.where.")
-            return value if index is ... else self.apply("where", index, _reshaped(value, ()), array)
+            return value if index is ... else self.apply("where", index, Traced(self, value.place, ()), array)
         chosen = np.zeros(array.shape, bool)
         chosen[index] = True
         if (
@@ -147,7 +317,7 @@ class Recorder:
     def _spread(self, value: Traced, shape: Shape, index: Any) -> Traced:
         """A value that was computed from real arrays cut down by `index`, at its places among all points."""
         places: dict[int, int] = {}
-        for old in sorted(self._needed(value.place)):
+        for old in needed_for(self.steps, value.place):
             step = self.steps[old]
             if step[0] == "array":
                 whole = np.zeros(shape)
@@ -159,76 +329,6 @@ class Recorder:
                 places[old] = old if step[0] in LEAVES else self.place((step[0], *(places[k] for k in step[1:])))
         return Traced(self, places[value.place], ())
 
-    def call(self, function: Callable[..., Any], *args: Any, substitute: int = False) -> Traced:
-        """Call a user's function. What cannot be traced is reported with the user's own line.
-
-        If it fails, the caller may try a fresh recorder with `substitute`, which is slower; see `substitution`.
-        """
-        refusals: list[TraceError] = []
-        token, self.is_literal = raised.set(refusals), substitute == LITERALLY
-        try:
-            traceable = function
-            if substitute:
-                from .substitution import Substitution
-
-                substitution = Substitution(self)
-                traceable, args = substitution.of_model(function), tuple(map(substitution, args))
-            result = traceable(*args)
-            for refusal in refusals:
-                if refusal.was_caught_by_user:  # what it did instead is not what it does with real values
-                    raise refusal
-            return self._result(result)
-        except (TraceError, ValueError, MemoryError) as error:
-            cause = error if isinstance(error, TraceError) else error.__cause__  # NumPy wraps a failed float()
-            if max(getattr(error, "shape", ()), default=0) >= SELECTION:
-                cause = TraceError("it counts the points that a mask selects, but each must stand alone.")
-            if not isinstance(cause, TraceError):
-                raise
-            name = getattr(function, "__name__", "the function")
-            raise TraceError(f"{name} cannot be traced: {cause}{users_line(error)}") from None
-        finally:
-            raised.reset(token)
-
-    def _result(self, result: Any) -> Traced:
-        if result is None or isinstance(result, tuple):
-            raise TraceError(f"it returns {'nothing' if result is None else 'a tuple'}; return one array.")
-        if self._allows_complex:
-            from .complexes import as_complex
-
-            pair = as_complex(self, result)
-            result = self.apply("complex", pair.real, pair.imag)
-        lifted = self.lift(result)
-        if lifted.shape and lifted.shape[0] >= SELECTION:
-            raise TraceError("it returns only some of the points. Use np.where, or make the others NaN in y.")
-        return lifted
-
-    def _needed(self, last: int) -> set[int]:
-        needed = {last}
-        for place in range(last, -1, -1):
-            if place in needed and self.steps[place][0] not in LEAVES:
-                needed.update(self.steps[place][1:])
-        return needed
-
     def finish(self, result: Traced) -> Expression:
         """The steps that `result` needs. Unused numbers and arrays keep their places in the lists."""
-        needed = self._needed(result.place)
-        if len(needed) == result.place + 1:
-            return tuple(self.steps[: result.place + 1])
-        moved = {old: new for new, old in enumerate(sorted(needed))}
-        kept = (self.steps[old] for old in moved)
-        return tuple(step if step[0] in LEAVES else (step[0], *(moved[k] for k in step[1:])) for step in kept)
-
-
-def special_function(name: str, *operands: Any) -> Any:
-    """The function of scipy.special, for traced values and for arrays, without SciPy."""
-    name = "voigt_of_sizes" if name == "voigt_profile" else name  # ready-made models take either sign
-    for operand in operands:
-        if isinstance(operand, Traced):
-            return operand.recorder.compute(name, *operands)
-    recorder = Recorder()
-    expression = recorder.finish(recorder.compute(name, *map(recorder.input, range(len(operands)))))
-    return evaluate_in_numpy(expression, [np.asarray(operand, float) for operand in operands], recorder.numbers, ())
-
-
-def _reshaped(value: Traced, shape: Shape) -> Traced:
-    return Traced(value.recorder, value.place, shape, value.is_truth)
+        return pruned(self.steps, result.place)

@@ -30,6 +30,10 @@ class ComplexOperand(TraceError):
     """Tells `Recorder.compute` to go on in complex arithmetic; elsewhere, the operand is refused."""
 
 
+class Mismatch(TraceError):
+    """The function and its trace give different values."""
+
+
 def source_line(code: CodeType, line: int) -> str:
     summary = traceback.FrameSummary(code.co_filename, line, code.co_name)
     return f'\n  File "{summary.filename}", line {line}, in {summary.name}\n    {summary.line or ""}'

@@ -17,15 +17,14 @@ from typing import Any
 
 import numpy as np
 
-from . import SELECTION, Recorder, Traced
 from .complexes import Complex
 from .identity import is_users_module, names_in
+from .numpy_rules import MATH_NAMES
+from .recorder import SELECTION, BaseRecorder, Traced
 from .vectors import Vector, Watched, holds_traced
 
 _MODULES = ("math", "cmath", "numpy", "scipy", "scipy.stats")
-_NUMPY_NAMES = {"pow": "power", "phase": "angle"} | {
-    f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")
-}
+_NUMPY_NAMES = MATH_NAMES | {"phase": "angle", "lgamma": "gammaln", "remainder": "math.remainder"}
 _CONVERSIONS = ("array", "asarray", "asanyarray", "ascontiguousarray", "atleast_1d")
 _FILLS = {"zeros": 0.0, "empty": 0.0, "ones": 1.0}
 
@@ -89,7 +88,7 @@ def _is_users(thing: Any) -> bool:
 class Substitution:
     """Call it on a function, or on anything that a function refers to, for the version to use while tracing."""
 
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: BaseRecorder) -> None:
         self._recorder = recorder
         self._copies: dict[int, tuple[Any, Any]] = {}
         self._builtins = vars(builtins) | {
@@ -179,7 +178,7 @@ class Substitution:
             return np.log(args[0]) / np.log(args[1])
         if function.__module__ == "cmath":
             args = (args[0] + 0j, *args[1:])
-        return self._recorder.compute({"lgamma": "gammaln", "remainder": "math.remainder"}.get(name, name), *args)
+        return self._recorder.compute(name, *args)
 
     def _filled(self, function: Any, value: float, *args: Any, **options: Any) -> Any:
         """An array of points that the function goes on to fill; one of another shape is left real, for parameters."""

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from . import Traced, TraceError
 from .complexes import Complex
+from .recorder import Traced
+from .refusals import TraceError
 
 _USES = "A vector of parameters can be indexed, summed, changed elementwise, or multiplied with a matrix."
 

@@ -14,9 +14,12 @@ from ..._arrays import DeviceArray
 from ..._arrays.kinds import cuda_ordinal
 from ..._expr.graph import LEAVES
 from ..._expr.in_numpy import evaluate_in_numpy
+from ..._expr.operations import RELATIONS, STEPS
 from ..._trace import Shape, TraceError
-from ..._trace.checking import Mismatch, Trace, compare, made_up, outcome, ways
+from ..._trace.checking import Trace, compare, made_up, outcome
+from ..._trace.driver import ways
 from ..._trace.identity import fingerprint, names_in
+from ..._trace.refusals import Mismatch
 from .labels import check_labels
 from .recording import Argument, Recording, TypedRecording
 
@@ -24,7 +27,6 @@ _POINTS = 256  # along the longest axis of the made-up arrays
 _MOST_POINTS = 2**22  # where captured arrays dictate the shape
 _MOST_REMEMBERED = 256
 _MOST_PERIODIC = 16  # each costs an evaluation
-_WRAPPING = ("add", "subtract", "multiply", "square", "negative", "power")
 
 Function = Callable[..., Any]
 Way = tuple[type[Recording], bool]  # and whether to substitute
@@ -105,11 +107,10 @@ def _may_wrap(trace: Recording, arguments: Sequence[Any]) -> bool:
     for name, *places in trace.expression:
         if name in LEAVES:
             is_whole.append(name == "const" or leaves[name][places[0]].kind in "biu")  # type: ignore[index]
-        elif name in _WRAPPING and all(is_whole[k] for k in places):
+        elif STEPS[name].may_wrap and all(is_whole[k] for k in places):
             return True
         else:
-            is_truth = name in ("less", "less_equal", "equal")
-            is_whole.append(is_truth or (name == "where" and all(is_whole[k] for k in places[1:])))
+            is_whole.append(name in RELATIONS or (name == "where" and all(is_whole[k] for k in places[1:])))
     return False
 
 
@@ -170,7 +171,7 @@ def _values(argument: Argument, marks: Sequence[float], seed: int) -> np.ndarray
 def _is_noise(trace: Trace, inputs: Sequence[np.ndarray]) -> Any:
     """Where a periodic function is taken so far out that rounding decides its value."""
     is_noise: Any = False
-    periodic = [step for step in trace.expression if step[0] in ("sin", "cos", "tan", "j0", "j1", "fmod")]
+    periodic = [step for step in trace.expression if step[0] not in LEAVES and STEPS[step[0]].is_periodic]
     for step in periodic[:_MOST_PERIODIC]:
         wide = [np.asarray(each, float) for each in inputs], trace.numbers, [a.astype(float) for a in trace.arrays]
         angle, *period = (abs(evaluate_in_numpy(trace.expression[: k + 1], *wide)) for k in step[1:])

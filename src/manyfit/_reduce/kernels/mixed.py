@@ -8,8 +8,7 @@ exact. Comparisons are decided by that. What no comparison needs is pruned from 
 from __future__ import annotations
 
 import builtins
-import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple, Self
@@ -21,15 +20,11 @@ from ..._arrays import BFLOAT16
 from ..._arrays.access import decode
 from ..._expr.graph import LEAVES, Expression, Step
 from ..._expr.in_kernel import operate
+from ..._expr.operations import RELATIONS, STEPS
 from ..._lang import F32, F64, I32, I64, U16, U32, U64, Type, Value, select
 from ..maths import integers
 from ..maths.integers import Integer
 
-_RELATIONS: dict[str, Callable[[Value, Value], Value]] = {
-    "less": operator.lt,
-    "less_equal": operator.le,
-    "equal": operator.eq,
-}
 _LIMBS = range(0, 64, 16)  # an integer is passed in pieces that any float holds
 
 
@@ -201,7 +196,7 @@ class Evaluation:
                 k = step[1] + arguments * (step[0] == "array")
                 term = self._leaf(operands[k], mixture.operands[k])
             else:
-                term = (self._comparison if step[0] in _RELATIONS else self._operation)(step)
+                term = (self._comparison if step[0] in RELATIONS else self._operation)(step)
             self._terms.append(term)
         self.value = self._terms[-1].value
 
@@ -222,7 +217,7 @@ class Evaluation:
         return _Term(number.to(self._type), number, own, True, wrapped if own.is_integer else None, half)
 
     def _comparison(self, step: Step) -> _Term:
-        relation, (a, b) = _RELATIONS[step[0]], (self._terms[k] for k in step[1:])
+        relation, (a, b) = RELATIONS[step[0]], (self._terms[k] for k in step[1:])
         common = _promoted([a, b], keeps_integers=True)
         if common.is_long:
             own = decided = integers.compare(relation, a.integer, b.integer)
@@ -262,7 +257,7 @@ class Evaluation:
             if own.is_long:
                 return _Term(real.to(self._type), real, own, has_number, wrapped)
             return _Term(value, value.to(self._widest), own, has_number, wrapped)
-        if name in ("segment", "lookup"):
+        if STEPS[name].reads_numbers:
             return _Term(value, value.to(self._widest), OwnType(Precision.DOUBLE, False), has_number)
         result = operate(name, [term.own_as(own.precision) for term in terms], self._numbers)
         return _Term(value, _rounded(result, own.precision), own, has_number)
