@@ -96,7 +96,7 @@ current = _current.get
 
 
 def build(body: Callable[..., None], target: Target, lanes: int, *spec: Any) -> Kernel:
-    """Builder `body(*spec)` for groups of `lanes` lanes, a power of two."""
+    """Build `body(*spec)` for groups of `lanes` lanes, a power of two."""
     if lanes & (lanes - 1) or not 0 < lanes <= target.max_lanes:
         raise KernelError(f"a group cannot have {lanes} lanes on this device")
     try:
