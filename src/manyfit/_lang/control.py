@@ -32,25 +32,25 @@ class Var:
 
 @contextmanager
 def when(condition: Value, *, rare: bool = False) -> Iterator[None]:
-    trace = current()
+    builder = current()
     if condition.is_constant(True):
         yield
     else:
-        with trace.inside(trace.emit("if", args=(as_value(condition, BOOL).node,), attr=rare)):
+        with builder.inside(builder.emit("if", args=(as_value(condition, BOOL).node,), attr=rare)):
             yield
 
 
 @contextmanager
 def loop(*, unroll: int = 1) -> Iterator[Callable[[Value], None]]:
     """Repeat the block. It yields `go_on_if(condition)`, to be called once, anywhere at the block's top level."""
-    trace = current()
-    node = trace.emit("loop", attr=unroll)
+    builder = current()
+    node = builder.emit("loop", attr=unroll)
     exits = []
 
     def go_on_if(condition: Value) -> None:
-        exits.append(trace.emit("while", args=(as_value(condition, BOOL).node,)))
+        exits.append(builder.emit("while", args=(as_value(condition, BOOL).node,)))
 
-    with trace.inside(node):
+    with builder.inside(node):
         yield go_on_if
     if len(exits) != 1 or exits[0].block is not node.body:
         raise KernelError("a loop needs exactly one exit, at its top level")

@@ -18,12 +18,12 @@ __all__ = ["call", "copysign", "floor", "horner", "reciprocal", "rint", "rsqrt",
 
 def _function(c_name: str, written_out: Callable[..., Value]) -> Callable[..., Value]:
     def function(*args: Value) -> Value:
-        trace = current()
-        if not trace.target.is_cpu:
+        builder = current()
+        if not builder.target.is_cpu:
             return call(c_name, *args)
-        if trace.calls_routines:
+        if builder.calls_routines:
             return apply("routine", args[0].type, *args, attr=written_out)
-        with trace.writing_out():  # nothing is fused across its ends, so that it rounds as the routine does
+        with builder.writing_out():  # nothing is fused across its ends, so that it rounds as the routine does
             return _unfused(written_out(*map(_unfused, args)))
 
     return function
