@@ -12,12 +12,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from .. import _store
+from .._atomic import replace_file
+from .._files.arrays import ArrayFile, read_array
+from .._files.maps import MAP_KINDS
+from .._files.sources import kind_by_name, library
+from .._files.wording import listed
+from .._files.writing import as_csv, as_json, as_parquet, as_xlsx, check_output
 from .._text import printable
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from .._files.arrays import ArrayFile
     from .._files.tables import Table
 
 
@@ -48,13 +54,18 @@ def say(message: str) -> None:
 
 def check_outputs(inputs: Sequence[Path | str | None], *outputs: Path | None) -> None:
     """Fail before the work is done, if a file cannot be written or would replace another."""
-    from .._files.writing import check_output
-
     named = [output for output in outputs if output is not None and str(output) != "-"]
     for output in named:
         check_output(output, [each for each in inputs if each is not None])
     if len({output.resolve() for output in named}) < len(named):
         raise ValueError("two results would go to the same file. Give each its own.")
+
+
+def save_model(output: Path | None, stored: _store.Stored) -> None:
+    if output is None:
+        say("the model was not saved. Pass -o MODEL to keep it.")
+    else:
+        _store.save(output, stored)
 
 
 def check_model_output(output: Path | None) -> None:
@@ -64,7 +75,7 @@ def check_model_output(output: Path | None) -> None:
 
 def load_table(path: Path, *outputs: Path | None, is_wide: bool = False, is_grouped: bool = False) -> Table:
     """Read a command's input, after checking that the files it will write can be written."""
-    from .._files.reading import read_table
+    from .._files.reading import read_table  # with pandas, which is slow to import
 
     check_outputs([path], *outputs)
     table = read_table(path, is_wide=is_wide, is_grouped=is_grouped)
@@ -73,19 +84,24 @@ def load_table(path: Path, *outputs: Path | None, is_wide: bool = False, is_grou
     return table
 
 
+def number_columns(table: Table, named: Sequence[str] | None, ignored: Sequence[str] = ()) -> list[str]:
+    """Those that --column names, or else all that hold numbers."""
+    names = [table.column(name, "--column") for name in named or table.numeric_names()]
+    if not (names := [name for name in names if name not in ignored]):
+        raise ValueError(f"{table.source} has no column of numbers to use. Its columns are {listed(table.names)}.")
+    if not named and (others := [name for name in table.names if name not in (*names, *ignored)]):
+        say(f"left out what is not numbers: {listed(others)}.")
+    return names
+
+
 def load_array(path: Path, *outputs: Path | None) -> ArrayFile:
     """The same for a file of which `_files.arrays.is_array` is true."""
-    from .._files.arrays import read_array
-
     check_outputs([path], *outputs)
     return read_array(path)
 
 
 def output_kind(output: Path | None, format: Format | None, *, allows_maps: bool) -> str:
     """What the output's name asks for: "text", "xlsx", "Parquet", or one of `MAP_KINDS`."""
-    from .._files.maps import MAP_KINDS
-    from .._files.sources import kind_by_name, library
-
     kind = "text" if output is None else kind_by_name(output)
     if kind not in ("text", "xlsx", "Parquet", *(MAP_KINDS if allows_maps else ())):
         raise ValueError(f"this result cannot be written as {kind}. End the name in .csv, .json, .xlsx or .parquet.")
@@ -98,9 +114,6 @@ def output_kind(output: Path | None, format: Format | None, *, allows_maps: bool
 
 def write_result(frame: pd.DataFrame, output: Path | None, format: Format | None) -> None:
     """The frame's columns, without its index. Text is UTF-8, except on a terminal that cannot show it."""
-    from .._atomic import replace_file
-    from .._files.writing import as_csv, as_json, as_parquet, as_xlsx
-
     kind = output_kind(output, format, allows_maps=False)
     if output is not None and kind != "text":
         replace_file(output, as_xlsx(frame) if kind == "xlsx" else as_parquet(frame))

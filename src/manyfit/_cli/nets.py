@@ -8,6 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import numpy as np
 import typer
 
+from .. import _store
+from .._backends import requested
+from .._files.wording import listed
+from .._status import Status
 from .common import (
     DeviceOption,
     FileArgument,
@@ -15,7 +19,9 @@ from .common import (
     ModelOption,
     OutputOption,
     check_model_output,
+    check_outputs,
     load_table,
+    save_model,
     say,
     write_result,
 )
@@ -64,7 +70,6 @@ def train(
     format: FormatOption = None,
 ) -> None:
     """Train on a table, and print how each net fared. A target of words is read as classes."""
-    from .. import _store
     from .._nets.api.ensemble import NoMemberLeft, train_ensemble
 
     check_model_output(output)
@@ -82,10 +87,7 @@ def train(
     except NoMemberLeft as error:
         say(str(error))
         raise typer.Exit(1) from None
-    if output is None:
-        say("the model was not saved. Pass -o MODEL to keep it.")
-    else:
-        _store.save(output, ensemble.to_stored({"inputs": columns, "targets": targets, "classes": classes}))
+    save_model(output, ensemble.to_stored({"inputs": columns, "targets": targets, "classes": classes}))
     write_result(_summary(history), None, format)
 
 
@@ -100,9 +102,6 @@ def predict(
     """Predict each row: the nets' mean and standard deviation, or a class and each class's probability."""
     import pandas as pd
 
-    from .. import _store
-    from .._backends import requested
-    from .._files.writing import check_output
     from .._nets.api.ensemble import KIND, Ensemble
 
     place, stored = requested(device), _store.read(model)
@@ -113,8 +112,7 @@ def predict(
         inputs, targets, classes = (stored.settings[name] for name in ("inputs", "targets", "classes"))
         if (len(inputs), len(classes or targets)) != (len(ensemble.inputs.centre), len(ensemble.targets.centre)):
             raise ValueError("its columns do not suit its layers")
-    if output is not None and str(output) != "-":
-        check_output(output, [model])
+    check_outputs([model], output)
     table = load_table(file, output)
     kept = [table.column(name, "--keep") for name in keep or ()]
     x = table.matrix([_same_column(table, name) for name in inputs])
@@ -150,8 +148,7 @@ def _copied(table: Table, name: str) -> np.ndarray:
 def _same_column(table: Table, name: str) -> str:
     """By name alone: a model's column "2" is not whatever comes second in a table with a header."""
     if (found := table.find(name)) is None:
-        listed = ", ".join(map(repr, table.names[:30]))
-        raise ValueError(f"the model needs a column {name!r}, but those of {table.source} are {listed}.")
+        raise ValueError(f"the model needs a column {name!r}, but those of {table.source} are {listed(table.names)}.")
     return found
 
 
@@ -165,12 +162,7 @@ def _input_names(table: Table, named: list[str] | None, targets: list[str]) -> l
     if not columns:
         raise ValueError(f"{table.source} has no column of numbers to predict from, besides the target.")
     ignored = [name for name in table.names if name not in (*columns, *targets)]
-    listed = ", ".join(map(repr, columns[:30])) + ", …" * (len(columns) > 30)
-    say(
-        f"predicting from {listed}"
-        + f"; not from {', '.join(map(repr, ignored))}, which hold text" * bool(ignored)
-        + "."
-    )
+    say(f"predicting from {listed(columns)}" + f"; not from {listed(ignored)}, which hold text" * bool(ignored) + ".")
     return columns
 
 
@@ -207,8 +199,6 @@ def _report_gaps(table: Table, is_known: np.ndarray, consequence: str) -> None:
 
 def _summary(history: History) -> Any:
     import pandas as pd
-
-    from .._status import Status
 
     nets = np.arange(len(history.status))
     losses = {name: getattr(history, name)[nets, history.best_epoch] for name in ("train_loss", "validation_loss")}

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from .._files.wording import listed
 from .common import say
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ class Picker:
         self._table, self._each = table, each
         self._by = list(dict.fromkeys(table.column(name, "--by") for name in by or []))
         self._sigma = sigma and table.column(sigma, "--sigma")
-        self._listed = f"The columns of {table.source} are {', '.join(table.names[:30])}."
+        self._listed = f"The columns of {table.source} are {listed(table.names)}."
         if sigma and each:
             raise ValueError("--sigma does not go with --each. Use a long table, with a row for each point.")
 
@@ -165,7 +166,7 @@ class Picker:
 
     def _note_unused(self, used: list[str]) -> None:
         if others := [name for name in self._table.names if name not in used + self._by]:
-            say(f"left out the column{'s' * (len(others) > 1)} {', '.join(map(repr, others))}.")
+            say(f"left out the column{'s' * (len(others) > 1)} {listed(others)}.")
 
     def _free(self, *taken: str | None) -> list[str]:
         return [name for name in self._table.numeric_names() if name not in (*taken, *self._by, self._sigma)]
@@ -206,8 +207,7 @@ class Picker:
         rows, width = shape = np.broadcast_shapes(*(each.shape for each in given))
         is_missing = np.logical_or.reduce(np.isnan(np.broadcast_arrays(*given)))
         if count := int(is_missing.sum()):
-            gaps = np.flatnonzero(is_missing.any(axis=1))
-            lines = ", ".join(str(table.line(row)) for row in gaps[:5]) + ", …" * (gaps.size > 5)
+            lines = listed([table.line(row) for row in np.flatnonzero(is_missing.any(axis=1))[:6]], 5)
             what = ("point" if self._each else "row") + "s" * (count > 1)
             say(f"left out {count} {what} with a missing value (line {lines}).")
         keys = {name: _in_order(table.labels(name)).repeat(width) for name in self._by}

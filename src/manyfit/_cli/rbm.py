@@ -9,15 +9,21 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 import numpy as np
 import typer
 
+from .. import _store
+from .._backends import requested
+from .._files.arrays import is_array
 from .common import (
     DeviceOption,
     FormatOption,
     ModelOption,
     OutputOption,
+    TableOrArray,
     check_model_output,
     check_outputs,
     load_array,
     load_table,
+    number_columns,
+    save_model,
     say,
     write_result,
 )
@@ -26,9 +32,6 @@ if TYPE_CHECKING:
     from .._files.tables import Table
     from .._rbm import RBM
 
-RowsArgument = Annotated[
-    Path, typer.Argument(metavar="FILE", help="A table, - for standard input, or an array file.", show_default=False)
-]
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="From `manyfit rbm train` or RBM.save.")]
 ColumnsOption = Annotated[
     list[str] | None,
@@ -55,7 +58,7 @@ def register(app: typer.Typer) -> None:
 
 
 def train(
-    file: RowsArgument,
+    file: TableOrArray,
     hidden: Annotated[int | None, typer.Option(min=1, help="Hidden units. Default: 64.")] = None,
     epochs: Annotated[int, typer.Option(min=1)] = 20,
     batch_size: Annotated[int, typer.Option(min=1, help="1 is online learning.")] = 100,
@@ -77,7 +80,6 @@ def train(
     """Train on rows of numbers from 0 to 1, and print each epoch's reconstruction error."""
     import pandas as pd
 
-    from .. import _store
     from .._rbm import RBM
 
     check_model_output(output)
@@ -94,11 +96,8 @@ def train(
     if not np.isfinite(machine.weights).all():
         say("training diverged, so no model was saved.")
         raise typer.Exit(1)
-    if output is None:
-        say("the model was not saved. Pass -o MODEL to keep it.")
-    else:
-        stored = machine._state.stored()
-        _store.save(output, stored._replace(settings={**stored.settings, **units._asdict()}))
+    stored = machine._state.stored()
+    save_model(output, stored._replace(settings={**stored.settings, **units._asdict()}))
     frame = pd.DataFrame({"epoch": range(first, first + epochs), "reconstruction_error": errors.astype(np.float32)})
     write_result(frame, None, format)
 
@@ -133,7 +132,7 @@ def sample(
 
 def score(
     model: ModelArgument,
-    file: RowsArgument,
+    file: TableOrArray,
     per_row: Annotated[bool, typer.Option("--per-row", help="Print each row's log-likelihood, not the mean.")] = False,
     method: Annotated[str, typer.Option(help="For log Z: exact, ais, or auto for exact up to 25 units.")] = "auto",
     steps: Annotated[int | None, typer.Option(min=1, help="Of annealing; more are more accurate.")] = None,
@@ -165,8 +164,6 @@ def score(
 
 
 def _load(path: Path, device: str | None, output: Path | None) -> tuple[RBM, _Units]:
-    from .. import _store
-    from .._backends import requested
     from .._rbm import restore
     from .._rbm.run.state import KIND
 
@@ -194,7 +191,6 @@ def _read(
     divide: float | None,
 ) -> tuple[np.ndarray, _Units]:
     """The rows, scaled and checked, and how they were made."""
-    from .._files.arrays import is_array
 
     divide = units.divide if divide is None else divide
     if not 0 < divide < math.inf:
@@ -236,12 +232,7 @@ def _column_names(
                 f"the model needs a column {missing!r}, which {table.source} lacks. Map them with --column."
             )
         return [name for name in found if name is not None and name not in left_out]
-    names = [table.column(name, "--column") for name in named or table.numeric_names()]
-    if not named and (others := [name for name in table.names if name not in names + left_out]):
-        say(f"left out what is not numbers: {', '.join(map(repr, others))}.")
-    if not (names := [name for name in dict.fromkeys(names) if name not in left_out]):
-        raise ValueError(f"{table.source} has no column of numbers to use.")
-    return names
+    return list(dict.fromkeys(number_columns(table, named, left_out)))
 
 
 def _read_array(path: Path, output: Path | None) -> np.ndarray:

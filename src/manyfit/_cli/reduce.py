@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import numpy as np
 import typer
 
+from .._files.arrays import is_array
+from .._files.maps import MAP_KINDS, write_maps
 from .common import (
     DeviceOption,
     FormatOption,
@@ -15,6 +17,7 @@ from .common import (
     TableOrArray,
     load_array,
     load_table,
+    number_columns,
     output_kind,
     parse_axes,
     say,
@@ -65,8 +68,6 @@ def reduce(
       manyfit reduce stack.tif --op max --axis 0 -o brightest.tif
     """
     from .. import _reduce
-    from .._files.arrays import is_array
-    from .._files.maps import MAP_KINDS, write_maps
     from .._reduce.arguments.prepare import OPERATIONS
 
     if op not in (*OPERATIONS, "summarize"):
@@ -93,11 +94,7 @@ def reduce(
 
 def _read_table(path: Path, columns: list[str] | None, output: Path | None, op: str) -> tuple[np.ndarray, Any]:
     table = load_table(path, output)
-    names = [table.column(name, "--column") for name in columns or table.numeric_names()]
-    if not names:
-        raise ValueError(f"{table.source} has no column of numbers. Its columns are {', '.join(table.names[:30])}.")
-    if not columns and (others := [name for name in table.names if name not in names]):
-        say(f"left out what is not numbers: {', '.join(map(repr, others))}.")
+    names = number_columns(table, columns)
     a = table.matrix(names)
     if not op.startswith(("nan", "summarize")) and (is_missing := np.isnan(a)).any():
         row, column = np.argwhere(is_missing)[0]

@@ -6,20 +6,18 @@ import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._files.arrays import ArrayFile, is_array
+from .._files.grids import on_grid
+from .._files.sniff import is_number
+from .._files.sources import locate
 from .common import load_array, load_table, say
 from .settings import number
 
-if TYPE_CHECKING:
-    from .._files.arrays import ArrayFile
-
 
 def _is_file(text: str) -> bool:
-    from .._files.sources import locate
-
     return os.path.exists(text) or (":" in text and os.path.exists(locate(text).path))
 
 
@@ -28,8 +26,6 @@ def files_among(texts: Sequence[str]) -> list[str]:
 
 
 def _on_grid(path: Path, origin: ArrayFile, flag: str, lacks: Sequence[int] = ()) -> np.ndarray:
-    from .._files.grids import on_grid
-
     other = load_array(path)
     try:
         return on_grid(other, origin, lacks)
@@ -39,8 +35,6 @@ def _on_grid(path: Path, origin: ArrayFile, flag: str, lacks: Sequence[int] = ()
 
 def _values(text: str, count: int, origin: ArrayFile) -> np.ndarray:
     """A list such as 0,1,2.5, a start and a step such as 0:0.1, or a file that holds one row or column."""
-    from .._files.arrays import is_array
-    from .._files.sniff import is_number
 
     if _is_file(text) and is_array(text):
         return _on_grid(Path(text), origin, "--x")
@@ -72,14 +66,8 @@ def predictors(
         found = {name: values for name, values in counted.items() if name in names}
         if not found:
             raise ValueError("for an array file, the formula must call its predictor x. Give the values with --x.")
-        say(
-            ", and ".join(
-                f"{name} counts 0, 1, 2, … along axis {axis}"
-                for name, axis in zip("xy", axes[::-1], strict=False)
-                if name in found
-            )
-            + "."
-        )
+        along = dict(zip("xy", axes[::-1], strict=False))
+        say(", and ".join(f"{name} counts 0, 1, 2, … along axis {along[name]}" for name in found) + ".")
     for name, values in found.items():
         if values.ndim == 1 and len(axes) == 1 and len(values) != points[0]:
             others = [axis for axis, n in enumerate(shape) if n == len(values)]

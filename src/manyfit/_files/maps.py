@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import gzip
+import html
 import io
 import json
 import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from xml.sax.saxutils import escape
 
 import numpy as np
 
@@ -83,7 +83,7 @@ def _tiff(file: io.BytesIO, stack: np.ndarray, names: list[str], geometry: TiffG
     options = {"resolution": geometry.resolution, "resolutionunit": geometry.unit}
     if geometry.geotiff and stack.ndim == 3:
         items = [
-            f'<Item name="DESCRIPTION" sample="{band}" role="description">{escape(name)}</Item>'
+            f'<Item name="DESCRIPTION" sample="{band}" role="description">{html.escape(name, quote=False)}</Item>'
             for band, name in enumerate(names)
         ]
         described = f"<GDALMetadata>{''.join(items)}</GDALMetadata>".encode("ascii", "xmlcharrefreplace")

@@ -10,7 +10,7 @@ import re
 import sys
 import unicodedata
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
@@ -18,10 +18,7 @@ import pandas as pd
 from . import binary_tables, sniff, strays
 from .sources import ARRAY_KINDS, locate, reading
 from .tables import Table, as_text, is_numeric
-
-
-def _listed(lines: Sequence[int]) -> str:
-    return "line " + ", ".join(str(line + 1) for line in lines[:5]) + ", …" * (len(lines) > 5)
+from .wording import listed
 
 
 def read_table(path: Path | str, *, is_wide: bool = False, is_grouped: bool = False) -> Table:
@@ -35,10 +32,8 @@ def read_table(path: Path | str, *, is_wide: bool = False, is_grouped: bool = Fa
         raise ValueError(f"{source} is an array file, and a table is needed here.")
     if file.kind == "text":
         data = sys.stdin.buffer.read() if str(path) == "-" else file.path.read_bytes()
-        try:
+        with _named(source):
             lines = sniff.decode(gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data).split("\n")
-        except (ValueError, OSError, EOFError, zlib.error) as error:
-            raise ValueError(f"{source} cannot be read: {error}.") from None
         return _from_lines(source, lines, [], None, is_wide, is_grouped)
     with reading(file):
         if file.kind == "xlsx":
@@ -64,7 +59,7 @@ def _from_columns(source: str, frame: pd.DataFrame) -> Table:
 def _named(source: str) -> Iterator[None]:
     try:
         yield
-    except ValueError as error:
+    except (ValueError, OSError, EOFError, zlib.error) as error:
         raise ValueError(f"{source} cannot be read: {error}.") from None
 
 
@@ -102,16 +97,16 @@ def _from_lines(
     table = Table(source, names, cells, separator, notes, layout.header is not None)
     summaries = strays.summaries(table, cells, is_grouped)
     for left_out, what in (
-        (layout.skipped, "the text above the table"),
-        ([] if layout.units is None else [layout.units], "the units below the header"),
+        ([line + 1 for line in layout.skipped], "the text above the table"),
+        ([] if layout.units is None else [layout.units + 1], "the units below the header"),
         (comments, "the comments among the rows"),
-        ([line - 1 for line in count], "the count of the rows"),
-        ([line - 1 for line in summaries], "the summary of the rows"),
-        ([line - 1 for line in below], "the text below the table"),
+        (count, "the count of the rows"),
+        (summaries, "the summary of the rows"),
+        (below, "the text below the table"),
     ):
-        notes += [f"{source}: skipped {what} ({_listed(left_out)})."] if left_out else []
+        notes += [f"{source}: skipped {what} (line {listed(list(map(int, left_out)), 5)})."] if left_out else []
     if any(map(sniff.is_number, layout.header or ())):
-        notes.append(f"{source}: took {_listed([layout.first_row - 1])} for the header, though it holds numbers.")
+        notes.append(f"{source}: took line {layout.first_row} for the header, though it holds numbers.")
     return table.only(~cells.index.isin(summaries)) if summaries else table
 
 
@@ -155,7 +150,7 @@ def _parse(lines: list[str], layout: sniff.Layout) -> tuple[pd.DataFrame, list[i
     if (extra := cells[layout.width] != "").any():
         raise ValueError(f"line {extra.idxmax()} has {width} cells where the others have {layout.width}")
     cells = cells.loc[(cells != "").any(axis=1), : layout.width - 1]
-    return cells, [place + layout.first_row for place in comments]
+    return cells, [place + layout.first_row + 1 for place in comments]
 
 
 def _check_blanks(cells: pd.DataFrame, lines: list[str], layout: sniff.Layout) -> None:

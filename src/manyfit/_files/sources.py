@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .wording import listed
+
 _KINDS = {
     ".npy": "npy", ".npz": "npz", ".tif": "TIFF", ".tiff": "TIFF", ".nii": "NIfTI", ".nii.gz": "NIfTI",
     ".h5": "HDF5", ".hdf5": "HDF5", ".nc": "HDF5", ".las": "LAS", ".laz": "LAS",
@@ -36,8 +38,7 @@ class Source(NamedTuple):
         if not parts:
             raise ValueError(f"it holds no {what}")
         problem = f"has no {what} {self.part!r}" if self.part else f"holds {len(parts)} {what}s"
-        listed = ", ".join(map(repr, parts[:20])) + ", …" * (len(parts) > 20)
-        raise ValueError(f"it {problem}. Name one of {listed}, as in {self.path}:{parts[0]}")
+        raise ValueError(f"it {problem}. Name one of {listed(parts, 20)}, as in {self.path}:{parts[0]}")
 
 
 def kind_by_name(path: Path) -> str:

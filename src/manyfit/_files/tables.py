@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from . import sniff
+from .wording import listed
 
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+(?:{1}\d*)?"  # thousands, with the two marks left open
 _PLAIN = str.maketrans("０１２３４５６７８９．－−", "0123456789.--")
@@ -72,9 +73,8 @@ class Table:
         if found is None and name.isdecimal() and 0 < int(name) <= len(self.names):
             found = self.find(self.names[int(name) - 1])
         if found is None:
-            listed = ", ".join(map(repr, self.names[:30]))
             raise ValueError(
-                f"{option}{option and ': '}{self.source} has no column {name!r}. Its columns are {listed}."
+                f"{option}{option and ': '}{self.source} has no column {name!r}. Its columns are {listed(self.names)}."
             )
         return found
 

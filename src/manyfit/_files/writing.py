@@ -9,12 +9,13 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any
 
 from .sniff import is_number
 from .sources import library, locate
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _SHEET_ROWS = 2**20
 
