@@ -132,10 +132,10 @@ def numpy_training(layers, x, y, batch, epochs):
         signals = list(
             itertools.accumulate(layers, lambda s, layer: numpy_forward([layer], s), initial=x[first : first + batch])
         )
-        blame = (signals[-1] - y[first : first + batch]) / batch
+        error = (signals[-1] - y[first : first + batch]) / batch
         for k in reversed(range(len(layers))):
-            delta = blame * signals[k + 1] * (1 - signals[k + 1])
-            blame = delta @ layers[k][0].T
+            delta = error * signals[k + 1] * (1 - signals[k + 1])
+            error = delta @ layers[k][0].T
             for array, velocity, gradient in zip(
                 layers[k], velocities[k], (signals[k].T @ delta, delta.sum(0)), strict=True
             ):

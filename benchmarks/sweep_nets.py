@@ -2,13 +2,13 @@
 
 import functools
 import itertools
-from unittest import mock
 
 import numpy as np
 
 import manyfit as mf
 from manyfit._nets.maths.architecture import parameter_count
 from manyfit._nets.plan import choice
+from manyfit._planning import override
 
 from .harness import finished
 from .sweep import Point
@@ -46,13 +46,13 @@ def forcing(planner, candidates, name):
             raise mf.DeviceError(f"{name} cannot run this")
         return found[name]
 
-    return functools.partial(mock.patch.object, choice, planner, forced)
+    return functools.partial(override, {planner: forced})
 
 
 def points(device):
     most = 2e9 if device == "cpu" else 2e11  # multiply-adds of a call
-    passes = {name: forcing("plan_pass", choice.pass_plans, name) for name in choice.PASS_PLANS}
-    trainings = {name: forcing("plan_training", choice.training_plans, name) for name in choice.TRAINING_PLANS}
+    passes = {name: forcing(choice.plan_pass, choice.pass_plans, name) for name in choice.PASS_PLANS}
+    trainings = {name: forcing(choice.plan_training, choice.training_plans, name) for name in choice.TRAINING_PLANS}
     designs = [*((sizes, "float32") for sizes in [*SIZES, LARGE]), *((sizes, "float64") for sizes in SIZES[1:3])]
     for sizes, dtype in designs:
         count, design = parameter_count(sizes), f"{'-'.join(map(str, sizes))}/{dtype}"

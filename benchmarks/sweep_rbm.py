@@ -1,13 +1,12 @@
 """Restricted Boltzmann machines from 6×3 to 10,000×2,000: training, sampling, annealing and transforms."""
 
-import contextlib
 import functools
-from unittest import mock
 
 import numpy as np
 
 import manyfit as mf
-from manyfit._rbm.maths.layout import Shape
+from manyfit._planning import override
+from manyfit._rbm.maths.layout import Sizes
 from manyfit._rbm.plan import choice
 
 from .harness import finished
@@ -67,50 +66,45 @@ def _transform(visible, hidden, count, grey, device, on_host):
     return lambda: rbm.transform(rows), finished
 
 
-@contextlib.contextmanager
-def _with(**answers):
-    """Let each named function of the planner give a fixed answer, or that of a function."""
-    with contextlib.ExitStack() as patches:
-        for name, answer in answers.items():
-            function = answer if callable(answer) else lambda *_, answer=answer: answer
-            patches.enter_context(mock.patch.object(choice, name, function))
-        yield
+def _with(answers):
+    """Let each function of the planner give a fixed answer, or that of a function."""
+    return override({key: each if callable(each) else lambda *_, each=each: each for key, each in answers.items()})
 
 
-def _plans(device, shape, is_small):
-    def whole_crew(_, jobs, target=None):
+def _plans(device, sizes, is_small):
+    def all_groups(_, jobs, target=None):
         return max(1, (target.units if target else 64) // jobs)
 
-    crew = "cpu_crew" if device == "cpu" else "gpu_crew"
-    plans = {"all groups": {crew: whole_crew}} | ({"one group": {crew: 1}} if is_small else {})
-    if device.startswith("cuda") and shape.type == "float32":
-        plans["adders"], plans["tensor cores"] = {"uses_tensor_cores": False}, {"uses_tensor_cores": True}
+    groups = choice.cpu_groups_per_job if device == "cpu" else choice.gpu_groups_per_job
+    plans = {"all groups": {groups: all_groups}} | ({"one group": {groups: 1}} if is_small else {})
+    if device.startswith("cuda") and sizes.type == "float32":
+        plans["simt"], plans["tensor cores"] = {choice.uses_tensor_cores: False}, {choice.uses_tensor_cores: True}
         if is_small:
-            plans["one group of tensor cores"] = {"uses_tensor_cores": True, crew: 1}
-    if choice.fits_a_lane(shape):
-        plans = {"lane": {"draws_ahead": False}, "group": {"fits_a_lane": False}}
-    return {name: functools.partial(_with, **answers) for name, answers in plans.items()}
+            plans["one group of tensor cores"] = {choice.uses_tensor_cores: True, groups: 1}
+    if choice.fits_a_lane(sizes):
+        plans = {"lane": {choice.draws_ahead: False}, "group": {choice.fits_a_lane: False}}
+    return {name: functools.partial(_with, answers) for name, answers in plans.items()}
 
 
 def points(device):
-    def shape(visible, hidden, batch, dtype="float32"):
-        return Shape(visible, hidden, np.dtype(dtype), batch)
+    def sizes(visible, hidden, batch, dtype="float32"):
+        return Sizes(visible, hidden, np.dtype(dtype), batch)
 
     for visible, hidden, batch, options in TRAINING:
-        each = shape(visible, hidden, batch, options.get("dtype", "float32"))
+        each = sizes(visible, hidden, batch, options.get("dtype", "float32"))
         updates = _repeats(device, each.weights * batch * options.get("size", 1))
         name = " ".join([f"fit {visible}x{hidden} batch={batch}", *(f"{k}={v}" for k, v in options.items())])
         prepare = functools.partial(_training, visible, hidden, batch, updates, **options)
         yield Point(f"{name} updates={updates}", prepare, _plans(device, each, each.weights * batch < 5e6))
     for verb, prepare, cases in ("sample", _sampling, SAMPLING), ("anneal", _annealing, ANNEALING):
         for visible, hidden, chains in cases:
-            each = shape(visible, hidden, 1)
+            each = sizes(visible, hidden, 1)
             steps = _repeats(device, each.weights * chains)
             name, plans = f"{verb} {visible}x{hidden} chains={chains} steps={steps}", _plans(device, each, True)
             yield Point(name, functools.partial(prepare, visible, hidden, chains, steps), plans)
     for visible, hidden, count, grey in TRANSFORMS:
         name, plans = (
             f"transform {visible}x{hidden} rows={count} {grey=}",
-            _plans(device, shape(visible, hidden, 1), True),
+            _plans(device, sizes(visible, hidden, 1), True),
         )
         yield Point(name, functools.partial(_transform, visible, hidden, count, grey), plans)

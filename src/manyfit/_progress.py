@@ -1,13 +1,33 @@
-"""The progress bar of a long call."""
+"""A long call: launches that are short enough for Ctrl-C to be heard, and its progress bar."""
 
 from __future__ import annotations
 
 import sys
 import threading
 import time
+from collections.abc import Callable
 from typing import Any, Self
 
 _QUIET_SECONDS = 2.0
+
+
+def per_launch(seconds: float) -> float:
+    """How many pieces of work that take `seconds` each make one launch, of a fifth of a second."""
+    return 0.2 / seconds
+
+
+class Backlog:
+    """Ctrl-C waits for all that is queued, so the host calls `finish` once that is `most` work."""
+
+    def __init__(self, finish: Callable[[], None], most: float) -> None:
+        self._finish, self._most, self._queued = finish, most, 0.0
+
+    def admit(self, work: float) -> None:
+        """Call it before the work is queued."""
+        if self._queued >= self._most:
+            self._finish()
+            self._queued = 0
+        self._queued += work
 
 
 class Progress:
@@ -20,7 +40,7 @@ class Progress:
         self._total = total
         self._description = description
         self._done = 0.0
-        self._started = time.monotonic()
+        self._quiet_until = time.monotonic() + _QUIET_SECONDS
         self._lock = threading.Lock()
         self._bar: Any = None
 
@@ -39,9 +59,7 @@ class Progress:
             self._done += amount
             if self._bar is not None:
                 self._bar.update(self._bar.task_ids[0], completed=self._done)
-            elif (
-                self._wanted is None and self._done < self._total and time.monotonic() - self._started > _QUIET_SECONDS
-            ):
+            elif self._wanted is None and self._done < self._total and time.monotonic() > self._quiet_until:
                 self._wanted = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
                 if self._wanted:
                     self._show()

@@ -1,5 +1,7 @@
 """Arithmetic on lengths."""
 
+from collections.abc import Iterator
+
 
 def ceil_div(length: int, size: int) -> int:
     """How many pieces of `size` cover `length`."""
@@ -8,6 +10,11 @@ def ceil_div(length: int, size: int) -> int:
 
 def round_up(length: int, size: int) -> int:
     return ceil_div(length, size) * size
+
+
+def spans(length: int, most: int) -> Iterator[tuple[int, int]]:
+    """Where each piece of `length` starts and stops. All but the last hold `most`."""
+    return ((first, min(first + most, length)) for first in range(0, length, most))
 
 
 def power_of_two(at_least: int) -> int:

@@ -1,7 +1,6 @@
 """Forcing each plan, whatever the shape would choose."""
 
 import _thread
-import functools
 import signal
 import threading
 import time
@@ -10,20 +9,21 @@ from dataclasses import replace
 import pytest
 
 from manyfit._nets.plan import candidates, choice
+from manyfit._planning import override
 
 TILES = {
     "tiles": {},
     "matrices off chip": {"matrices_on_chip": False},
     "all off chip": {"matrices_on_chip": False, "tiles_on_chip": False},
-    "staged": {"matrices_on_chip": False, "tiles_on_chip": False, "is_staged": True},
+    "multi_launch": {"matrices_on_chip": False, "tiles_on_chip": False, "is_multi_launch": True},
 }
 TEAMS = {"units": 0, "few lanes": 4}  # the latter own several units each
 PASSES = ["units", "few lanes", "rows", *TILES]
 ONLINE = ["units", "few lanes", "lanes"]
-TRAININGS = [*ONLINE, "tiles", "matrices off chip", "all off chip", "pass by pass", "staged"]
+TRAININGS = [*ONLINE, "tiles", "matrices off chip", "all off chip", "pass by pass", "multi_launch"]
 
 
-def force(monkeypatch, name):
+def forced(name):
     """Rows are cut into three parts and the nets into twos, so that every loop of the host goes round."""
 
     def plan_pass(architecture, task, nets, rows, target):
@@ -44,15 +44,17 @@ def force(monkeypatch, name):
             if not target.is_cpu:
                 pytest.skip("only the CPU has this plan")
             return candidates.by_lanes(architecture, moments, target)
-        return None if name in ("pass by pass", "staged") else plan_pass(architecture, "gradients", nets, batch, target)
+        return (
+            None
+            if name in ("pass by pass", "multi_launch")
+            else plan_pass(architecture, "gradients", nets, batch, target)
+        )
 
-    def spread_pass(chosen_spread, architecture, task, chosen, nets, rows, target):
-        spread = chosen_spread(architecture, task, chosen, nets, rows, target)
-        return choice.Spread(1 if chosen.kind == "units" else 3, min(spread.crew, 3), 2)
+    def spread_pass(architecture, task, chosen, nets, rows, target):
+        spread = choice.spread_pass.__wrapped__(architecture, task, chosen, nets, rows, target)
+        return choice.Spread(1 if chosen.kind == "units" else 3, min(spread.groups_per_job, 3), 2)
 
-    monkeypatch.setattr(choice, "plan_pass", plan_pass)
-    monkeypatch.setattr(choice, "plan_training", plan_training)
-    monkeypatch.setattr(choice, "spread_pass", functools.partial(spread_pass, choice.spread_pass))
+    return override({choice.plan_pass: plan_pass, choice.plan_training: plan_training, choice.spread_pass: spread_pass})
 
 
 def seconds_to_stop(call, after=0.5):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from checkers import SANITIZERS, h100, nvrtc_compiles, oclgrind_report, sanitizer_report
-from nets_plans import ONLINE, PASSES, TRAININGS, force
+from nets_plans import ONLINE, PASSES, TRAININGS, forced
 
 import manyfit as mf
 from manyfit._lang import F32
@@ -31,8 +31,7 @@ def compare_with_the_cpu(device, names):
         return np.concatenate([array.ravel() for array in found])
 
     for name in names:
-        with pytest.MonkeyPatch.context() as monkeypatch:
-            force(monkeypatch, name)
+        with forced(name):
             found = results(device, name)
         tolerance = 1e-4 if name == "warps" else 1e-10
         np.testing.assert_allclose(found, results("cpu", name), rtol=tolerance, atol=tolerance / 100, equal_nan=False)
@@ -44,7 +43,7 @@ def test_a_net_whose_gradients_fill_the_scratch_memory_still_fills_the_gpu(nets,
     spread = choice.spread_pass(
         net, "gradients", choice.plan_pass(net, "gradients", nets, rows, target), nets, rows, target
     )
-    assert spread.nets * spread.parts * spread.crew >= target.units
+    assert spread.nets * spread.parts * spread.groups_per_job >= target.units
 
 
 QUICK = ["units", "rows", "tiles"]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from devices import native, on_devices
 from libraries import LIBRARIES, to_library
-from nets_plans import PASSES, TILES, force
+from nets_plans import PASSES, TILES, forced
 from nets_reference import close, data, leaky, twins
 
 import manyfit as mf
@@ -16,46 +16,48 @@ PLAIN = [4, 6, 2]
 
 
 @pytest.mark.parametrize(("device", "plan"), on_devices(PASSES, ["rows", "units"]))
-def test_outputs_at_awkward_lengths(device, plan, monkeypatch):
-    force(monkeypatch, plan)
-    nets, references = twins(SIZES, 3, device, **DESIGN)
-    for rows in (1, 7, 8, 9, 65, 200):
-        x, _ = data(SIZES, rows, 4)
-        which = [2, 0, 2, -2]
-        close(nets.forward(x[0]), [twin.forward(x[0]) for twin in references])
-        close(nets.forward(x, which=which), [references[n].forward(each) for n, each in zip(which, x, strict=True)])
+def test_outputs_at_awkward_lengths(device, plan):
+    with forced(plan):
+        nets, references = twins(SIZES, 3, device, **DESIGN)
+        for rows in (1, 7, 8, 9, 65, 200):
+            x, _ = data(SIZES, rows, 4)
+            which = [2, 0, 2, -2]
+            close(nets.forward(x[0]), [twin.forward(x[0]) for twin in references])
+            close(nets.forward(x, which=which), [references[n].forward(each) for n, each in zip(which, x, strict=True)])
 
 
 @pytest.mark.parametrize(("device", "plan"), on_devices(PASSES))
-def test_losses_at_awkward_lengths(device, plan, monkeypatch):
-    force(monkeypatch, plan)
-    nets, references = twins(SIZES, 3, device, **DESIGN)
-    for rows in (1, 9, 200):
-        x, y = data(SIZES, rows, 3)
-        expected = [references[n].loss(x[0], each, "cross_entropy") for n, each in zip([2, 2, 1], y, strict=True)]
-        close(nets.loss(x[0], y, loss="cross_entropy", which=[2, 2, 1]), expected)
+def test_losses_at_awkward_lengths(device, plan):
+    with forced(plan):
+        nets, references = twins(SIZES, 3, device, **DESIGN)
+        for rows in (1, 9, 200):
+            x, y = data(SIZES, rows, 3)
+            expected = [references[n].loss(x[0], each, "cross_entropy") for n, each in zip([2, 2, 1], y, strict=True)]
+            close(nets.loss(x[0], y, loss="cross_entropy", which=[2, 2, 1]), expected)
 
 
-@pytest.mark.parametrize(("device", "plan"), on_devices(TILES, ["staged"]))
-def test_gradients_at_awkward_lengths(device, plan, monkeypatch):
-    force(monkeypatch, plan)
-    nets, references = twins(SIZES, 3, device, **DESIGN)
-    for rows in (1, 8, 9, 65):
-        x, y = data(SIZES, rows, 3)
-        close(nets.gradients(x, y[0]), [twin.gradients(each, y[0]) for twin, each in zip(references, x, strict=True)])
+@pytest.mark.parametrize(("device", "plan"), on_devices(TILES, ["multi_launch"]))
+def test_gradients_at_awkward_lengths(device, plan):
+    with forced(plan):
+        nets, references = twins(SIZES, 3, device, **DESIGN)
+        for rows in (1, 8, 9, 65):
+            x, y = data(SIZES, rows, 3)
+            close(
+                nets.gradients(x, y[0]), [twin.gradients(each, y[0]) for twin, each in zip(references, x, strict=True)]
+            )
 
 
-@pytest.mark.parametrize(("device", "plan"), on_devices(["tiles", "staged"]))
-def test_every_layers_sums_and_outputs(device, plan, monkeypatch):
-    force(monkeypatch, plan)
-    nets, references = twins(SIZES, 3, device, **DESIGN)
-    x, _ = data(SIZES, 29)
-    layers = nets.activations(x, which=[1, 2])
-    assert [sums.shape for sums, _ in layers] == [(2, 29, 9), (2, 29, 7), (2, 29, 3)]
-    for place, twin in enumerate(references[1:]):
-        for pair, expected in zip(layers, twin.activations(x), strict=True):
-            for array, narrow in zip(pair, expected, strict=True):
-                close(array[place], np.pad(narrow, [(0, 0), (0, array.shape[-1] - narrow.shape[-1])]))
+@pytest.mark.parametrize(("device", "plan"), on_devices(["tiles", "multi_launch"]))
+def test_every_layers_sums_and_outputs(device, plan):
+    with forced(plan):
+        nets, references = twins(SIZES, 3, device, **DESIGN)
+        x, _ = data(SIZES, 29)
+        layers = nets.activations(x, which=[1, 2])
+        assert [sums.shape for sums, _ in layers] == [(2, 29, 9), (2, 29, 7), (2, 29, 3)]
+        for place, twin in enumerate(references[1:]):
+            for pair, expected in zip(layers, twin.activations(x), strict=True):
+                for array, narrow in zip(pair, expected, strict=True):
+                    close(array[place], np.pad(narrow, [(0, 0), (0, array.shape[-1] - narrow.shape[-1])]))
 
 
 FUNCTIONS = [

@@ -5,12 +5,12 @@ import tracemalloc
 import numpy as np
 import pytest
 from devices import native, on_devices
-from nets_plans import ONLINE, PASSES, TRAININGS, force, seconds_to_stop
+from nets_plans import ONLINE, PASSES, TRAININGS, forced, seconds_to_stop
 
 import manyfit as mf
 from manyfit._backends import find
-from manyfit._nets.api import population
 from manyfit._nets.arguments import design
+from manyfit._planning import override
 
 SIZES = [3, 5, 2]
 WILD = [np.nan, np.inf, -np.inf, 3e38, 1e-42, 0.0]
@@ -41,29 +41,29 @@ def tame_and_wild(device):
 
 
 @each_plan([*PASSES, "warps"], ["units", "rows", "tiles"])
-def test_wild_nets_change_no_bit_of_their_neighbours_results(device, plan, monkeypatch):
-    force(monkeypatch, plan)
-    tame, wild = ([nets.forward(x), nets.loss(x, y), nets.gradients(x, y)] for nets, x, y in tame_and_wild(device))
-    for before, after in zip(tame, wild, strict=True):
-        np.testing.assert_array_equal(after[::2], before[::2])
-        assert np.isnan(after[[1, 3]]).all()
-        assert np.isfinite(after[25:]).all()
+def test_wild_nets_change_no_bit_of_their_neighbours_results(device, plan):
+    with forced(plan):
+        tame, wild = ([nets.forward(x), nets.loss(x, y), nets.gradients(x, y)] for nets, x, y in tame_and_wild(device))
+        for before, after in zip(tame, wild, strict=True):
+            np.testing.assert_array_equal(after[::2], before[::2])
+            assert np.isnan(after[[1, 3]]).all()
+            assert np.isfinite(after[25:]).all()
 
 
 @each_plan([*TRAININGS, "warps"], ["units", "lanes", "tiles"])
-def test_wild_nets_change_no_bit_of_their_neighbours_training(device, plan, monkeypatch):
-    force(monkeypatch, plan)
-    (tame, *plain), (wild, *spoiled) = tame_and_wild(device)
-    options = {"epochs": 2, "batch_size": 1 if plan in ONLINE else 17}
-    before = tame.fit(*plain, **options)
-    with pytest.warns(mf.FitWarning):
-        after = wild.fit(*spoiled, **options)
-    np.testing.assert_array_equal(wild.parameters[::2], tame.parameters[::2])
-    np.testing.assert_array_equal(after.train_loss[::2], before.train_loss[::2])
-    has_diverged = after.status == mf.Status.NOT_FINITE
-    assert has_diverged[1:18:2].all()
-    assert not has_diverged[25:].any()
-    np.testing.assert_array_equal(np.isfinite(wild.parameters).all(axis=1), ~has_diverged)
+def test_wild_nets_change_no_bit_of_their_neighbours_training(device, plan):
+    with forced(plan):
+        (tame, *plain), (wild, *spoiled) = tame_and_wild(device)
+        options = {"epochs": 2, "batch_size": 1 if plan in ONLINE else 17}
+        before = tame.fit(*plain, **options)
+        with pytest.warns(mf.FitWarning):
+            after = wild.fit(*spoiled, **options)
+        np.testing.assert_array_equal(wild.parameters[::2], tame.parameters[::2])
+        np.testing.assert_array_equal(after.train_loss[::2], before.train_loss[::2])
+        has_diverged = after.status == mf.Status.NOT_FINITE
+        assert has_diverged[1:18:2].all()
+        assert not has_diverged[25:].any()
+        np.testing.assert_array_equal(np.isfinite(wild.parameters).all(axis=1), ~has_diverged)
 
 
 @pytest.mark.parametrize("bad", [4, -5, 2**31, 2**32 + 1, -(2**63)])
@@ -139,12 +139,12 @@ def test_ctrl_c_ends_a_long_fit_within_a_second(device, case):
 
 
 @native
-def test_a_first_fit_that_is_long_enough_takes_unplaced_nets_to_the_faster_device(device, monkeypatch):
+def test_a_first_fit_that_is_long_enough_takes_unplaced_nets_to_the_faster_device(device):
     asked = []
-    monkeypatch.setattr(population, "fastest_for", lambda *shape: asked.append(shape[1:]) or find(device))
     x, y = np.ones((40, 3), np.float32), np.ones((40, 2), np.float32)
     free, named = mf.Population(SIZES, 2), mf.Population(SIZES, 2, device="cpu")
-    for nets in (free, named, free, named):
-        nets.fit(x, y, epochs=3)
-    assert (free.device, named.device, asked) == (device, "cpu", [(120, 32, x.nbytes + y.nbytes)])
-    np.testing.assert_allclose(free.parameters, named.parameters, atol=1e-6)
+    with override({design.fastest_for: lambda *shape: asked.append(shape[1:]) or find(device)}):
+        for nets in (free, named, free, named):
+            nets.fit(x, y, epochs=3)
+        assert (free.device, named.device, asked) == (device, "cpu", [(120, 32, x.nbytes + y.nbytes)])
+        np.testing.assert_allclose(free.parameters, named.parameters, atol=1e-6)

@@ -3,16 +3,17 @@
 import numpy as np
 import pytest
 from devices import native, on_devices
-from nets_plans import ONLINE, TRAININGS, force, seconds_to_stop
+from nets_plans import ONLINE, TRAININGS, forced, seconds_to_stop
 from nets_reference import check_fit, close, data, twins
 
 import manyfit as mf
-from manyfit._nets.plan import choice as planner
-from manyfit._nets.run import launches
+from manyfit._nets.plan import choice
+from manyfit._planning import override
 
 SIZES = [5, [7, 3, 6], [2, 5, 5], 3]
 DESIGN = {"activation": "tanh", "output_activation": "sigmoid", "gain": [0.7, 1.0, 1.9], "clamp": 2.5}
 PLAIN = [3, 5, 2]
+SHORT_LAUNCHES = {choice.per_launch: lambda seconds: 1e-6 / seconds}
 
 
 def batch_for(plan):
@@ -20,38 +21,43 @@ def batch_for(plan):
 
 
 @pytest.mark.parametrize(("device", "plan"), on_devices(TRAININGS, ["units", "tiles"]))
-def test_sgd_with_everything_per_net(device, plan, monkeypatch):
-    force(monkeypatch, plan)
-    nets, references = twins(SIZES, 3, device, **DESIGN)
-    x, y = data(SIZES, 31, 3)
-    weights = np.random.default_rng(1).integers(0, 4, (3, 31))
-    rates = np.array([0.02, 0.5, 1.5]) / (8 if batch_for(plan) == 1 else 1)  # online, larger ones make training chaotic
-    history = check_fit(
-        nets, references, x, y, epochs=12, batch_size=batch_for(plan), optimizer="sgd", learning_rate=rates,
-        momentum=[0.0, 0.5, 0.8], weight_decay=[0.01, 0.0, 0.002], sample_weight=weights, seed=2**63 + 5,
-        validation=data(SIZES, 11, 3, seed=2), patience=3, stop_ratio=1.2,
-    )  # fmt: skip
-    assert mf.Status.CONVERGED in history.status
-    assert len(set(np.isnan(history.train_loss).sum(axis=1))) > 1
+def test_sgd_with_everything_per_net(device, plan):
+    with forced(plan):
+        nets, references = twins(SIZES, 3, device, **DESIGN)
+        x, y = data(SIZES, 31, 3)
+        weights = np.random.default_rng(1).integers(0, 4, (3, 31))
+        rates = np.array([0.02, 0.5, 1.5]) / (
+            8 if batch_for(plan) == 1 else 1
+        )  # online, larger ones make training chaotic
+        history = check_fit(
+            nets, references, x, y, epochs=12, batch_size=batch_for(plan), optimizer="sgd", learning_rate=rates,
+            momentum=[0.0, 0.5, 0.8], weight_decay=[0.01, 0.0, 0.002], sample_weight=weights, seed=2**63 + 5,
+            validation=data(SIZES, 11, 3, seed=2), patience=3, stop_ratio=1.2,
+        )  # fmt: skip
+        assert mf.Status.CONVERGED in history.status
+        assert len(set(np.isnan(history.train_loss).sum(axis=1))) > 1
 
 
 @pytest.mark.parametrize(("device", "plan"), on_devices(TRAININGS))
-def test_adam_with_epochs_cut_into_launches(device, plan, monkeypatch):
-    force(monkeypatch, plan)
-    monkeypatch.setattr(launches, "LAUNCH_SECONDS", 1e-6)
-    nets, references = twins(PLAIN, 3, device, output_activation="softmax")
-    options = {"optimizer": "adam", "learning_rate": [1e-3, 0.01, 0.05], "weight_decay": 0.01, "loss": "cross_entropy"}
-    check_fit(nets, references, *data(PLAIN, 60), epochs=3, batch_size=batch_for(plan), **options)
+def test_adam_with_epochs_cut_into_launches(device, plan):
+    with forced(plan), override(SHORT_LAUNCHES):
+        nets, references = twins(PLAIN, 3, device, output_activation="softmax")
+        options = {
+            "optimizer": "adam",
+            "learning_rate": [1e-3, 0.01, 0.05],
+            "weight_decay": 0.01,
+            "loss": "cross_entropy",
+        }
+        check_fit(nets, references, *data(PLAIN, 60), epochs=3, batch_size=batch_for(plan), **options)
 
 
 @pytest.mark.parametrize(("device", "batch_size"), on_devices([1, 33]))
-def test_a_long_validation_as_a_pass_of_its_own(device, batch_size, monkeypatch):
-    monkeypatch.setattr(planner, "validates_apart", lambda *_: True)
-    monkeypatch.setattr(launches, "LAUNCH_SECONDS", 1e-6)
-    nets, references = twins(PLAIN, 3, device)
-    options = {"optimizer": "adam", "learning_rate": [1e-3, 0.05, 0.5], "batch_size": batch_size, "patience": 1}
-    history = check_fit(nets, references, *data(PLAIN, 70), epochs=6, validation=data(PLAIN, 9, seed=1), **options)
-    assert set(history.status) == {mf.Status.CONVERGED, mf.Status.MAX_ITER}
+def test_a_long_validation_as_a_pass_of_its_own(device, batch_size):
+    with override({**SHORT_LAUNCHES, choice.validates_apart: lambda *_: True}):
+        nets, references = twins(PLAIN, 3, device)
+        options = {"optimizer": "adam", "learning_rate": [1e-3, 0.05, 0.5], "batch_size": batch_size, "patience": 1}
+        history = check_fit(nets, references, *data(PLAIN, 70), epochs=6, validation=data(PLAIN, 9, seed=1), **options)
+        assert set(history.status) == {mf.Status.CONVERGED, mf.Status.MAX_ITER}
 
 
 @pytest.mark.parametrize(("device", "optimizer"), on_devices(["sgd", "adam", "rprop"]))
@@ -99,15 +105,15 @@ def test_best_weights_at_the_epoch_limit(device):
 
 
 @pytest.mark.parametrize(("device", "plan"), on_devices(["tiles", "pass by pass"], ["pass by pass"]))
-def test_one_net_diverges(device, plan, monkeypatch):
-    force(monkeypatch, plan)
-    nets = linear_from_zero(2, device)
-    with pytest.warns(mf.FitWarning, match="1 of 2 nets") as caught:
-        history = nets.fit([[1000]], [[2000]], optimizer="sgd", learning_rate=[1e-7, 1e-3], epochs=200)
-    assert len(caught) == 1
-    assert history.status.tolist() == [mf.Status.MAX_ITER, mf.Status.NOT_FINITE]
-    assert history.best_epoch.tolist() == [199, -1]
-    np.testing.assert_allclose(nets.parameters @ [1000, 1], [2000, np.nan], rtol=1e-5)
+def test_one_net_diverges(device, plan):
+    with forced(plan):
+        nets = linear_from_zero(2, device)
+        with pytest.warns(mf.FitWarning, match="1 of 2 nets") as caught:
+            history = nets.fit([[1000]], [[2000]], optimizer="sgd", learning_rate=[1e-7, 1e-3], epochs=200)
+        assert len(caught) == 1
+        assert history.status.tolist() == [mf.Status.MAX_ITER, mf.Status.NOT_FINITE]
+        assert history.best_epoch.tolist() == [199, -1]
+        np.testing.assert_allclose(nets.parameters @ [1000, 1], [2000, np.nan], rtol=1e-5)
 
 
 @native

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from devices import device_names, on_devices
-from nets_plans import force
+from nets_plans import forced
 from nets_reference import check_fit, close, data, twins
 
 from manyfit._backends import find
@@ -23,8 +23,9 @@ thorough = pytest.mark.parametrize(
 
 
 @pytest.fixture(autouse=True)
-def warps(monkeypatch):
-    force(monkeypatch, "warps")
+def warps():
+    with forced("warps"):
+        yield
 
 
 @thorough

@@ -9,10 +9,10 @@ from scipy.special import expit, logsumexp
 TRAIN_VISIBLE, TRAIN_HIDDEN, ORDER, SAMPLE_VISIBLE, SAMPLE_HIDDEN = range(5)
 
 
-def draw(chances, seed, purpose, machine, step):
+def draw(chances, seed, stream, machine, step):
     rows, units = chances.shape
     blocks = np.arange(rows * -(-units // 4)).reshape(rows, -1)
-    return (philox.uniforms(seed, purpose, machine, step, blocks).reshape(rows, -1)[:, :units] < chances).astype(float)
+    return (philox.uniforms(seed, stream, machine, step, blocks).reshape(rows, -1)[:, :units] < chances).astype(float)
 
 
 def all_states(units):

@@ -9,15 +9,15 @@ from rbm_plans import forced
 
 import manyfit as mf
 from manyfit import _lang as lang
+from manyfit._rbm.kernels.chains import Gibbs
 from manyfit._rbm.kernels.divergence import Divergence
 from manyfit._rbm.kernels.program import persistent_kernel
-from manyfit._rbm.maths.layout import Shape
+from manyfit._rbm.maths.layout import Sizes
 from manyfit._rbm.plan import Task, plan_for
-from manyfit._rbm.run.chains import Gibbs
 
 SIZES = {
-    "group": (9, 3), "lane": (6, 3), "ahead": (6, 3), "cramped": (40, 9), "crew": (33, 9), "tensor": (40, 9),
-    "tensor-crew": (33, 9),
+    "group": (9, 3), "lane": (6, 3), "ahead": (6, 3), "cramped": (40, 9), "groups": (33, 9), "tensor": (40, 9),
+    "tensor-groups": (33, 9),
 }  # fmt: skip
 
 
@@ -49,34 +49,34 @@ def test_compute_sanitizer_is_clean(tool, plan):
 
 
 @pytest.mark.parametrize(
-    ("arch", "program", "task", "shape"),
+    ("arch", "program", "task", "sizes"),
     [
-        ("sm_75", Divergence(True, False, False, False, True), Task.TRAINING, Shape(6, 3, lang.F32, 1)),
-        ("sm_90", Divergence(True, False, False, True, True), Task.TRAINING, Shape(784, 500, lang.F32, 100)),
-        pytest.param("sm_80", Gibbs(), Task.SAMPLING, Shape(784, 500, lang.F32, 100), marks=pytest.mark.slow),
-        ("sm_90", Gibbs(anneals=True, has_base=True), Task.SAMPLING, Shape(200, 64, lang.F32, 32)),
-        ("sm_120", Gibbs(anneals=True), Task.SAMPLING, Shape(784, 500, lang.F64, 100)),
+        ("sm_75", Divergence(True, False, False, False, True), Task.TRAINING, Sizes(6, 3, lang.F32, 1)),
+        ("sm_90", Divergence(True, False, False, True, True), Task.TRAINING, Sizes(784, 500, lang.F32, 100)),
+        pytest.param("sm_80", Gibbs(), Task.SAMPLING, Sizes(784, 500, lang.F32, 100), marks=pytest.mark.slow),
+        ("sm_90", Gibbs(anneals=True, has_base=True), Task.SAMPLING, Sizes(200, 64, lang.F32, 32)),
+        ("sm_120", Gibbs(anneals=True), Task.SAMPLING, Sizes(784, 500, lang.F64, 100)),
     ],
 )
-def test_persistent_kernels_compile(arch, program, task, shape):
-    assert nvrtc_compiles(persistent_kernel(program, shape, plan_for(shape, task, 1, h100())), arch=arch)
+def test_persistent_kernels_compile(arch, program, task, sizes):
+    assert nvrtc_compiles(persistent_kernel(program, sizes, plan_for(sizes, task, 1, h100())), arch=arch)
 
 
 @pytest.mark.parametrize("on_chip_bytes", [16 * 1024, 64 * 1024, 227 * 1024])
 @pytest.mark.parametrize("jobs", [1, 5, 4096])
 @pytest.mark.parametrize(
-    "shape",
+    "sizes",
     [
-        Shape(784, 500, lang.F32, 100),
-        Shape(10_000, 2000, lang.F64, 5000),
-        Shape(3, 900, lang.F32, 1),
-        Shape(1, 1, lang.F64, 10**6),
+        Sizes(784, 500, lang.F32, 100),
+        Sizes(10_000, 2000, lang.F64, 5000),
+        Sizes(3, 900, lang.F32, 1),
+        Sizes(1, 1, lang.F64, 10**6),
     ],
 )
-def test_a_plan_fits_its_device(shape, jobs, on_chip_bytes):
+def test_a_plan_fits_its_device(sizes, jobs, on_chip_bytes):
     target = replace(h100(), on_chip_bytes=on_chip_bytes)
-    plan = plan_for(shape, Task.CENTRED, jobs, target)
-    body, lanes, *rest = persistent_kernel(Divergence(False, True, True, True, True), shape, plan)
+    plan = plan_for(sizes, Task.CENTRED, jobs, target)
+    body, lanes, *rest = persistent_kernel(Divergence(False, True, True, True, True), sizes, plan)
     kernel = lang.build(body, target, lanes, *rest)
     assert kernel.on_chip_offsets()[1] <= on_chip_bytes
     assert plan.groups(jobs) <= target.units or not kernel.has_launch_barrier

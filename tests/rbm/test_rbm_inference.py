@@ -9,7 +9,8 @@ from scipy import stats
 
 import manyfit as mf
 from manyfit._arrays import to_numpy
-from manyfit._rbm.run import mapping
+from manyfit._planning import override
+from manyfit._rbm.run.data import repacked_bytes
 
 
 def pair(visible, hidden, device, dtype="float64", **options):
@@ -19,7 +20,7 @@ def pair(visible, hidden, device, dtype="float64", **options):
 
 @pytest.mark.parametrize(
     ("plan", "visible", "hidden", "dtype", "grey"),
-    [("lane", 6, 3, "float64", False), ("cramped", 71, 40, "float32", True), ("crew", 32, 47, "float64", False)],
+    [("lane", 6, 3, "float64", False), ("cramped", 71, 40, "float32", True), ("groups", 32, 47, "float64", False)],
 )
 def test_rows_map_as_in_numpy(device, plan, visible, hidden, dtype, grey):
     rbm, reference = pair(visible, hidden, device, dtype)
@@ -34,17 +35,17 @@ def test_rows_map_as_in_numpy(device, plan, visible, hidden, dtype, grey):
     np.testing.assert_allclose(energy, reference.free_energy(v), atol=tolerance, rtol=tolerance)
 
 
-def test_each_machine_maps_shared_rows_or_its_own_in_several_launches(device, monkeypatch):
-    monkeypatch.setattr(mapping, "STAGED_BYTES", 2000)
-    parameters = random_parameters(6, 3, lead=(5,))
-    rbm = mf.RBM.from_weights(*parameters, dtype="float64", device=device)
-    references = [Reference(*each) for each in zip(*parameters, strict=True)]
-    v = np.random.default_rng(0).random((5, 23, 6)).round()
-    np.testing.assert_allclose(rbm.transform(v), [r.up(rows) for r, rows in zip(references, v, strict=True)])
-    np.testing.assert_allclose(rbm.transform(v[0]), [r.up(v[0]) for r in references])
-    np.testing.assert_allclose(rbm.transform(v[0, 0]), [r.up(v[0, 0]) for r in references])
-    assert rbm.transform(v[0, :0]).shape == (5, 0, 3)
-    np.testing.assert_allclose(np.exp(rbm.log_likelihood(all_states(6))).sum(axis=1), np.ones(5))
+def test_each_machine_maps_shared_rows_or_its_own_in_several_launches(device):
+    with override({repacked_bytes: lambda: 2000}):
+        parameters = random_parameters(6, 3, lead=(5,))
+        rbm = mf.RBM.from_weights(*parameters, dtype="float64", device=device)
+        references = [Reference(*each) for each in zip(*parameters, strict=True)]
+        v = np.random.default_rng(0).random((5, 23, 6)).round()
+        np.testing.assert_allclose(rbm.transform(v), [r.up(rows) for r, rows in zip(references, v, strict=True)])
+        np.testing.assert_allclose(rbm.transform(v[0]), [r.up(v[0]) for r in references])
+        np.testing.assert_allclose(rbm.transform(v[0, 0]), [r.up(v[0, 0]) for r in references])
+        assert rbm.transform(v[0, :0]).shape == (5, 0, 3)
+        np.testing.assert_allclose(np.exp(rbm.log_likelihood(all_states(6))).sum(axis=1), np.ones(5))
 
 
 def test_one_row_gives_one_result_and_no_rows_give_none(device):
@@ -81,7 +82,7 @@ def test_saturated_units_are_never_nan(device):
     np.testing.assert_allclose(rbm.free_energy([1]), -295 - np.log(2), rtol=1e-6)
 
 
-@pytest.mark.parametrize(("plan", "visible", "hidden"), [("lane", 6, 3), ("group", 37, 16), ("crew", 37, 16)])
+@pytest.mark.parametrize(("plan", "visible", "hidden"), [("lane", 6, 3), ("group", 37, 16), ("groups", 37, 16)])
 def test_samples_follow_the_documented_stream_and_keep_what_is_given(device, plan, visible, hidden):
     rbm, reference = pair(visible, hidden, device)
     given = np.random.default_rng(0).choice([0, 1, np.nan, np.nan], (123, visible))
@@ -122,7 +123,7 @@ def test_the_exact_partition_function_at_its_limit_of_25_units(device):
 
 @pytest.mark.parametrize(
     ("plan", "visible", "hidden"),
-    [("lane", 6, 3), ("group", 37, 12), pytest.param("crew", 37, 12, marks=pytest.mark.slow)],
+    [("lane", 6, 3), ("group", 37, 12), pytest.param("groups", 37, 12, marks=pytest.mark.slow)],
 )
 @pytest.mark.slow_on_pocl
 def test_annealing_finds_the_exact_value_with_an_honest_error(device, plan, visible, hidden):

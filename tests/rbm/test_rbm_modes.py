@@ -10,6 +10,7 @@ from scipy.linalg import block_diag
 
 import manyfit as mf
 from manyfit._backends import find
+from manyfit._planning import override
 from manyfit._progress import Progress
 from manyfit._rbm.maths import pooling
 from manyfit._rbm.run import annealing
@@ -56,12 +57,12 @@ def test_a_pattern_and_its_complement(device, has_data):
 
 
 @pytest.mark.slow_on_pocl
-def test_each_machine_of_a_sweep_with_its_own_rows_even_if_one_diverged(device, monkeypatch):
-    monkeypatch.setattr(annealing, "_PATH_BYTES", 100_000)
+def test_each_machine_of_a_sweep_with_its_own_rows_even_if_one_diverged(device):
     rows, parameters, exact = zip(*(trained(*case) for case in [(2, 1), (2, 2), (3, 0), (6, 1), (2, 0)]), strict=True)
     sweep = mf.RBM.from_weights(*map(np.stack, zip(*parameters, strict=True)), device=device)
     sweep._state.parameters.numpy()[-1, 0, 0] = np.nan
-    log_z = sweep.log_partition("ais", data=np.stack(rows), steps=600, chains=64)
+    with override({annealing.path_bytes: lambda: 100_000}):
+        log_z = sweep.log_partition("ais", data=np.stack(rows), steps=600, chains=64)
     assert np.isnan(log_z.value[-1])
     assert_right(type(log_z)(log_z.value[:-1], log_z.stderr[:-1], "ais"), exact[:-1])
 
@@ -90,9 +91,12 @@ def hidden_needle():
 
 
 @pytest.fixture
-def no_search_without_rows(monkeypatch):
-    monkeypatch.setattr(annealing, "random_starts", lambda state, *_: np.zeros((state.machines, 0, state.visible)))
-    monkeypatch.setattr(annealing, "_ROUNDS", 0)
+def no_search_without_rows():
+    def no_starts(state, *_):
+        return np.zeros((state.machines, 0, state.visible))
+
+    with override({annealing.random_starts: no_starts, annealing.most_rounds: lambda: 0}):
+        yield
 
 
 @pytest.mark.usefixtures("no_search_without_rows")
@@ -125,7 +129,7 @@ def test_more_modes_than_can_be_annealed_warn():
 
 @pytest.mark.parametrize(
     ("plan", "visible", "hidden"),
-    [("lane", 6, 3), ("group", 37, 12), ("crew", 37, 12), pytest.param("tensor", 37, 12, marks=pytest.mark.slow)],
+    [("lane", 6, 3), ("group", 37, 12), ("groups", 37, 12), pytest.param("tensor", 37, 12, marks=pytest.mark.slow)],
 )
 @pytest.mark.slow_on_pocl
 def test_a_path_from_any_point_is_unbiased(device, plan, visible, hidden):
@@ -133,10 +137,10 @@ def test_a_path_from_any_point_is_unbiased(device, plan, visible, hidden):
     state = mf.RBM.from_weights(*parameters)._state
     paths, base, shifts = annealing.paths_from(state, np.zeros(8, int), np.random.default_rng(0).random((8, visible)))
     with forced(plan):
-        runs = annealing.anneal(
+        log_weights, _ = annealing.anneal(
             paths, find(device), 32, 100, 0, Progress(False, 1, ""), annealing.Base(base, np.arange(8))
         )
-    value, stderr = pooling.Estimate.of((runs.log_weights + shifts[:, None]).ravel())
+    value, stderr = pooling.Estimate.of((log_weights + shifts[:, None]).ravel())
     assert abs(value - Reference(*parameters).log_z()) < 3 * stderr < 0.1
 
 

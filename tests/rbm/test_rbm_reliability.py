@@ -13,8 +13,9 @@ from rbm_reference import random_parameters
 
 import manyfit as mf
 from manyfit._backends import find
+from manyfit._planning import override
 from manyfit._rbm import restore
-from manyfit._rbm.run import cost
+from manyfit._rbm.run import launch
 
 ROWS = np.random.default_rng(1).random((10, 6)) < 0.4
 
@@ -37,7 +38,7 @@ def results(device, visible, hidden, wild):
     ("plan", "visible", "hidden"),
     [
         ("own", 6, 3),
-        *(pytest.param(plan, 19, 9, marks=pytest.mark.slow) for plan in ("group", "crew", "tensor-crew")),
+        *(pytest.param(plan, 19, 9, marks=pytest.mark.slow) for plan in ("group", "groups", "tensor-groups")),
     ],
 )
 def test_wild_weights_change_no_bit_of_a_neighbour(device, plan, visible, hidden):
@@ -99,14 +100,13 @@ def test_ctrl_c_stops_a_fit_and_leaves_the_machine_usable(device):
     ("visible", "hidden", "size", "batch", "k"),
     [(6, 3, 1, 1, 10**9), (6, 3, 5000, 1, 1), (784, 500, 1, 100, 25), (300, 200, 20, 500, 10**6)],
 )
-def test_ctrl_c_is_heard_within_a_second(device, visible, hidden, size, batch, k, monkeypatch):
+def test_ctrl_c_is_heard_within_a_second(device, visible, hidden, size, batch, k):
     if device != "cpu" and not find(device)._is_gpu and "opt-disable" in os.environ["POCL_EXTRA_BUILD_FLAGS"]:
         pytest.skip("launches are cut for optimised code, and PoCL's optimiser is off")
     rows = np.random.default_rng(0).random((1000, visible)) < 0.3
     rbm = mf.RBM(visible, hidden, size=size, device=device)
-    with monkeypatch.context() as patch:  # then Ctrl-C finds the kernels compiled, whether they are stepped or not
-        rbm.fit(rows[:batch], epochs=1, batch_size=batch, k=min(k, 2))
-        patch.setattr(cost, "_LAUNCH_SECONDS", 0)
-        rbm.fit(rows[:batch], epochs=1, batch_size=batch, k=min(k, 2))
+    for limits in {}, {launch.phases_per_launch: lambda *_: 0}:  # then Ctrl-C finds both kinds of kernel compiled
+        with override(limits):
+            rbm.fit(rows[:batch], epochs=1, batch_size=batch, k=min(k, 2))
     assert interrupted(lambda: rbm.fit(rows, epochs=10**7 // size, batch_size=batch, k=k)) < 1
     assert np.isfinite(rbm.fit(rows[:batch], epochs=1, batch_size=batch).reconstruction_error).all()

@@ -12,7 +12,7 @@ import manyfit as mf
 @pytest.fixture
 def gpu(device):
     if device == "cpu":
-        pytest.skip("the CPU has its own schedule")
+        pytest.skip("the CPU has its own products")
     return device
 
 
@@ -43,22 +43,22 @@ def test_posted_states_in_the_simulator():
 def test_posted_states_on_cuda(device):
     if not device.startswith("cuda"):
         pytest.skip("only CUDA has groups that wait for one another")
-    assert_same_as_the_loop(device, "tensor-crew", 41, 19, 25, epochs=3, batch_size=11, k=2, persistent=True)
+    assert_same_as_the_loop(device, "tensor-groups", 41, 19, 25, epochs=3, batch_size=11, k=2, persistent=True)
 
 
 @pytest.mark.slow
 @pytest.mark.slow_on_pocl
-def test_a_crew_learns_from_grey_rows(gpu):
-    assert_same_as_the_loop(gpu, "tensor-crew", 71, 40, 50, grey=True, epochs=2, batch_size=35)
+def test_several_groups_learn_from_grey_rows(gpu):
+    assert_same_as_the_loop(gpu, "tensor-groups", 71, 40, 50, grey=True, epochs=2, batch_size=35)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("plan", ["tensor", "tensor-crew"])
+@pytest.mark.parametrize("plan", ["tensor", "tensor-groups"])
 @pytest.mark.parametrize(
     ("visible", "hidden", "rows", "options"),
     [
         (1, 1, 3, {"batch_size": 1}),
-        (32, 31, 9, {"batch_size": 8, "k": 150}),  # more draws than a post can count
+        (32, 31, 9, {"batch_size": 8, "k": 150}),  # more draws than a mailbox can count
         (300, 17, 75, {"batch_size": 70, "centered": True}),
         (15, 270, 20, {"batch_size": 9, "grey": True}),
     ],
@@ -68,7 +68,7 @@ def test_awkward_sizes(gpu, plan, visible, hidden, rows, options):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("plan", ["tensor", "tensor-crew"])
+@pytest.mark.parametrize("plan", ["tensor", "tensor-groups"])
 def test_sampling_annealing_and_mapping(gpu, plan):
     start, data = random_parameters(70, 12, scale=0.3), np.random.default_rng(0).random((13, 70))
     rbm, reference = mf.RBM.from_weights(*start, device=gpu), Reference(*start)

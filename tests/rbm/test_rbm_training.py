@@ -7,7 +7,8 @@ from rbm_reference import Reference, random_parameters
 from scipy.special import logit
 
 import manyfit as mf
-from manyfit._rbm.run import cost, training
+from manyfit._planning import override
+from manyfit._rbm.run import launch, training
 
 EVERYTHING = {"k": 3, "persistent": True, "momentum": 0.5, "weight_decay": 0.01, "seed": 2**40 + 5}
 
@@ -29,19 +30,19 @@ def assert_same_as_the_loop(device, plan, visible, hidden, data, **options):
     np.testing.assert_allclose(history.reconstruction_error, errors, rtol=1e-11)
 
 
-@pytest.mark.parametrize("plan", ["lane", "ahead", "group", "crew"])
+@pytest.mark.parametrize("plan", ["lane", "ahead", "group", "groups"])
 def test_online_updates_are_in_sequence(device, plan):
     assert_same_as_the_loop(device, plan, 6, 3, rows_of((10, 6)), epochs=30, batch_size=1, learning_rate=0.1)
 
 
-@pytest.mark.parametrize("plan", [pytest.param("group", marks=pytest.mark.slow), "cramped", "crew"])
+@pytest.mark.parametrize("plan", [pytest.param("group", marks=pytest.mark.slow), "cramped", "groups"])
 def test_batches_with_a_short_last_one(device, plan):
     assert_same_as_the_loop(device, plan, 71, 40, rows_of((120, 71)), epochs=34, batch_size=23, shuffle=False)
 
 
 @pytest.mark.parametrize(
     ("plan", "visible", "hidden"),
-    [("lane", 8, 2), pytest.param("ahead", 8, 2, marks=pytest.mark.slow), ("cramped", 64, 33), ("crew", 31, 16)],
+    [("lane", 8, 2), pytest.param("ahead", 8, 2, marks=pytest.mark.slow), ("cramped", 64, 33), ("groups", 31, 16)],
 )
 @pytest.mark.slow_on_pocl
 def test_grey_data_persistent_chains_momentum_decay_and_a_schedule(device, plan, visible, hidden):
@@ -49,7 +50,7 @@ def test_grey_data_persistent_chains_momentum_decay_and_a_schedule(device, plan,
     assert_same_as_the_loop(device, plan, visible, hidden, data, epochs=20, batch_size=3, **options)
 
 
-@pytest.mark.parametrize("plan", ["own", "crew"])
+@pytest.mark.parametrize("plan", ["own", "groups"])
 def test_centred_updates(device, plan):
     options = {"centered": True, "momentum": 0.3, "weight_decay": 0.01}
     assert_same_as_the_loop(device, plan, 35, 9, rows_of((50, 35)), epochs=30, batch_size=7, **options)
@@ -83,7 +84,7 @@ def test_large_machines_and_batches_with_their_own_plans(device, visible, hidden
 
 @pytest.mark.parametrize(
     ("plan", "visible", "hidden"),
-    [("lane", 6, 3), pytest.param("group", 19, 9, marks=pytest.mark.slow), ("crew", 19, 9)],
+    [("lane", 6, 3), pytest.param("group", 19, 9, marks=pytest.mark.slow), ("groups", 19, 9)],
 )
 def test_machines_train_side_by_side_with_their_own_data_and_rates(device, plan, visible, hidden):
     size = 35 if plan == "lane" else 3
@@ -100,14 +101,14 @@ def test_machines_train_side_by_side_with_their_own_data_and_rates(device, plan,
 
 
 @pytest.mark.parametrize("updates", [1, 4, 25])
-def test_where_a_fit_is_cut_into_launches_changes_nothing(device, updates, monkeypatch):
-    monkeypatch.setattr(training, "_MOST_UPDATES", updates)
-    assert_same_as_the_loop(device, "own", 6, 3, rows_of((10, 6)), epochs=5, batch_size=1)
+def test_where_a_fit_is_cut_into_launches_changes_nothing(device, updates):
+    with override({training.most_updates: lambda: updates}):
+        assert_same_as_the_loop(device, "own", 6, 3, rows_of((10, 6)), epochs=5, batch_size=1)
 
 
-def test_an_update_too_long_for_one_launch_goes_phase_by_phase(device, monkeypatch):
-    monkeypatch.setattr(cost, "_LAUNCH_SECONDS", 0)
-    assert_same_as_the_loop(device, "group", 6, 3, rows_of((10, 6)), epochs=2, batch_size=1)
+def test_an_update_too_long_for_one_launch_goes_phase_by_phase(device):
+    with override({launch.phases_per_launch: lambda *_: 0}):
+        assert_same_as_the_loop(device, "group", 6, 3, rows_of((10, 6)), epochs=2, batch_size=1)
 
 
 @pytest.mark.slow_on_pocl

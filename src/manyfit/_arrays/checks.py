@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import math
+import numbers
 import operator
+import sys
 from collections.abc import Collection
 from typing import Any
 
@@ -25,6 +28,48 @@ def checked_count(value: Any, name: str, least: int = 1, most: int = LARGEST_COU
     if not least <= number <= most:
         raise ValueError(f"{name} is {number}; use a whole number from {least} to {most:,}.")
     return number
+
+
+def checked_real(value: Any, name: str, least: float = 0) -> float:
+    if not isinstance(value, numbers.Real) or isinstance(value, bool):
+        raise TypeError(f"{name} must be a number, not {value!r}.")
+    if not least <= float(value) < math.inf:
+        raise ValueError(f"{name} is {value}; use a finite number of at least {least}.")
+    return float(value)
+
+
+def checked_each(
+    value: Any,
+    name: str,
+    size: int | None,
+    *,
+    of: str,
+    least: float = 0,
+    below: float = math.inf,
+    largest: float = sys.float_info.max,
+    broadcasts: bool = False,
+) -> np.ndarray:
+    """A float64 for each of `size` models, from one for all or one each. None is a model that has no such axis.
+
+    A magnitude above `largest` counts as infinite. If it `broadcasts`, an array of length one is one number.
+    """
+    if type(value) in (int, float) and least <= value < below and abs(value) < 1e38:
+        return np.full(size or 1, float(value))  # the checks below take a quarter of a short fit
+    array = real_array(value, name).astype(F64)
+    if array.shape not in ((), (size,)) and not (broadcasts and array.shape == (1,)):
+        wanted = "one number" + ("" if size is None else f", or one for each of the {size} {of}")
+        raise ValueError(f"{name} has shape {array.shape}; pass {wanted}.")
+    is_finite = np.abs(array) <= largest
+    if (is_bad := ~is_finite | (array < least) | (array >= below)).any():
+        given = f"holds {array[is_bad][0]:g}" if array.ndim else f"is {value}"
+        rule = f"at least {least:g}" + f" and below {below:g}" * (below < math.inf)
+        raise ValueError(f"{name} {given}; it must be {rule if is_finite[is_bad][0] else 'finite'}.")
+    return np.broadcast_to(array, size or 1)
+
+
+def check_row_count(rows: int, name: str) -> None:
+    if rows > LARGEST_COUNT:
+        raise ValueError(f"{name} has {rows:,} rows; pass at most {LARGEST_COUNT:,} at a time.")
 
 
 def checked_flag(value: Any, name: str) -> bool:

@@ -133,6 +133,17 @@ def upload(view: View, queue: Queue) -> View:
     return dense.at(memory, queue)
 
 
+def reachable(view: View, device: Device) -> View:
+    """As it is, unless it lies on another device: then on the host."""
+    return view if view.queue is None or view.queue.device is device else View.of(view.numpy())
+
+
+def placed(view: View, queue: Queue) -> View:
+    """Where the kernels of the queue's device can read it."""
+    view = reachable(view, queue.device)
+    return view if view.queue or queue.target.is_cpu else upload(view, queue)
+
+
 def _offsets(sizes: Sequence[int]) -> list[int]:
     """Where each piece starts when they are laid end to end, and then where the last ends."""
     return list(itertools.accumulate((round_up(size, _ALIGNMENT) for size in sizes), initial=0))
@@ -140,10 +151,10 @@ def _offsets(sizes: Sequence[int]) -> list[int]:
 
 def run_whole(queue: Queue, inputs: Sequence[View], outputs: Mapping[str, np.ndarray], work: Work) -> None:
     """Upload what is on the host, do the work, and fill the contiguous `outputs`."""
-    placed = [view if view.queue else upload(view, queue) for view in inputs]
+    inputs = [placed(view, queue) for view in inputs]
     with queue:
         results = {name: queue.allocate(array.nbytes) for name, array in outputs.items()}
-        work(queue, placed, results)
+        work(queue, inputs, results)
         for name, array in outputs.items():
             queue.read(array.reshape(-1).view(np.uint8), results[name])
 

@@ -1,16 +1,23 @@
-"""Checking what a user passes, apart from the rows of data."""
+"""Checking what a user passes."""
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
 
-from .._arrays.checks import LARGEST_COUNT, checked_count, real_array
+from .._arrays import Call, View
+from .._arrays.checks import LARGEST_COUNT, check_row_count, checked_count, checked_each, real_array
+from .._arrays.intake import filled
+from .._backends import Device
 from .._lang import F32, F64, I8, Type
 from .._sizes import ceil_div
 from .maths.layout import UNKNOWN, check_sizes
+from .run.mapping import Rows
 from .run.state import State
+
+per_machine = functools.partial(checked_each, of="machines", largest=float(np.finfo(F32).max))
 
 
 def checked_parameters(weights: Any, visible_bias: Any, hidden_bias: Any, type: Type) -> list[np.ndarray]:
@@ -34,35 +41,13 @@ def checked_parameters(weights: Any, visible_bias: Any, hidden_bias: Any, type: 
     return parts
 
 
-def per_machine(value: Any, name: str, size: int | None) -> np.ndarray:
-    """One finite float64 for each machine."""
-    array = real_array(value, name).astype(F64)
-    if array.shape != () and array.shape != (size,):
-        wanted = "one number" + ("" if size is None else f", or one for each of the {size} machines")
-        raise ValueError(f"{name} has shape {array.shape}; pass {wanted}.")
-    if not (np.abs(array) <= np.finfo(F32).max).all():
-        raise ValueError(f"{name} is {value!r}; pass finite numbers.")
-    return np.broadcast_to(array, size or 1)
-
-
-def setting(value: Any, name: str, size: int | None, below: float = np.inf) -> np.ndarray:
-    """A rate for each machine, from zero to just under `below`."""
-    if type(value) is float and 0 <= value < min(below, 1e38):  # the checks below take a quarter of a short fit
-        return np.full(size or 1, value)
-    array = per_machine(value, name, size)
-    if (is_bad := (array < 0) | (array >= below)).any():
-        limit = f" and below {below:g}" if below < np.inf else ""
-        raise ValueError(f"{name} is {array[is_bad][0]:g}; it must be at least 0{limit}.")
-    return array
-
-
 def rates(learning_rate: Any, epochs: int, state: State) -> np.ndarray:
     """(epochs, machines), from the epoch that the machine has reached."""
     shape = epochs, state.machines
     if not callable(learning_rate):
-        return np.broadcast_to(setting(learning_rate, "learning_rate", state.size), shape)
+        return np.broadcast_to(per_machine(learning_rate, "learning_rate", state.size), shape)
     numbers = range(state.epochs, state.epochs + epochs)
-    return np.reshape([setting(learning_rate(n), f"learning_rate({n})", state.size) for n in numbers], shape)
+    return np.reshape([per_machine(learning_rate(n), f"learning_rate({n})", state.size) for n in numbers], shape)
 
 
 def chain_count(value: int, name: str, least: int, state: State) -> int:
@@ -86,3 +71,26 @@ def known_units(given: Any, count: int, state: State) -> np.ndarray:
             "unknown one NaN." + " These look like 0-255 pixels: threshold them at 127." * bool(values[place] > 1)
         )
     return np.where(is_unknown, I8.type(UNKNOWN), values == 1).astype(I8, order="C")
+
+
+def take_rows(call: Call, array: Any, name: str, state: State, *, one_row: bool) -> tuple[View, tuple[int, ...]]:
+    """The rows as (sets, rows, units), and the axes that a result with one number a row has."""
+    taken = call.take(array, name)
+    view = taken.view if taken.mask is None else View.of(filled(taken))
+    shape, visible = view.shape, state.visible
+    if view.dtype.kind == "c":
+        raise TypeError(f"{name} is complex; pass numbers from 0 to 1.")
+    is_per_machine = state.size is not None and len(shape) == 3 and shape[0] == state.size
+    if not (is_per_machine or len(shape) == 2 or (one_row and len(shape) == 1)) or shape[-1] != visible:
+        wanted = f"(rows, {visible})" + ("" if state.size is None else f" or ({state.size}, rows, {visible})")
+        is_images = len(shape) > 2 and np.prod(shape[1:]) == visible
+        hint = f" Flatten the images first: {name}.reshape(-1, {visible})." if is_images else ""
+        hint = f" Did you mean {name}.T?" if len(shape) == 2 and shape[0] == visible else hint
+        raise ValueError(f"{name} has shape {shape}, but there are {visible} visible units; pass {wanted}.{hint}")
+    check_row_count(shape[-2] if len(shape) > 1 else 1, name)
+    return view.broadcast((1,) * (3 - len(shape)) + shape), state.lead + shape[-2:-1]
+
+
+def checked_rows(state: State, device: Device | None, array: Any, name: str = "v") -> Rows:
+    call = Call(array, device)
+    return Rows(state, call, *take_rows(call, array, name, state, one_row=True), name)

@@ -17,8 +17,8 @@ from .._arrays.intake import take
 from .._backends import requested
 from .._lang import F32
 from .._rbm import RBM, restore
-from .._rbm.arguments import setting
-from .._rbm.run.data import survey
+from .._rbm.arguments import per_machine
+from .._rbm.run.data import summarise
 from .._rbm.run.state import KIND
 from .._store import Stored
 
@@ -146,12 +146,12 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         )
         rows = rows.toarray() if sparse.issparse(rows) else rows
         if reset:  # before any fitted attribute is made
-            survey(take(rows[None], "X").view, "X", F32)
+            summarise(take(rows[None], "X").view, "X", F32)
         return rows
 
     def _start(self, rows: np.ndarray) -> None:
         hidden, chains = checked_count(self.n_components, "n_components"), checked_count(self.batch_size, "batch_size")
-        setting(self.learning_rate, "learning_rate", None)
+        per_machine(self.learning_rate, "learning_rate", None)
         self._seed, self._steps = int(check_random_state(self.random_state).randint(2**31 - 1)), 0
         self._adopt(RBM(rows.shape[1], hidden, seed=self._seed, dtype=rows.dtype, device="cpu"))
         self.h_samples_ = np.zeros((chains, hidden), rows.dtype)

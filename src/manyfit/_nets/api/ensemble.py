@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._arrays.checks import checked_seed
+from ..._arrays.checks import checked_real, checked_seed
 from ..._backends import Device
+from ..._sizes import spans
 from ..._status import Status
 from ..._store import Stored
-from ..arguments import arrays as arguments
 from ..results import saving
 from ..results.history import History
 from .population import Population
@@ -75,9 +75,9 @@ class Ensemble:
         mean, spread = np.empty((2, len(x), len(self.targets.centre)))
         at_once = max(1, _OUTPUTS_AT_ONCE // (len(self.nets) * mean.shape[1]))
         unit = _unit(np.maximum(np.abs(self.targets.centre), self.targets.spread))
-        for first in range(0, len(x), at_once):
-            members = self.members(x[first : first + at_once]) / unit
-            mean[first : first + at_once], spread[first : first + at_once] = members.mean(axis=0), members.std(axis=0)
+        for first, stop in spans(len(x), at_once):
+            members = self.members(x[first:stop]) / unit
+            mean[first:stop], spread[first:stop] = members.mean(axis=0), members.std(axis=0)
         varies = self.targets.spread > 0  # a mean of equal numbers may be rounded
         return np.where(varies, mean * unit, self.targets.centre), spread * unit * varies
 
@@ -127,7 +127,7 @@ def train_ensemble(
 ) -> tuple[Ensemble, History]:
     """`x` and `y` are float64 matrices, `y` one-hot if it `classifies`. Members that diverge are left out."""
     random = np.random.default_rng(checked_seed(seed))
-    if not 0 <= arguments.real(validation_fraction, "validation_fraction", 0) < 1:
+    if checked_real(validation_fraction, "validation_fraction") >= 1:
         raise ValueError(f"validation_fraction is {validation_fraction}; use a share of the rows below 1.")
     inputs, targets = Scale.of(x), Scale.none(y.shape[1]) if classifies else Scale.of(y)
     output, loss = ("softmax", "cross_entropy") if classifies else ("linear", "squared")

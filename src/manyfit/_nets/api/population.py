@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, Self
@@ -10,19 +11,20 @@ from typing import Any, Self
 import numpy as np
 
 from ... import _store
-from ..._arrays import Call
-from ..._arrays.checks import checked_seed
+from ..._arrays.checks import LARGEST_COUNT, checked_choice, checked_count, checked_flag, checked_real, checked_seed
 from ..._arrays.kinds import kind_of
 from ..._backends import Device, DeviceError, find, requested
 from ..._status import FitWarning, Status
-from ..arguments import arrays as arguments
+from ..arguments import arrays
 from ..arguments.design import choose_device, fastest_for, make_design
-from ..arguments.training import checked_settings
+from ..arguments.training import checked_batch, checked_rates, checked_tables
+from ..maths.optimisers import DEFAULT_RATES
+from ..plan.workspace import Task
 from ..results import saving
 from ..results.history import History
-from ..run.evaluate import evaluate
+from ..run.passes import evaluate
 from ..run.state import Members, Snapshot
-from ..run.training import train
+from ..run.training import Settings, train
 
 Function = str | Callable[[Any], Any]
 
@@ -51,7 +53,7 @@ class Population:
         device: str | Device | None = None,
     ) -> None:
         design = make_design(sizes, size, activation, output_activation, gain, clamp, dtype)
-        start = checked_seed(seed), None if init_scale is None else arguments.real(init_scale, "init_scale", 0)
+        start = checked_seed(seed), None if init_scale is None else checked_real(init_scale, "init_scale")
         self._members = Members(design, choose_device(design, device))
         self._members.initialise(*start)
         self._may_move = requested(device) is None
@@ -70,11 +72,11 @@ class Population:
         device: str | Device | None = None,
     ) -> Self:
         """From each layer's weights, `(size, out, in)`, and biases, `(size, out)`. One net may leave out `size`."""
-        sizes, parameters, resident = arguments.joined_layers(weights, biases)
+        sizes, parameters, resident = arrays.joined_layers(weights, biases)
         design = make_design(sizes, len(parameters), activation, output_activation, gain, clamp, dtype)
         with np.errstate(over="ignore"):
-            arrays = {"weights": parameters.astype(design.dtype, copy=False)}
-        snapshot = Snapshot(design, arrays, None, np.zeros(len(design), np.int64), 0)
+            parameters = parameters.astype(design.dtype, copy=False)
+        snapshot = Snapshot(design, {"weights": parameters}, None, np.zeros(len(design), np.int64), 0)
         return cls._of(snapshot, device, resident)
 
     @classmethod
@@ -95,26 +97,37 @@ class Population:
         if device is not self._members.device:
             self._members = Members.restored(self._members.snapshot(), device)
 
+    def _evaluate(self, task: Task, x: Any, which: Any, y: Any = None, loss: str = "squared") -> dict[str, Any]:
+        members = self._settled(x)
+        architecture, call = members.architecture, arrays.call_on(members.device, x)
+        chosen = None if which is None else arrays.net_indices(which, len(self), "which")
+        nets = len(self) if chosen is None else len(chosen)
+        tables = {"x": arrays.inputs(call, x, "x", architecture, nets)}
+        if task in ("loss", "gradients"):
+            arrays.check_loss(loss, architecture)
+            tables["y"] = arrays.targets(call, y, "y", architecture, nets, tables["x"].shape[1])
+        return evaluate(members, call, task, tables, loss, chosen)
+
     def forward(self, x: Any, *, which: Any = None) -> Any:
         """The outputs, `(nets, rows, out)`, for `x` of shape `(rows, in)` or `(nets, rows, in)`.
 
         `which` lists the nets to run, repeats allowed; per-net `x` and the result follow its order.
         """
-        (outputs,) = evaluate(self._settled(x), "outputs", x, None, "squared", which).values()
+        (outputs,) = self._evaluate("outputs", x, which).values()
         return outputs
 
     def activations(self, x: Any, *, which: Any = None) -> list[tuple[Any, Any]]:
         """A pair `(sums, outputs)` for each layer, both `(nets, rows, units)`. Sums are clamped, before the gain."""
-        results = evaluate(self._settled(x), "activations", x, None, "squared", which)
+        results = self._evaluate("activations", x, which)
         return [(results[f"sums{k}"], results[f"outputs{k}"]) for k in range(len(results) // 2)]
 
     def loss(self, x: Any, y: Any, *, loss: str = "squared", which: Any = None) -> Any:
         """Each net's mean loss over the rows. "squared" is half the squared error, summed over the outputs."""
-        return evaluate(self._settled(x), "loss", x, y, loss, which)["means"]
+        return self._evaluate("loss", x, which, y, loss)["means"]
 
     def gradients(self, x: Any, y: Any, *, loss: str = "squared") -> Any:
         """The gradient of each net's mean loss, shaped like `parameters`."""
-        return evaluate(self._settled(x), "gradients", x, y, loss, None)["gradients"]
+        return self._evaluate("gradients", x, None, y, loss)["gradients"]
 
     def fit(
         self,
@@ -145,16 +158,30 @@ class Population:
         without gain, or once its validation loss exceeds `stop_ratio` times its best.
         """
         is_free = self._may_move and self.device == "cpu" and kind_of(x).queue is None
-        settings = checked_settings(
-            self._settled(x), x, y, epochs=epochs, batch_size=batch_size, optimizer=optimizer,
-            learning_rate=learning_rate, momentum=momentum, weight_decay=weight_decay, loss=loss,
-            sample_weight=sample_weight, validation=validation, patience=patience, stop_ratio=stop_ratio,
-            shuffle=shuffle, seed=seed,
-        )  # fmt: skip
+        members = self._settled(x)
+        arrays.check_loss(loss, members.architecture)
+        checked_choice(optimizer, "optimizer", DEFAULT_RATES)
+        for name, value in (("patience", patience), ("stop_ratio", stop_ratio)):
+            if value is not None and validation is None:
+                raise ValueError(f"{name} is {value!r}, but it watches the validation loss. Pass validation=(x, y).")
+        tables = checked_tables(members, x, y, sample_weight, validation, loss)
+        rows = tables["x"].shape[1]
+        settings = Settings(
+            tables,
+            checked_count(epochs, "epochs", 0),
+            checked_batch(batch_size, optimizer, rows),
+            optimizer,
+            checked_rates(optimizer, learning_rate, momentum, weight_decay, len(self)),
+            loss,
+            LARGEST_COUNT if patience is None else checked_count(patience, "patience", 1),
+            math.inf if stop_ratio is None else checked_real(stop_ratio, "stop_ratio", 1),
+            checked_flag(shuffle, "shuffle"),
+            checked_seed(seed),
+        )
         if is_free:  # a first fit that is longer than was assumed may be worth a GPU after all
-            rows, nbytes = settings.tables["x"].shape[1], sum(view.distinct_bytes for view in settings.tables.values())
+            nbytes = sum(view.distinct_bytes for view in tables.values())
             self._move(fastest_for(self._members.design, rows * settings.epochs, settings.batch, nbytes))
-        history = train(self._members, settings, progress)
+        history = History(*train(self._members, settings, progress))
         if failed := np.count_nonzero(history.status == Status.NOT_FINITE):
             warnings.warn(
                 f"{failed:,} of {len(self):,} nets diverged (NOT_FINITE: {failed:,}); see history.status. "
@@ -173,9 +200,8 @@ class Population:
 
     @parameters.setter
     def parameters(self, values: Any) -> None:
-        members, call = self._members, Call(values, self._members.device)
-        call.choose(0, 0, float64=False)
-        view = arguments.view_of(call, values, "parameters", members.design.dtype)
+        members, call = self._members, arrays.call_on(self._members.device, values)
+        view = arrays.view_of(call, values, "parameters", members.design.dtype)
         shape = len(self), members.architecture.parameters
         if view.shape not in (shape, shape[1:]):
             raise ValueError(f"parameters has shape {view.shape}; it must be {shape}, or {shape[1:]} for all nets.")
@@ -185,20 +211,17 @@ class Population:
     @property
     def weights(self) -> list[np.ndarray]:
         """Each layer's weights, `(size, out, in)`, as read-only copies."""
-        parameters = self.parameters
-        return [
-            parameters[:, layer.public_start :][:, : layer.outputs * layer.inputs].reshape(len(self), layer.outputs, -1)
-            for layer in self._members.architecture.layers
-        ]
+        pairs = zip(self._pieces()[::2], self._members.design.sizes[1:], strict=True)
+        return [piece.reshape(len(self), units, -1) for piece, units in pairs]
 
     @property
     def biases(self) -> list[np.ndarray]:
         """Each layer's biases, `(size, out)`, as read-only copies."""
-        parameters = self.parameters
-        return [
-            parameters[:, layer.public_start + layer.outputs * layer.inputs :][:, : layer.outputs]
-            for layer in self._members.architecture.layers
-        ]
+        return self._pieces()[1::2]
+
+    def _pieces(self) -> list[np.ndarray]:
+        lengths = [layer.outputs * n for layer in self._members.architecture.layers for n in (layer.inputs, 1)]
+        return np.split(self.parameters, np.cumsum(lengths[:-1]), axis=1)
 
     @property
     def device(self) -> str:
@@ -218,7 +241,7 @@ class Population:
 
     def __getitem__(self, index: Any) -> Self:
         """A copy of some nets, which train on as they would have here."""
-        nets = arguments.net_indices(index, len(self), "the index")
+        nets = arrays.net_indices(index, len(self), "the index")
         if not len(nets):
             raise ValueError("the index picks no net, and a population needs at least one.")
         return self._of(self._members.snapshot(nets), self._members.device)

@@ -2,41 +2,22 @@
 
 from __future__ import annotations
 
-import math
-import numbers
+import functools
 from typing import Any
 
 import numpy as np
 
 from ..._arrays import Call, View, to_numpy
-from ..._arrays.checks import LARGEST_COUNT, checked_choice, real_array
+from ..._arrays.checks import check_row_count, checked_choice, checked_each, real_array
 from ..._arrays.intake import filled, take
 from ..._backends import Device
+from ..._sizes import spans
 from ..maths.architecture import Architecture
 
 LOSSES = ("squared", "cross_entropy")
 _SMALL_BYTES = 2**24
 
-
-def real(value: Any, name: str, least: float) -> float:
-    if not isinstance(value, numbers.Real) or isinstance(value, bool):
-        raise TypeError(f"{name} must be a number, not {value!r}.")
-    if not least <= float(value) < math.inf:
-        raise ValueError(f"{name} is {value}; use a finite number of at least {least}.")
-    return float(value)
-
-
-def per_net(value: Any, name: str, nets: int, least: float = 0) -> np.ndarray:
-    if type(value) in (int, float) and least <= value and abs(value) < 1e300:
-        return np.full(nets, float(value))
-    array = real_array(value, name).astype(np.float64)
-    if array.shape not in ((), (1,), (nets,)):
-        raise ValueError(f"{name} has shape {array.shape}; give one number, or one for each of the {nets} nets.")
-    is_bad = ~(np.isfinite(array) & (array >= least))
-    if is_bad.any():
-        bounds = f" of at least {least}" * (least > -math.inf)
-        raise ValueError(f"{name} holds {array[is_bad].flat[0]}; use finite numbers{bounds}.")
-    return np.broadcast_to(array, nets)
+per_net = functools.partial(checked_each, of="nets", broadcasts=True)
 
 
 def net_indices(index: Any, nets: int, name: str) -> np.ndarray:
@@ -62,14 +43,18 @@ class OutOfRange(IndexError, ValueError):
 
 
 def check_loss(loss: Any, architecture: Architecture) -> None:
-    if checked_choice(loss, "loss", LOSSES) == "cross_entropy" and architecture.output.name not in (
-        "sigmoid",
-        "softmax",
-    ):
+    needs_probabilities = checked_choice(loss, "loss", LOSSES) == "cross_entropy"
+    if needs_probabilities and architecture.output.name not in ("sigmoid", "softmax"):
         raise ValueError(
             f'loss is "cross_entropy", which needs probabilities, but the outputs are {architecture.output.name}. '
             'Make the population with output_activation="sigmoid" or "softmax", or use loss="squared".'
         )
+
+
+def call_on(device: Device, main: Any) -> Call:
+    call = Call(main, device)
+    call.choose(0, 0, float64=False)
+    return call
 
 
 def view_of(call: Call, array: Any, name: str, dtype: np.dtype) -> View:
@@ -101,8 +86,7 @@ def inputs(call: Call, x: Any, name: str, architecture: Architecture, nets: int)
         )
     if len(shape) == 3 and shape[0] not in (1, nets):
         raise ValueError(f"{name} has shape {shape}, with rows for {shape[0]} nets, but {nets} nets are to run.")
-    if shape[-2] > LARGEST_COUNT:
-        raise ValueError(f"{name} has {shape[-2]:,} rows; pass at most {LARGEST_COUNT:,} at a time.")
+    check_row_count(shape[-2], name)
     return view.broadcast((nets, *shape[-2:]))
 
 
@@ -142,13 +126,13 @@ def check_shared_rows(view: View, name: str, counts: np.ndarray | None, *, are_p
     """A bad row that all nets share would ruin them all, so it is refused. One net's own only ends that net."""
     if view.queue is not None or view.strides[0] or view.dtype.kind == "V":
         return
-    table, at_once = view[(0,)].numpy(), max(1, _SMALL_BYTES // view.shape[2])
-    for first in range(0, len(table), at_once):
-        block = table[first : first + at_once]
+    table = view[(0,)].numpy()
+    for first, stop in spans(len(table), max(1, _SMALL_BYTES // view.shape[2])):
+        block = table[first:stop]
         is_good = (block >= 0) & (block <= 1) if are_probabilities else np.isfinite(block)
         if is_good.all():
             continue
-        for row, column in np.argwhere(~is_good & (True if counts is None else counts[first : first + at_once, None])):
+        for row, column in np.argwhere(~is_good & (True if counts is None else counts[first:stop, None])):
             remedy = "Fill in or drop that row."
             if np.isfinite(block[row, column]):
                 remedy = 'With loss="cross_entropy", targets lie between 0 and 1.'

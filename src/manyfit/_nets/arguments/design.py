@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ..._arrays.checks import LARGEST_COUNT, checked_choice, checked_count, checked_type, real_array
+from ..._arrays.checks import LARGEST_COUNT, checked_choice, checked_count, checked_real, checked_type, real_array
 from ..._backends import Device, fastest_for_host, requested
+from ..._lang import F64
+from ..._planning import overridable
 from ..._trace.checking import checked_trace
-from ..maths.architecture import Activation, parameter_count
+from ..maths.architecture import Activation, Design, parameter_count
 from ..maths.neurons import SQUASHERS
 from . import arrays
 
@@ -23,27 +24,6 @@ MOST_UNITS = 2**22  # of one net, inputs included; a tile of their signals is in
 MOST_NETS = 2**27
 _TYPICAL_ROWS = 20_000  # that each net meets, for choosing a device before any data are known
 _WIDE_STEP = 20_000  # multiply-adds of one step of all nets; below, a GPU's latency makes it no faster than a core
-
-
-@dataclass(frozen=True, eq=False)
-class Design:
-    """All that defines a population but its weights. The arrays are on the host."""
-
-    sizes: tuple[int, ...]
-    hidden: Activation
-    output: Activation
-    numbers: tuple[float, ...]  # that traced activations captured
-    clamp: float | None
-    dtype: np.dtype
-    widths: np.ndarray  # (nets, len(sizes))
-    gains: np.ndarray
-    identities: np.ndarray  # key each net's shuffles, and follow it into sub-populations
-
-    def __len__(self) -> int:
-        return len(self.gains)
-
-    def subset(self, nets: np.ndarray) -> Design:
-        return replace(self, widths=self.widths[nets], gains=self.gains[nets], identities=self.identities[nets])
 
 
 def make_design(
@@ -61,7 +41,7 @@ def make_design(
         raise ValueError(f"sizes is {list(widest)}, which is more than the {MOST_UNITS:,} units a net may have.")
     if parameter_count(tuple(width + 64 for width in widest)) > LARGEST_COUNT:
         raise ValueError(f"sizes is {list(widest)}, which is more than the {LARGEST_COUNT:,} weights a net may have.")
-    if clamp is not None and not arrays.real(clamp, "clamp", 0):
+    if clamp is not None and not checked_real(clamp, "clamp"):
         raise ValueError("clamp is 0, which would make every sum zero. Use clamp=None for no clamp.")
     numbers: list[float] = []
     hidden_names = HIDDEN_ACTIVATIONS if len(widest) > 2 else OUTPUT_ACTIVATIONS
@@ -86,14 +66,13 @@ def choose_device(design: Design, device: str | Device | None, resident: Device 
     return requested(device) or resident or fastest_for(design, _TYPICAL_ROWS, 1, 0)
 
 
+@overridable
 def fastest_for(design: Design, rows: int, batch: int, data_bytes: int) -> Device:
     """For training in which each net meets `rows` rows in all, `batch` at a time."""
     cells = len(design) * parameter_count(design.sizes)
     work = cells * rows * (6 + 10 / batch) if cells * batch >= _WIDE_STEP else 0
     nbytes = cells * design.dtype.itemsize
-    return fastest_for_host(
-        work, nbytes + data_bytes, float64=design.dtype == np.float64, at_once=4 * nbytes + data_bytes
-    )
+    return fastest_for_host(work, nbytes + data_bytes, float64=design.dtype == F64, at_once=4 * nbytes + data_bytes)
 
 
 def _widths(sizes: Any) -> list[np.ndarray]:

@@ -1,7 +1,8 @@
-"""What all the kernels read and add up: stretches of memory, users' rows in their order, and long sums."""
+"""What all the kernels read and write: stretches of memory, and users' rows in their order."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +10,11 @@ import numpy as np
 from ... import _lang as lang
 from ..._arrays.access import decode, storage_type
 from ..._lang import I32, I64, U64, Operand, Type, Value, Var, random
+from ..maths.optimisers import Update
 
 WIDEST_LOAD = 16  # bytes
 CACHE_LINE = 64
-INITIAL_WEIGHTS, ROW_ORDER = 0, 1  # purposes of random streams
+INITIAL_WEIGHTS, ROW_ORDER = 0, 1  # the random streams
 
 
 class Region:
@@ -46,6 +48,21 @@ class Region:
         """`count` neighbours, a power of two or a multiple of four, from a place aligned to that."""
         each = min(count, WIDEST_LOAD // self._array.type.itemsize)
         return [value for k in range(0, count, each) for value in self._array.wide(self._start + index + k, each)]
+
+
+def net_cells(name: str, type: Type, net: Value) -> Region:
+    """For kernels that are not specialised on the layers' sizes."""
+    return Region.row(name, type, net, lang.scalar("cells", I32))
+
+
+def apply_update(
+    arrays: Sequence[Region], indices: Sequence[Operand], deltas: Sequence[Value], update: Update, signal: Operand = 1
+) -> None:
+    """Each gradient is a delta times `signal`. All loads come before the first store, so that they overlap."""
+    cells = [[array[index] for array in arrays] for index in indices]
+    for index, cell, delta in zip(indices, cells, deltas, strict=True):
+        for array, value in zip(arrays, update(cell, delta, signal), strict=True):
+            array[index] = value
 
 
 class Source(NamedTuple):
@@ -123,19 +140,3 @@ class Order:
 def chosen_net(position: Value) -> Value:
     """The number, within the population, of the net at `position` of the call."""
     return lang.buffer("which", I32).get(position, lang.scalar("has_which", I32) != 0, position).to(I64)
-
-
-class Total:
-    """Kahan's sum, so that a loss over millions of rows keeps its digits."""
-
-    def __init__(self, type: Type) -> None:
-        self._sum, self._lost = Var(0, type), Var(0, type)
-
-    def add(self, term: Value) -> None:
-        before, corrected = self._sum.value, lang.no_fuse(term) - self._lost.value
-        self._sum.value = after = before + corrected
-        self._lost.value = lang.select(lang.is_finite(after), (after - before) - corrected, 0)
-
-    @property
-    def value(self) -> Value:
-        return self._sum.value

@@ -13,9 +13,9 @@ from ..._lang import Operand, Team, Value, select
 from ..maths.architecture import Architecture, Layer
 from ..maths.neurons import Neurons
 from ..maths.optimisers import Update
-from .operands import Examples, Region
+from .operands import Examples, Region, apply_update
 from .per_row import layer_sums
-from .per_unit import Trail, dot
+from .per_unit import Tape, dot
 
 
 class Lanes:
@@ -36,7 +36,7 @@ class Lanes:
             for array, home in zip(self._arrays, homes, strict=False):
                 home[stored] = array[own]
 
-    def forward(self, loss: str, examples: Examples, row: Value, weight: Value) -> Trail:
+    def forward(self, loss: str, examples: Examples, row: Value, weight: Value) -> Tape:
         *hidden, last = self._layers
         for k in lang.count(0, self._layers[0].inputs):
             self._signals[0][k] = select(weight != 0, examples.x[row, k], 0)
@@ -48,17 +48,13 @@ class Lanes:
         for unit, total in self._sums(last):
             self._signals[-1][unit] = total
         units = partial(range, last.outputs)
-        judged = self._neurons.outputs(loss, units, self._signals[-1].__getitem__, partial(examples.target, row))
-        return Trail([], [], [each for _, each in judged])
+        scored = self._neurons.outputs(loss, units, self._signals[-1].__getitem__, partial(examples.target, row))
+        return Tape([], [], [each for _, each in scored])
 
-    def learn(self, trail: Trail, deltas: Sequence[Value], update: Update) -> None:
+    def learn(self, tape: Tape, deltas: Sequence[Value], update: Update) -> None:
         def change(layer: Layer, k: Operand, signal: Operand) -> None:
             for unit, delta in enumerate(deltas):
-                place = layer.public_start + k * layer.outputs + unit
-                for array, value in zip(
-                    self._arrays, update([a[place] for a in self._arrays], delta, signal), strict=True
-                ):
-                    array[place] = value
+                apply_update(self._arrays, [layer.public_start + k * layer.outputs + unit], [delta], update, signal)
 
         for layer in reversed(self._layers):
             change(layer, layer.inputs, 1)

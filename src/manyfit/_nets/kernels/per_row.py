@@ -53,9 +53,8 @@ def looped_sums(
         for line in range(0, lanes, per_line):
             examples.x.prefetch(lang.uniform(row) + lanes, k * lanes + line)
     for layer, inputs, outputs in zip(architecture.layers, signals, signals[1:], strict=False):
-        for unit, total in layer_sums(
-            layer, weights + layer.start, layer.width, layer.depth, inputs, architecture.cells
-        ):
+        matrix = weights + layer.start
+        for unit, total in layer_sums(layer, matrix, layer.width, layer.depth, inputs, architecture.cells):
             is_last = outputs is signals[-1]
             outputs[unit] = total if is_last else neurons.hidden(layer, unit, total, may_be_padding=False).output
     return signals[-1]

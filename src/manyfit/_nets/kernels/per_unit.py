@@ -8,29 +8,30 @@ the output biases.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from ... import _lang as lang
 from ..._lang import Operand, Team, Value, Var, select
 from ..._sizes import ceil_div, round_up
 from ..maths.architecture import QUAD, Architecture
-from ..maths.neurons import Judged, Neurons, Response
+from ..maths.neurons import Neurons, Response, Scored
 from ..maths.optimisers import Update
 from .operands import Examples, Region
 
 Cell = list[Var]  # a weight, and the optimiser's moments of it
 
 
-class Trail(NamedTuple):
+class Tape(NamedTuple):
     """What the backward pass needs of the forward one."""
 
     signals: list[list[Value]]  # the inputs of each hidden layer
     responses: list[list[Response]]  # of this lane's units in each
-    judged: list[Judged]
+    scored: list[Scored]
 
     @property
     def loss(self) -> Value:
-        return sum((each.loss for each in self.judged[1:]), self.judged[0].loss)
+        return sum((each.loss for each in self.scored[1:]), self.scored[0].loss)
 
 
 class Units:
@@ -67,49 +68,47 @@ class Units:
                 for unit, cell in enumerate(line):
                     home[first + unit] = cell[m].value
 
-    def forward(self, loss: str, examples: Examples, row: Value, weight: Value) -> Trail:
+    def forward(self, loss: str, examples: Examples, row: Value, weight: Value) -> Tape:
         team, signal = self._team, examples.x.columns(row, 0, self._architecture.sizes[0])
         if examples.is_weighted:
             signal = [select(weight != 0, value, 0) for value in signal]
-        trail = Trail([], [], [])
+        tape = Tape([], [], [])
         for layer, units in zip(self._hidden, self._incoming, strict=True):
-            if trail.responses:
-                signal = self._from_all_lanes([each.output for each in trail.responses[-1]], layer.inputs)
-            trail.signals.append(signal)
-            trail.responses.append([])
+            if tape.responses:
+                signal = self._from_all_lanes([each.output for each in tape.responses[-1]], layer.inputs)
+            tape.signals.append(signal)
+            tape.responses.append([])
             for first, cells in zip(range(0, layer.outputs, team.size), units, strict=True):
                 total, is_short = dot(_weights(cells), signal), first + team.size > layer.outputs
-                trail.responses[-1].append(
+                tape.responses[-1].append(
                     self._neurons.hidden(layer, team.lane + first, total, may_be_padding=is_short)
                 )
-        shares = self._through(self._outgoing, [each.output for each in trail.responses[-1]])
+        shares = self._through(self._outgoing, [each.output for each in tape.responses[-1]])
         totals = [share + bias for share, bias in zip(shares, _weights(self._biases), strict=True)]
-        judged = self._neurons.outputs(
-            loss, lambda: range(len(totals)), totals.__getitem__, lambda unit: examples.target(row, unit)
-        )
-        trail.judged.extend(each for _, each in judged)
-        return trail
+        outputs, target = partial(range, len(totals)), partial(examples.target, row)
+        tape.scored.extend(each for _, each in self._neurons.outputs(loss, outputs, totals.__getitem__, target))
+        return tape
 
-    def learn(self, trail: Trail, deltas: Sequence[Value], update: Update) -> None:
+    def learn(self, tape: Tape, deltas: Sequence[Value], update: Update) -> None:
         """One step of online backpropagation, from the output units' `deltas`."""
 
         def change(cell: Cell, delta: Value, signal: Operand) -> None:
             for variable, value in zip(cell, update([each.value for each in cell], delta, signal), strict=True):
                 variable.value = value
 
-        blames = [dot(_weights(line), deltas) for line in self._outgoing]
-        signals: list[Operand] = [*(each.output for each in trail.responses[-1]), 1]
+        errors = [dot(_weights(line), deltas) for line in self._outgoing]
+        signals: list[Operand] = [*(each.output for each in tape.responses[-1]), 1]
         for line, signal in zip([*self._outgoing, self._biases], signals, strict=True):
             for cell, delta in zip(line, deltas, strict=True):
                 change(cell, delta, signal)
         for k, units in reversed(list(enumerate(self._incoming))):
-            deltas = [lang.no_fuse(each.slope * blame) for each, blame in zip(trail.responses[k], blames, strict=True)]
+            deltas = [lang.no_fuse(each.slope * error) for each, error in zip(tape.responses[k], errors, strict=True)]
             if k:
-                blames = [lang.constant(0, deltas[0].type)] * len(self._incoming[k - 1])
+                errors = [lang.constant(0, deltas[0].type)] * len(self._incoming[k - 1])
                 for unit, share in enumerate(self._through([cells[:-1] for cells in units], deltas)):
                     own, lane = divmod(unit, self._team.size)
-                    blames[own] = select(self._team.lane == lane, share, blames[own])
-            signals = [*trail.signals[k], 1]
+                    errors[own] = select(self._team.lane == lane, share, errors[own])
+            signals = [*tape.signals[k], 1]
             for cells, delta in zip(units, deltas, strict=True):
                 for cell, signal in zip(cells, signals, strict=True):
                     change(cell, delta, signal)

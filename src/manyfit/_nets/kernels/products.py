@@ -34,7 +34,7 @@ class Matrix(NamedTuple):
     is_transposed: bool = False
 
 
-class Crew:
+class Workers:
     """This group is `member` of the `groups` that work together."""
 
     def __init__(self, strip: int, member: Operand = 0, groups: Operand = 1) -> None:
@@ -42,7 +42,7 @@ class Crew:
         self.strip = strip
         self._member = member
         self._groups = groups
-        self._workers = _DEVICE_WORKERS if isinstance(groups, Value) else self.team.size
+        self._wanted = _DEVICE_WORKERS if isinstance(groups, Value) else self.team.size
         self._is_cpu = lang.target().is_cpu
 
     def each(self, stop: int, start: int = 0) -> Iterator[Value]:
@@ -144,7 +144,7 @@ class Crew:
             wide = max(n for n in range(1, max(3, _CPU_ACCUMULATORS // rows) + 1) if strips % n == 0)
             return max(n for n in (1, 2, 4, 8) if rows % n == 0 and n * wide <= cpu_sums()), wide
         # Taller tiles load less per product, but may leave lanes without any.
-        return max(n for n in (1, 2, 4, 8) if n == 1 or (rows % n == 0 and rows // n * strips >= self._workers)), 1
+        return max(n for n in (1, 2, 4, 8) if n == 1 or (rows % n == 0 and rows // n * strips >= self._wanted)), 1
 
 
 def _block(left: Matrix, rows: list[Value], first: Value, count: int) -> list[list[Value]]:

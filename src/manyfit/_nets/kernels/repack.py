@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ... import _lang as lang
 from ..._lang import I32, I64, U64, Team, Type, Value, maths, random, select
-from .operands import INITIAL_WEIGHTS, Region, Source, Table, chosen_net
+from .operands import INITIAL_WEIGHTS, Region, Source, Table, chosen_net, net_cells
 
 LINES_PER_GROUP = 64  # a line is one row of one net's matrix
 
@@ -48,14 +48,10 @@ def _cells(strip: int) -> Iterator[_Cell]:
             )
 
 
-def _stored(type: Type, row: Value) -> Region:
-    return Region.row("stored", type, row, lang.scalar("cells", I32))
-
-
 def pack(type: Type, strip: int, source: Source) -> None:
     for cell in _cells(strip):
         value = Table("public", source, type, cell.position)[lang.constant(0, I32), cell.public]
-        _stored(type, cell.position)[cell.stored] = select(cell.is_used, value, 0)
+        net_cells("stored", type, cell.position)[cell.stored] = select(cell.is_used, value, 0)
 
 
 def unpack(type: Type, strip: int) -> None:
@@ -63,7 +59,7 @@ def unpack(type: Type, strip: int) -> None:
     parts = lang.scalar("parts", I32)
     for cell in _cells(strip):
         slot = (cell.position - lang.scalar("first", I32)).to(I64)
-        value = _stored(type, select(parts == 0, chosen_net(cell.position), slot * parts))[cell.stored]
+        value = net_cells("stored", type, select(parts == 0, chosen_net(cell.position), slot * parts))[cell.stored]
         with lang.when(cell.is_public):
             public = Region.row("public", type, cell.position, lang.scalar("parameters", I32))
             public[cell.public] = select(cell.is_used, value, 0)
@@ -76,4 +72,6 @@ def initialise(type: Type, strip: int) -> None:
         stream = random.Stream(lang.scalar("seed", U64), purpose=INITIAL_WEIGHTS, model=cell.position, step=0)
         limit = select(scale < 0, maths.sqrt(6 / cell.fans.to(type)), scale)
         value = (stream.uniforms(cell.public, type)[0] * 2 - 1) * limit
-        _stored(type, cell.position)[cell.stored] = select(cell.is_used & ~(cell.is_bias & (scale < 0)), value, 0)
+        net_cells("stored", type, cell.position)[cell.stored] = select(
+            cell.is_used & ~(cell.is_bias & (scale < 0)), value, 0
+        )

@@ -1,4 +1,4 @@
-"""What kernels are specialised on: a population's layers and activations, and where each weight is kept.
+"""A population's layers and activations, what of them kernels are specialised on, and where each weight is kept.
 
 On a device a layer is a matrix with one row per input and a last row of biases, so that neighbouring lanes own
 neighbouring units. Rows and columns are padded with zeros, which stay zero because padded units output zero.
@@ -8,7 +8,10 @@ from __future__ import annotations
 
 import functools
 import itertools
+from dataclasses import dataclass, replace
 from typing import NamedTuple
+
+import numpy as np
 
 from ..._expr.graph import Expression
 from ..._lang import Target, Type
@@ -91,3 +94,24 @@ def _layers(sizes: tuple[int, ...], strip: int) -> tuple[Layer, ...]:
         layers.append(Layer(number, inputs, outputs, depth, width, start, parameter_count(sizes[: number + 1])))
         start += (depth + 1) * width
     return tuple(layers)
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """All that defines a population but its weights. The arrays are on the host."""
+
+    sizes: tuple[int, ...]
+    hidden: Activation
+    output: Activation
+    numbers: tuple[float, ...]  # that traced activations captured
+    clamp: float | None
+    dtype: np.dtype
+    widths: np.ndarray  # (nets, len(sizes))
+    gains: np.ndarray
+    identities: np.ndarray  # key each net's shuffles, and follow it into sub-populations
+
+    def __len__(self) -> int:
+        return len(self.gains)
+
+    def subset(self, nets: np.ndarray) -> Design:
+        return replace(self, widths=self.widths[nets], gains=self.gains[nets], identities=self.identities[nets])

@@ -77,7 +77,7 @@ class Response(NamedTuple):
     slope: Value  # of the output, with respect to the sum before the clamp
 
 
-class Judged(NamedTuple):
+class Scored(NamedTuple):
     sum: Value
     output: Value
     loss: Value
@@ -85,7 +85,7 @@ class Judged(NamedTuple):
 
 
 class Sharing(NamedTuple):
-    """A team whose lanes each judge some of one row's output units."""
+    """A team whose lanes each score some of one row's output units."""
 
     team: lang.Team
     exists: Callable[[Any], Value]  # whether a unit is more than padding
@@ -119,8 +119,8 @@ class Neurons:
         total: Callable[[Unit], Value],
         target: Callable[[Unit], Value],
         sharing: Sharing | None = None,
-    ) -> Iterator[tuple[Unit, Judged]]:
-        """Judge output units of one row, over which `units()` loops. A softmax needs all, in one lane or `sharing`."""
+    ) -> Iterator[tuple[Unit, Scored]]:
+        """Score output units of one row, over which `units()` loops. A softmax needs all, in one lane or `sharing`."""
         if self._architecture.output.name == "softmax":
             yield from self._softmax(loss, units, total, target, sharing)
             return
@@ -131,9 +131,9 @@ class Neurons:
             if loss == "cross_entropy":
                 z = lang.no_fuse(clamped * self._gain)
                 cost = (lang.maximum(z, 0) - wanted * z) + _softplus_excess(z)
-                yield unit, Judged(clamped, output, cost, self._through_clamp(raw, error * self._gain))
+                yield unit, Scored(clamped, output, cost, self._through_clamp(raw, error * self._gain))
             else:
-                yield unit, Judged(clamped, output, error * error * 0.5, error * slope)
+                yield unit, Scored(clamped, output, error * error * 0.5, error * slope)
 
     def _softmax(
         self,
@@ -142,7 +142,7 @@ class Neurons:
         total: Callable[[Unit], Value],
         target: Callable[[Unit], Value],
         sharing: Sharing | None,
-    ) -> Iterator[tuple[Unit, Judged]]:
+    ) -> Iterator[tuple[Unit, Scored]]:
         def over_units(term: Callable[[Unit], Value], combine: Callable[[Value, Value], Value], start: float) -> Value:
             result = Var(start, self._type)
             for unit in units():
@@ -169,7 +169,7 @@ class Neurons:
                 cost, delta = wanted * (log_partition - (clamped - largest)), output * shared - wanted
             else:
                 cost, delta = error * error * 0.5, output * (error - shared)
-            yield unit, Judged(clamped, output, cost, self._through_clamp(raw, delta))
+            yield unit, Scored(clamped, output, cost, self._through_clamp(raw, delta))
 
     def _respond(self, activation: Activation, total: Value) -> Response:
         clamped = self._clamped(total)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from ... import _lang as lang
 from ..._lang import F32, I64, Operand, Type, Value, mad, maths, select
-from ..kernels.operands import Region
 
 # PyTorch's defaults.
 DEFAULT_RATES = {"sgd": 1e-3, "adam": 1e-3, "rprop": 1e-2}
@@ -58,11 +57,7 @@ class Optimiser:
                 gradient = mad(self._decay, weight, gradient)
             mean = mad(gradient - mean, 1 - _BETAS[0], mean)
             square = mad(gradient * (1 - _BETAS[1]), gradient, square * _BETAS[1])
-            return [
-                mad(-rate * mean, maths.reciprocal(mad(_root(square), unbias, _EPSILON)), weight),
-                mean,
-                square,
-            ]
+            return [mad(-rate * mean, maths.reciprocal(mad(_root(square), unbias, _EPSILON)), weight), mean, square]
 
         return adam
 
@@ -84,13 +79,3 @@ class Optimiser:
         size = lang.minimum(lang.maximum(size, _STEP_LIMITS[0]), _STEP_LIMITS[1])
         gradient = select(agreement < 0, 0, gradient)
         return [weight - select(gradient > 0, size, select(gradient < 0, -size, gradient)), gradient, size]
-
-
-def apply_update(
-    arrays: Sequence[Region], indices: Sequence[Value], gradients: Sequence[Value], update: Update
-) -> None:
-    """All loads come before the first store, so that they overlap."""
-    cells = [[array[index] for array in arrays] for index in indices]
-    for index, cell, gradient in zip(indices, cells, gradients, strict=True):
-        for array, value in zip(arrays, update(cell, gradient, 1), strict=True):
-            array[index] = value

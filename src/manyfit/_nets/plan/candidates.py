@@ -1,4 +1,4 @@
-"""Each kind of plan in its best shape for a call, where it can run the call at all. `plan` chooses between them.
+"""Each kind of plan in its best shape for a call, where it can run the call at all. `choice` chooses between them.
 
 Measurements are from an H100 and a Zen 3 core, in float32.
 """
@@ -15,7 +15,7 @@ from ..maths.architecture import QUAD, Architecture, blocks_in
 from .workspace import Task, Workspace
 
 TILE_ROWS = (1, 4, 8, 16, 32)
-_STAGED_ROWS = 128  # that share each read of a large net's weights
+_MULTI_LAUNCH_ROWS = 128  # that share each read of a large net's weights
 _WIDE_NET = 2**17  # units, beyond which a full tile would take too much scratch memory
 _REGISTERS = 240  # that a lane may fill with weights
 
@@ -36,7 +36,7 @@ class Plan:
     registers: int = 0  # per lane, where the compiler's own choice would keep too few groups running, or spill
     tiles_on_chip: bool = False
     matrices_on_chip: bool = False
-    is_staged: bool = False  # each stage of a tile is a launch, so that several groups can share it
+    is_multi_launch: bool = False  # each stage of a tile is a launch, so that several groups can share it
 
     @property
     def nets_per_group(self) -> int:
@@ -120,10 +120,10 @@ def training_by_warps(architecture: Architecture) -> Plan | None:
     return Plan("warps", WARP, 2 * SIDE) if architecture.type == F32 and registers <= 136 else None
 
 
-def by_staged(architecture: Architecture, rows: int, target: Target) -> Plan:
+def by_multi_launch(architecture: Architecture, rows: int, target: Target) -> Plan:
     lanes = architecture.strip if target.is_cpu else min(64, target.max_lanes)
-    rows = _STAGED_ROWS if rows > 96 and sum(architecture.sizes) <= _WIDE_NET else _tile_rows(rows, architecture)
-    return Plan("tiles", lanes, rows, is_staged=True)
+    rows = _MULTI_LAUNCH_ROWS if rows > 96 and sum(architecture.sizes) <= _WIDE_NET else _tile_rows(rows, architecture)
+    return Plan("tiles", lanes, rows, is_multi_launch=True)
 
 
 def by_tiles(architecture: Architecture, task: Task, rows: int, target: Target) -> Plan:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import functools
 from dataclasses import dataclass
 
+from ... import _progress
 from ..._lang import Target
 from ..._lang.tensor_cores.tf32 import WARP
+from ..._planning import overridable
 from ..._sizes import ceil_div, round_up
 from ..maths.architecture import Architecture
 from . import candidates
@@ -16,8 +18,10 @@ from .workspace import Task, Workspace
 SCRATCH_BYTES = 2**27  # of device memory, for the nets that are worked on at once
 _LONGEST_JOB = 2e9  # multiply-adds that one group does between two chances to stop
 _LEAST_CELLS = 2000  # a row through a smaller net takes a group as long
-PASS_PLANS = ("units", "rows", "warps", "tiles", "staged")
+PASS_PLANS = ("units", "rows", "warps", "tiles", "multi_launch")
 TRAINING_PLANS = ("units", "lanes", "warps", "tiles", "passes")
+
+per_launch = overridable(_progress.per_launch)
 
 
 @dataclass(frozen=True)
@@ -25,13 +29,13 @@ class Spread:
     """How a pass is cut up. Kernels are not specialised on this."""
 
     parts: int  # jobs that share one net's rows
-    crew: int  # groups per job
+    groups_per_job: int
     nets: int  # per launch
 
 
 def pass_plans(architecture: Architecture, task: Task, nets: int, rows: int, target: Target) -> dict[str, Plan]:
     """Those of PASS_PLANS that can make one pass over `rows` rows."""
-    plans: dict[str, Plan | None] = {"staged": candidates.by_staged(architecture, rows, target)}
+    plans: dict[str, Plan | None] = {"multi_launch": candidates.by_multi_launch(architecture, rows, target)}
     if architecture.cells * TILE_ROWS[-1] <= _LONGEST_JOB:
         plans["tiles"] = candidates.by_tiles(architecture, task, rows, target)
     if task in ("outputs", "loss"):
@@ -55,6 +59,7 @@ def training_plans(
     return {name: plan for name, plan in plans.items() if plan} | {"passes": None}
 
 
+@overridable
 @functools.lru_cache(256)
 def plan_pass(architecture: Architecture, task: Task, nets: int, rows: int, target: Target) -> Plan:
     plans = pass_plans(architecture, task, nets, rows, target)
@@ -63,7 +68,7 @@ def plan_pass(architecture: Architecture, task: Task, nets: int, rows: int, targ
     is_endless = architecture.cells * rows > 5 * _LONGEST_JOB * at_once  # for one launch, which Ctrl-C must wait for
     is_dense = architecture.parameters > max(256, 48 * architecture.blocks)
     suits = {
-        "staged": architecture.cells >= 2**16 and (jobs < _enough_jobs(target) or is_endless),
+        "multi_launch": architecture.cells >= 2**16 and (jobs < _enough_jobs(target) or is_endless),
         # With a few rows the weights' way from memory is all that counts, and `units` takes them straight to registers.
         "units": rows <= 4 and not target.is_cpu,
         # Padding to whole blocks is the tensor cores' cost (10,000 nets, 200 rows: 16-32-32-4 takes 246 µs on them and
@@ -72,9 +77,10 @@ def plan_pass(architecture: Architecture, task: Task, nets: int, rows: int, targ
         "rows": rows >= 8 and architecture.cells < 2**14 if target.is_cpu else rows > 4,
         "tiles": True,
     }
-    return plans[next((name for name in suits if suits[name] and name in plans), "staged")]
+    return plans[next((name for name in suits if suits[name] and name in plans), "multi_launch")]
 
 
+@overridable
 @functools.lru_cache(256)
 def plan_training(architecture: Architecture, moments: int, nets: int, batch: int, target: Target) -> Plan | None:
     """None where each step is so long that it is better shared out as passes."""
@@ -93,6 +99,7 @@ def plan_training(architecture: Architecture, moments: int, nets: int, batch: in
     return plans[next((name for name in suits if suits[name] and name in plans), "passes")]
 
 
+@overridable
 @functools.lru_cache(256)
 def spread_pass(architecture: Architecture, task: Task, plan: Plan, nets: int, rows: int, target: Target) -> Spread:
     work = architecture.cells * rows * (3 if task == "gradients" else 1)
@@ -100,13 +107,14 @@ def spread_pass(architecture: Architecture, task: Task, plan: Plan, nets: int, r
     wanted = ceil_div(target.units * (1 if target.is_cpu else 8), nets)
     if target.is_cpu:
         wanted = min(wanted, 1 + work // 10**6)  # less is not worth a thread
-        if task == "gradients" or plan.is_staged:  # each part transposes the weights, and has a gradient to add up
+        # Each part transposes the weights, and has a gradient to add up.
+        if task == "gradients" or plan.is_multi_launch:
             wanted = min(wanted, ceil_div(rows, 4 * plan.rows))
     jobs = _jobs_in_scratch(architecture, task, plan, target)
     parts = 1 if plan.kind == "units" else min(tiles, jobs, max(wanted, int(work / _LONGEST_JOB) + 1))
     at_once = max(1, min(nets, jobs // parts, int(_LONGEST_JOB * target.units * 8 / work)))
-    crew = ceil_div(target.units * (1 if target.is_cpu else 16), at_once * parts) if plan.is_staged else 1
-    return Spread(parts, crew, at_once)
+    groups = ceil_div(target.units * (1 if target.is_cpu else 16), at_once * parts)
+    return Spread(parts, groups if plan.is_multi_launch else 1, at_once)
 
 
 def _jobs_in_scratch(architecture: Architecture, task: Task, plan: Plan, target: Target) -> int:
@@ -136,6 +144,7 @@ def validation_seconds(architecture: Architecture, plan: Plan, rows: int, target
     return step_cost(architecture, plan, plan.rows, target)[1] * ceil_div(rows, plan.rows) / 3
 
 
+@overridable
 def validates_apart(architecture: Architecture, plan: Plan, nets: int, rows: int, target: Target) -> bool:
     """Whether validation should be a pass of its own: one group would hold up Ctrl-C, or leave the others idle."""
     return validation_seconds(architecture, plan, rows, target) > (1e-3 if nets < _enough_jobs(target) else 0.05)

@@ -11,8 +11,8 @@ import numpy as np
 from ..._arrays.checks import checked_count
 from ..._expr.in_numpy import evaluate_in_numpy
 from ..._store import Stored, WrongFunction
-from ..arguments.design import Design, make_design
-from ..maths.architecture import Activation, parameter_count
+from ..arguments.design import make_design
+from ..maths.architecture import Activation, Design, parameter_count
 from ..maths.optimisers import MOMENTS
 from ..run.state import Snapshot
 

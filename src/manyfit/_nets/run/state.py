@@ -10,13 +10,12 @@ from typing import Any, cast
 import numpy as np
 
 from ..._arrays import View
-from ..._arrays.transfer import upload
-from ..._backends import Device, KernelKey, Memory, Queue
-from ..._sizes import ceil_div
-from ..arguments.design import Design
+from ..._arrays.transfer import placed
+from ..._backends import Arguments, Device, KernelKey, Memory, Queue
+from ..._sizes import ceil_div, spans
 from ..kernels import repack
 from ..kernels.operands import Source
-from ..maths.architecture import Architecture, strip_for
+from ..maths.architecture import Architecture, Design, strip_for
 from ..maths.optimisers import MOMENTS
 
 _BYTES_AT_ONCE = 2**26  # on their way to the host
@@ -39,13 +38,10 @@ def allocate(queue: Queue, count: int, dtype: np.dtype) -> Memory:
 
 def on_queue(view: View, queue: Queue) -> View:
     """An array that is ready on any queue, where kernels on this one can read it."""
-    if view.queue is not None and view.queue.device is queue.device:
-        if view.queue.stream_number != queue.stream_number:
-            with view.queue:
-                view.queue.finish()
-        return view
-    view = view if view.queue is None else View.of(view.numpy())
-    return view if queue.target.is_cpu else upload(view, queue)
+    if view.queue and view.queue.device is queue.device and view.queue.stream_number != queue.stream_number:
+        with view.queue:
+            view.queue.finish()
+    return placed(view, queue)
 
 
 def group_lanes(queue: Queue) -> int:
@@ -132,10 +128,10 @@ class Members:
         result = np.empty((len(which), self.architecture.parameters), self.design.dtype)
         at_once = max(1, _BYTES_AT_ONCE // result[0].nbytes)
         with self.queue as queue:
-            for first in range(0, len(which), at_once):
-                piece = result[first : first + at_once]
+            for first, stop in spans(len(which), at_once):
+                piece = result[first:stop]
                 public = Memory.of(piece) if queue.target.is_cpu else queue.allocate(piece.nbytes)
-                chosen = {"which": queue.place(which[first : first + at_once]), "has_which": 1}
+                chosen = {"which": queue.place(which[first:stop]), "has_which": 1}
                 self.unpack(queue, {"stored": stored, "public": public, "parts": 0, **chosen}, 0, len(piece))
                 if not queue.target.is_cpu:
                     queue.read(piece, public)
@@ -172,13 +168,7 @@ class Members:
                 queue.finish()
 
     def _each_layer(
-        self,
-        queue: Queue,
-        body: Callable[..., None],
-        args: Mapping[str, Any],
-        nets: range,
-        work: float,
-        *more: Hashable,
+        self, queue: Queue, body: Callable[..., None], args: Arguments, nets: range, work: float, *more: Hashable
     ) -> None:
         type, strip = self.architecture.type, self.architecture.strip
         lanes = strip if queue.target.is_cpu else min(128, queue.target.max_lanes)

@@ -1,7 +1,8 @@
-"""One fit: its arrays on the device, the loop over its epochs, and its history."""
+"""One fit: its arrays on the device, and two ways through its epochs, each cut into short launches."""
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,17 +10,17 @@ from typing import Any
 import numpy as np
 
 from ..._arrays import View
-from ..._progress import Progress
-from ..._sizes import ceil_div
+from ..._backends.threads import thread_count
+from ..._progress import Backlog, Progress
+from ..._sizes import ceil_div, spans
 from ..._status import Status
-from ..kernels import epochs, steps
+from ..kernels import epochs, steps, trainers
 from ..kernels.operands import Source, Sources
 from ..kernels.passes import Pass
 from ..maths.optimisers import MOMENTS, Rule
 from ..plan import choice
-from ..results.history import History
-from .launches import Launches, Passes
-from .passes import Runner, source_of, table_args
+from ..plan.candidates import Plan
+from .passes import Runner, scratch_args, source_of, table_args
 from .state import Members, allocate, group_lanes, on_queue
 
 
@@ -39,7 +40,8 @@ class Settings:
     seed: int
 
 
-def train(members: Members, settings: Settings, progress: bool | None) -> History:
+def train(members: Members, settings: Settings, progress: bool | None) -> tuple[np.ndarray, ...]:
+    """Returns the fields of a `History`."""
     bar = Progress(progress, settings.epochs, "Training")
     with members.queue, bar:
         fit = _Fit(members, settings)
@@ -100,15 +102,15 @@ class _Fit:
         target = self._queue.target
         chosen = choice.plan_training(architecture, len(MOMENTS[self._settings.optimiser]), nets, batch, target)
         if chosen is None:
-            yield from self._epoch_by_epoch(Passes(self._members, self._spec, self._args).epoch)
+            yield from self._epoch_by_epoch(_Passes(self._members, self._spec, self._args).epoch)
         elif choice.validates_apart(architecture, chosen, nets, self._held_out, target):
-            launches = Launches(self._members, self._spec._replace(validation=None), chosen, self._args)
+            launches = _Launches(self._members, self._spec._replace(validation=None), chosen, self._args)
             yield from self._epoch_by_epoch(lambda epoch: launches.epochs(epoch, epoch + 1, closes=False))
         else:
-            yield from self._many_epochs_at_once(Launches(self._members, self._spec, chosen, self._args))
+            yield from self._many_epochs_at_once(_Launches(self._members, self._spec, chosen, self._args))
         self._begun = self._settings.epochs
 
-    def _many_epochs_at_once(self, launches: Launches) -> Iterator[float]:
+    def _many_epochs_at_once(self, launches: _Launches) -> Iterator[float]:
         while self._begun < self._settings.epochs and (not self._begun or self._is_any_running()):
             first, self._begun = self._begun, min(self._begun + launches.epochs_at_once, self._settings.epochs)
             yield from launches.epochs(first, self._begun, closes=True)
@@ -150,7 +152,7 @@ class _Fit:
         members.steps[records[:, epochs.STATUS] == Status.NOT_FINITE] = 0
         return records
 
-    def history(self, records: np.ndarray) -> History:
+    def history(self, records: np.ndarray) -> tuple[np.ndarray, ...]:
         shape, type = (len(records), self._settings.epochs), self._spec.architecture.type
         stopped = np.flatnonzero(records[:, epochs.EPOCHS_DONE] < shape[1])
 
@@ -164,4 +166,64 @@ class _Fit:
 
         held_out = losses("validation_loss") if self._held_out else np.broadcast_to(type.type(np.nan), shape)
         best_epoch, status = records[:, epochs.BEST_EPOCH].astype(np.int64), records[:, epochs.STATUS].astype(np.int8)
-        return History(losses("train_loss"), held_out, best_epoch, status)
+        return losses("train_loss"), held_out, best_epoch, status
+
+
+class _Launches:
+    """Of a kernel that takes many steps. `args` are the fit's."""
+
+    def __init__(self, members: Members, spec: epochs.Training, chosen: Plan, args: Mapping[str, Any]) -> None:
+        architecture, queue, target = spec.architecture, members.queue, members.queue.target
+        self._queue, self._nets, self._steps, self._plan = queue, len(members), args["steps"], chosen
+        self._kernel = trainers.KERNELS[chosen.kind], chosen.lanes, spec, chosen
+        self._step_work, step_seconds = choice.step_cost(architecture, chosen, args["batch"], target)
+        held_out = args["validation_rows"] if spec.validation else 0
+        epoch_seconds = step_seconds * self._steps + choice.validation_seconds(architecture, chosen, held_out, target)
+        # Only the cuts within an epoch change a bit of the history, and they do not depend on the threads.
+        self._steps_at_once = max(1, min(self._steps, int(choice.per_launch(step_seconds))))
+        side_by_side = (thread_count() if target.is_cpu else 4 * target.units) * chosen.nets_per_group
+        waves = max(1, int(choice.per_launch(epoch_seconds)))
+        job_bytes = choice.scratch_cells(architecture, "gradients", chosen, target) * architecture.type.itemsize
+        self._nets_at_once = max(1, min(self._nets, waves * side_by_side, choice.SCRATCH_BYTES // max(job_bytes, 1)))
+        self._pace = waves / ceil_div(self._nets, side_by_side) / 4  # a cautious start, until a launch has been timed
+        self._args = {**args, **scratch_args(queue, architecture, "gradients", chosen, self._nets_at_once)}
+
+    @property
+    def epochs_at_once(self) -> int:
+        return max(1, int(self._pace)) if self._steps_at_once == self._steps else 1
+
+    def epochs(self, first_epoch: int, stop_epoch: int, *, closes: bool) -> Iterator[float]:
+        """Yields the epochs done since it last did."""
+        args, length, started = self._args, stop_epoch - first_epoch, time.perf_counter()
+        args.update(first_epoch=first_epoch, stop_epoch=stop_epoch)
+        for first_step, stop_step in spans(self._steps, self._steps_at_once):
+            args.update(first_step=first_step, stop_step=stop_step, closes=int(closes and stop_step == self._steps))
+            for first, stop in spans(self._nets, self._nets_at_once):
+                args.update(first=first, stop=stop)
+                groups = ceil_div(stop - first, self._plan.nets_per_group)
+                done = length * (stop_step - first_step) * (stop - first)
+                self._queue.launch(self._kernel, groups, args, work=self._step_work * done)
+                self._queue.finish()
+                yield done / self._steps / self._nets
+        self._pace = length * min(4, choice.per_launch(time.perf_counter() - started))
+
+
+class _Passes:
+    """Each step is a pass that gives the gradients, and a launch that applies them."""
+
+    def __init__(self, members: Members, spec: epochs.Training, args: Mapping[str, Any]) -> None:
+        self._rule, self._args = spec.rule, args
+        task = Pass(spec.architecture, "gradients", spec.loss, spec.sources)
+        self._runner = Runner(members, members.queue, task, len(members), args["batch"], args)
+        most_steps = min(64, int(1e10 / (len(members) * spec.architecture.cells * args["batch"])))
+        self._backlog = Backlog(members.queue.finish, max(1, most_steps))
+
+    def epoch(self, epoch: int) -> Iterator[float]:
+        """Yields the share of it done since it last did."""
+        count, batch, rows, means = (self._args[name] for name in ("steps", "batch", "rows", "means"))
+        for step in range(count):
+            self._backlog.admit(1)
+            self._runner.args.update(epoch=epoch, step=step)
+            for _ in self._runner.run(step * batch, min((step + 1) * batch, rows), means):
+                self._runner.over_gradients(steps.take_step, self._rule)
+            yield 1 / count

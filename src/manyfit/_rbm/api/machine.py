@@ -14,14 +14,13 @@ from ..._arrays.checks import checked_count, checked_flag, checked_seed, checked
 from ..._backends import Device, DeviceError, find, requested
 from ..._lang import F64
 from ..._status import FitWarning
-from ..arguments import chain_count, checked_parameters, known_units, per_machine, rates, setting
+from ..arguments import chain_count, checked_parameters, checked_rows, known_units, per_machine, rates, take_rows
+from ..kernels.mapping import Output
 from ..maths.layout import MOST_UNITS, join_parameters
 from ..results import History, LogPartition
 from ..run.chains import device_for_chains, sample
-from ..run.data import take_rows
-from ..run.mapping import Output, Rows
 from ..run.state import Mirrored, State
-from ..run.training import Settings, count_diverged, placed, train
+from ..run.training import Settings, count_diverged, place_data, train
 from .partition import AIS_CHAINS, AIS_STEPS, Partition
 
 
@@ -164,14 +163,14 @@ class RBM:
             batch=min(rows, checked_count(batch_size, "batch_size")),
             k=checked_count(k, "k"),
             rates=rates(learning_rate, epochs, state),
-            momentum=setting(momentum, "momentum", self.size, below=1),
-            decay=setting(weight_decay, "weight_decay", self.size),
+            momentum=per_machine(momentum, "momentum", self.size, below=1),
+            decay=per_machine(weight_decay, "weight_decay", self.size),
             persistent=checked_flag(persistent, "persistent"),
             centered=checked_flag(centered, "centered"),
             shuffle=checked_flag(shuffle, "shuffle"),
             seed=checked_seed(seed),
         )
-        device, view, found = placed(call, view, state, settings)
+        device, view, found = place_data(call, view, state, settings)
         self._device, self._partition = device, None
         errors = train(state, device, view, found, settings, progress)
         if diverged := count_diverged(state, settings, errors):
@@ -182,22 +181,22 @@ class RBM:
 
     def transform(self, v: Any) -> Any:
         """The probability that each hidden unit is on, given each row of `v`."""
-        return Rows(self._state, self._device, v).map(Output.HIDDEN)
+        return checked_rows(self._state, self._device, v).map(Output.HIDDEN)
 
     def reconstruct(self, v: Any) -> Any:
         """The probability that each visible unit is on, given `transform(v)`. Nothing is drawn."""
-        return Rows(self._state, self._device, v).map(Output.RECONSTRUCTION)
+        return checked_rows(self._state, self._device, v).map(Output.RECONSTRUCTION)
 
     def free_energy(self, v: Any) -> Any:
         """F(v) = -log Σₕ exp(-E(v, h)) of each row, so that p(v) = exp(-F(v)) / Z."""
-        return Rows(self._state, self._device, v).map(Output.FREE_ENERGY)
+        return checked_rows(self._state, self._device, v).map(Output.FREE_ENERGY)
 
     def log_likelihood(self, v: Any, log_z: Any = None) -> Any:
         """log p(v) of each row, in nats. `log_z` is a number or a result of `log_partition`.
 
         If it is None, that of `log_partition(data=v)` is kept until the next `fit`, or until rows show a new mode.
         """
-        rows = Rows(self._state, self._device, v)
+        rows = checked_rows(self._state, self._device, v)
         if log_z is None:
             if self._partition is None:
                 self._partition = Partition(self._state, self._device, rows)
@@ -208,7 +207,7 @@ class RBM:
             log_z = log_z.value
             if np.shape(log_z) == self._state.lead:  # NaN for a machine that diverged, which spoils no other
                 return rows.map(Output.LOG_LIKELIHOOD, np.atleast_1d(log_z))
-        return rows.map(Output.LOG_LIKELIHOOD, per_machine(log_z, "log_z", self.size))
+        return rows.map(Output.LOG_LIKELIHOOD, per_machine(log_z, "log_z", self.size, least=-np.inf))
 
     def sample(self, n: int, *, steps: int, given: Any = None, seed: int = 0, progress: bool | None = None) -> Any:
         """`n` rows of zeros and ones: the ends of independent chains of `steps` Gibbs steps from the visible biases.
@@ -220,9 +219,8 @@ class RBM:
         seed, known = checked_seed(seed), None if given is None else known_units(given, count, state)
         states = np.zeros((state.machines, 0, state.visible), state.type)
         if count:
-            states = sample(
-                state, device_for_chains(call, state, count, steps + 1), count, steps, known, seed, progress
-            )
+            device = device_for_chains(call, state, count, steps + 1)
+            states = sample(state, device, count, steps, known, seed, progress)
         return call.kind.from_host(self._per_machine(states))
 
     def log_partition(
@@ -242,7 +240,7 @@ class RBM:
         A mode that is not found, or chains that mix too slowly, give too small a value, and an error that does not
         show it: pass the training rows, and check with more steps.
         """
-        rows = None if data is None else Rows(self._state, self._device, data, "data")
+        rows = None if data is None else checked_rows(self._state, self._device, data, "data")
         return Partition(self._state, self._device, rows, method, steps, chains, seed, progress).result
 
     def to(self, device: str | Device) -> RBM:

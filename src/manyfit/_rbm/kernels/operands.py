@@ -10,8 +10,8 @@ from ... import _lang as lang
 from ..._lang import I32, I64, U8, U32, U64, Array, Operand, Value
 from ..._lang.random import Stream
 from ..._sizes import ceil_div
-from ..maths.layout import Shape
-from ..maths.streams import Purpose
+from ..maths.layout import Sizes
+from ..maths.streams import StreamId
 
 
 def load_four(array: Array, index: Operand) -> list[Value]:
@@ -59,13 +59,13 @@ class States(Protocol):
 
 
 class Bits:
-    def __init__(self, name: str, shape: Shape, units: int, block: Value) -> None:
+    def __init__(self, name: str, sizes: Sizes, units: int, block: Value) -> None:
         self._array = lang.buffer(name, U8)
-        self._start = block.to(I64) * shape.bits_length(units)
-        self._shape = shape
+        self._start = block.to(I64) * sizes.bits_length(units)
+        self._sizes = sizes
 
     def at(self, row: Operand, unit: Value) -> Value:
-        return ((self.byte(row, unit >> 3) >> (unit & 7)) & 1).to(self._shape.type)
+        return ((self.byte(row, unit >> 3) >> (unit & 7)) & 1).to(self._sizes.type)
 
     def octet(self, row: Operand, octet: Operand) -> list[Value]:
         byte = self.byte(row, octet)
@@ -87,14 +87,14 @@ class Bits:
 
     def _place(self, row: Operand, octet: Operand) -> Value:
         octet = octet if isinstance(octet, Value) else lang.constant(octet, I32)
-        return (octet >> 2) * (4 * self._shape.batch) + (octet & 3) + row * 4
+        return (octet >> 2) * (4 * self._sizes.batch) + (octet & 3) + row * 4
 
 
 class Reals:
-    def __init__(self, name: str, shape: Shape, units: int, block: Value) -> None:
-        self._array = lang.buffer(name, shape.type)
-        self._start = block.to(I64) * shape.reals_length(units)
-        self._batch = shape.batch
+    def __init__(self, name: str, sizes: Sizes, units: int, block: Value) -> None:
+        self._array = lang.buffer(name, sizes.type)
+        self._start = block.to(I64) * sizes.reals_length(units)
+        self._batch = sizes.batch
 
     def at(self, row: Operand, unit: Operand) -> Value:
         return self._array[self._start + (unit * self._batch + row)]
@@ -107,7 +107,9 @@ class Reals:
         self._array[self._start + (unit * self._batch + row)] = value
 
 
-class Sink(Protocol):
+class Layer(States, Protocol):
+    """States that are drawn."""
+
     def put(self, row: Operand, octet: Operand, byte: Value) -> None: ...
 
 
@@ -118,14 +120,14 @@ class Draw:
     Unit u of row r is on if word u % 4 of the stream's block r·⌈units/4⌉ + u // 4 lies below its probability.
     """
 
-    into: Sink
-    purpose: Purpose
+    into: Layer
+    stream: StreamId
     machine: Value
     step: Value
     first_row: Operand = 0
 
     def uniforms(self, row: Value, quad: Value, units: int, type: lang.Type) -> list[Value]:
-        stream = Stream(lang.scalar("seed", U64), purpose=self.purpose, model=self.machine, step=self.step)
+        stream = Stream(lang.scalar("seed", U64), purpose=self.stream, model=self.machine, step=self.step)
         return stream.uniforms((row + self.first_row).to(U32) * ceil_div(units, 4) + quad.to(U32), type)
 
 

@@ -6,19 +6,18 @@ is traced into one persistent kernel. Elsewhere the host follows it, and launche
 
 from __future__ import annotations
 
-import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from ... import _lang as lang
-from ..._backends import Arguments, KernelKey, Queue
-from ..._lang import I32, U16
-from ..maths.layout import Shape
+from ..._backends import KernelKey
+from ..._lang import I32
+from ..maths.layout import Sizes
 from ..plan import Plan
-from ..run.cost import phases_per_launch
-from .products import Schedule, posts_length, schedule_for
+from .products import Products, products_for
 
 
 @dataclass(frozen=True)
@@ -28,60 +27,43 @@ class Flow:
     number: Callable[[str], Any]  # an int32 argument of the launch
     loop: Callable[[Any, Any], Iterable[Any]]
     run: Callable[..., None]  # a phase, with its counters by name; the next may read the states that it drew
-    meet: Callable[[], None]  # the next phase may read whatever else the earlier ones stored
-    is_stepped: bool
+    barrier: Callable[[], None]  # the next phase may read whatever else the earlier ones stored
+    is_multi_launch: bool
 
 
 class Program(ABC):
     """A frozen dataclass of the choices that a kernel is specialised on."""
 
+    has_fixed_weights = False  # which a persistent kernel may fetch once, for many phases
+
     @abstractmethod
-    def phases(self, schedule: Schedule) -> Any:
-        """An object with a method for each phase, and `start` and `finish` for the two ends of a kernel."""
+    def phases(self, products: Products) -> Any:
+        """An object with a method for each phase. Its `outlasting` lists what must outlast a persistent kernel."""
 
     @abstractmethod
     def sequence(self, flow: Flow) -> None: ...
 
 
-def _whole_kernel(program: Program, shape: Shape, plan: Plan) -> None:
-    schedule = schedule_for(shape, plan)
-    phases = program.phases(schedule)
+def _whole_kernel(program: Program, sizes: Sizes, plan: Plan) -> None:
+    products = products_for(sizes, plan)
+    phases = program.phases(products)
 
     def run(phase: str, **counters: Any) -> None:
         getattr(phases, phase)(**counters)
-        schedule.pass_on()
+        products.end_phase()
 
-    schedule.meet()  # posted layers have been opened
-    phases.start()
-    program.sequence(Flow(lambda name: lang.scalar(name, I32), lang.count, run, schedule.meet, is_stepped=False))
-    phases.finish()
+    products.barrier()  # the mailboxes have been opened
+    if program.has_fixed_weights:
+        products.refresh()
+    program.sequence(Flow(partial(lang.scalar, type=I32), lang.count, run, products.barrier, is_multi_launch=False))
+    if phases.outlasting:
+        products.keep(*phases.outlasting)
 
 
-def _phase_kernel(program: Program, shape: Shape, plan: Plan, phase: str, counters: tuple[str, ...]) -> None:
-    phases = program.phases(schedule_for(shape, plan))
+def phase_kernel(program: Program, sizes: Sizes, plan: Plan, phase: str, counters: tuple[str, ...]) -> None:
+    phases = program.phases(products_for(sizes, plan))
     getattr(phases, phase)(**{name: lang.scalar(name, I32) for name in counters})
 
 
-def persistent_kernel(program: Program, shape: Shape, plan: Plan) -> KernelKey:
-    return _whole_kernel, plan.lanes, program, shape, plan
-
-
-def launch(queue: Queue, program: Program, shape: Shape, plan: Plan, args: Arguments, phases: int) -> None:
-    """Run the program's sequence, of about `phases` phases, for `args["jobs"]` jobs."""
-    groups, work = plan.groups(args["jobs"]), shape.phase_work * args["jobs"]
-    if not plan.is_stepped:
-        own = {"arrived": queue.counter()} if plan.crew > 1 else {}
-        if plan.posts_states:
-            own["posts"] = queue.allocate(args["jobs"] * posts_length(shape) * U16.itemsize)
-        queue.launch(persistent_kernel(program, shape, plan), groups, {**args, **own}, work=work * phases)
-        return
-
-    launched, at_once = itertools.count(1), max(1, phases_per_launch(queue, shape, plan, args["jobs"]))
-
-    def run(phase: str, **counters: int) -> None:
-        spec = _phase_kernel, plan.lanes, program, shape, plan, phase, tuple(counters)
-        queue.launch(spec, groups, {**args, **counters}, work=work)
-        if not next(launched) % at_once:  # Ctrl-C would wait for all that is queued
-            queue.finish()
-
-    program.sequence(Flow(args.__getitem__, range, run, lambda: None, is_stepped=True))
+def persistent_kernel(program: Program, sizes: Sizes, plan: Plan) -> KernelKey:
+    return _whole_kernel, plan.lanes, program, sizes, plan

@@ -54,7 +54,7 @@ def check_sizes(visible: int, hidden: int, machines: int) -> None:
 
 
 @dataclass(frozen=True)
-class Shape:
+class Sizes:
     """All that a kernel is specialised on, beside its plan."""
 
     visible: int

@@ -3,7 +3,7 @@
 from enum import IntEnum
 
 
-class Purpose(IntEnum):
+class StreamId(IntEnum):
     TRAIN_VISIBLE = 0
     TRAIN_HIDDEN = 1
     ORDER = 2

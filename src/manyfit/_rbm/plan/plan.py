@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..._lang import Target
 from ..._sizes import ceil_div
-from ..maths.layout import Shape, octets
+from ..maths.layout import Sizes, octets
 
 CROWDED_BYTES = 40 * 1024  # on chip, for a group that shares its multiprocessor with others
 
@@ -23,8 +23,8 @@ class Task(Enum):
     def learns(self) -> bool:
         return self in (Task.TRAINING, Task.CENTRED)
 
-    def is_stepped(self, crew: int, target: Target) -> bool:
-        return crew > 1 and (self is Task.MAPPING or not target.has_launch_barrier)
+    def is_multi_launch(self, groups: int, target: Target) -> bool:
+        return groups > 1 and (self is Task.MAPPING or not target.has_launch_barrier)
 
 
 @dataclass(frozen=True)
@@ -54,19 +54,20 @@ UNUSED = Tiling()
 @dataclass(frozen=True)
 class Plan:
     lanes: int  # of a group
-    crew: int  # groups that share a job; 0 if a lane's registers hold it
+    groups_per_job: int  # 0 if a lane's registers hold a job
     up: Tiling = UNUSED
     down: Tiling = UNUSED
     outer: Tiling = UNUSED
-    is_stepped: bool = False  # the host launches each phase, because the crew cannot wait for itself
+    is_multi_launch: bool = False  # the host launches each phase, because groups cannot wait for one another
     holds_weights: bool = False  # on chip, from one phase to the next
     uses_tensor_cores: bool = False
-    posts_states: bool = False  # instead of a barrier after each layer; see `schedules.posts`
+    uses_mailboxes: bool = False  # instead of a barrier after each layer; see `kernels.products.mailboxes`
     writes_rows: bool = False  # results go straight to memory, which a group's spare lanes must not do
     draws_ahead: bool = False  # a group has one lane's job, and its lanes draw the numbers of later steps
 
     def groups(self, jobs: int) -> int:
-        return jobs * max(1, self.crew) if self.crew or self.draws_ahead else ceil_div(jobs, self.lanes)
+        has_own_groups = self.groups_per_job or self.draws_ahead
+        return jobs * max(1, self.groups_per_job) if has_own_groups else ceil_div(jobs, self.lanes)
 
 
 class Product(NamedTuple):
@@ -79,11 +80,11 @@ class Product(NamedTuple):
         return ceil_div(self.rows, tiling.height) * ceil_div(self.columns, tiling.width)
 
 
-def products(shape: Shape) -> tuple[Product, Product, Product]:
+def products(sizes: Sizes) -> tuple[Product, Product, Product]:
     """Up, down and the gradient."""
-    visible, hidden = 8 * octets(shape.visible), 8 * octets(shape.hidden)
-    outer = Product(shape.visible + 1, shape.hidden + 1, shape.batch, is_outer=True)
-    return Product(shape.batch, hidden, visible), Product(shape.batch, visible, hidden), outer
+    visible, hidden = 8 * octets(sizes.visible), 8 * octets(sizes.hidden)
+    outer = Product(sizes.visible + 1, sizes.hidden + 1, sizes.batch, is_outer=True)
+    return Product(sizes.batch, hidden, visible), Product(sizes.batch, visible, hidden), outer
 
 
 def even_sizes(length: int, most: int) -> list[int]:

@@ -1,4 +1,4 @@
-"""Tiles for a GPU's plain adders."""
+"""Tiles for a GPU's plain SIMT instructions."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from ..._lang import Target
 from ..._sizes import ceil_div, power_of_two, round_up
-from ..maths.layout import Shape
+from ..maths.layout import Sizes
 from .plan import CROWDED_BYTES, UNUSED, Plan, Product, Task, Tiling, even_sizes, products
 
 _LEAST_ROOM = 33 * 8  # numbers on chip, for the smallest tile
@@ -44,7 +44,7 @@ def _candidates(product: Product, lanes: int, room: int) -> Iterator[Tiling]:
             yield Tiling(down * tall, width, depth, tall, width // 4, slices)
 
 
-def _cycles(product: Product, tiling: Tiling, lanes: int, crew: int) -> float:
+def _cycles(product: Product, tiling: Tiling, lanes: int, groups: int) -> float:
     """A rough time, from a multiprocessor that issues four instructions and reads 48 bytes of memory a cycle."""
     grain, sides = (1, 2) if product.is_outer else (min(32, product.depth), 1)
     terms = sides * grain * ceil_div(ceil_div(tiling.depth, grain), tiling.slices)
@@ -54,32 +54,32 @@ def _cycles(product: Product, tiling: Tiling, lanes: int, crew: int) -> float:
     rounds = ceil_div(tiling.height * tiling.across, lanes)
     finishing = _sums_length(tiling) / 16 + rounds * (400 + 8 * tiling.slices)
     finishing += 5 * tiling.height * ceil_div(tiling.width, 32)  # each cache line of the result is a request
-    return ceil_div(product.tiles(tiling), crew) * (
-        ceil_div(product.depth, tiling.depth) * (adding + fetching) + finishing
-    )
+    each = ceil_div(product.depth, tiling.depth) * (adding + fetching) + finishing
+    return ceil_div(product.tiles(tiling), groups) * each
 
 
-def _tiling(product: Product, lanes: int, crew: int, room: int) -> Tiling:
-    return min(_candidates(product, lanes, room), key=lambda tiling: _cycles(product, tiling, lanes, crew))
+def _tiling(product: Product, lanes: int, groups: int, room: int) -> Tiling:
+    return min(_candidates(product, lanes, room), key=lambda tiling: _cycles(product, tiling, lanes, groups))
 
 
 @functools.lru_cache(256)
-def adder_plan(shape: Shape, task: Task, crew: int, is_crowded: bool, target: Target) -> Plan:
+def simt_plan(sizes: Sizes, task: Task, groups: int, is_crowded: bool, target: Target) -> Plan:
     """`is_crowded` says that there are more groups than units, so that each should leave room for others."""
-    (up, down, outer), size, is_stepped = products(shape), shape.type.itemsize, task.is_stepped(crew, target)
-    lanes = power_of_two(max(32, shape.weights * shape.batch // (crew * (512 if is_crowded else 64))))
+    (up, down, outer), is_multi_launch = products(sizes), task.is_multi_launch(groups, target)
+    size = sizes.type.itemsize
+    lanes = power_of_two(max(32, sizes.weights * sizes.batch // (groups * (512 if is_crowded else 64))))
     lanes = min(lanes, 256 if is_crowded or size == 8 else 512, target.max_lanes)
     budget = target.on_chip_bytes - 16 * lanes - 256  # the rest is for sums over a team
     budget = min(budget, CROWDED_BYTES if is_crowded else 200 * 1024) // size
 
     def planned(room: int, holds_weights: bool) -> Plan:
-        first, second = (_tiling(each, lanes, crew, room) for each in (up, down))
-        third = _tiling(outer, lanes, crew, room) if task.learns else UNUSED
-        return Plan(lanes, crew, first, second, third, is_stepped, holds_weights)
+        first, second = (_tiling(each, lanes, groups, room) for each in (up, down))
+        third = _tiling(outer, lanes, groups, room) if task.learns else UNUSED
+        return Plan(lanes, groups, first, second, third, is_multi_launch, holds_weights)
 
-    if not is_stepped and task is not Task.MAPPING and budget >= 3 * _LEAST_ROOM:
+    if not is_multi_launch and task is not Task.MAPPING and budget >= 3 * _LEAST_ROOM:
         plan = planned(budget // 3, True)
         pairs = (up, plan.up), (down, plan.down)
-        if all(product.tiles(tiling) <= crew and tiling.depth >= product.depth for product, tiling in pairs):
+        if all(product.tiles(tiling) <= groups and tiling.depth >= product.depth for product, tiling in pairs):
             return plan
     return planned(min(budget, 96 * 1024 // size), False)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from ..._backends import Device
+from ..._planning import overridable
 from ..._progress import Progress
+from ..._sizes import spans
 from ..maths.pooling import SIGNIFICANT, Estimate, pooled
 from .chains import Base, anneal
 from .mapping import Rows
@@ -20,13 +23,13 @@ _LEAST_STEPS = 100  # from a mode, unless there are fewer from the biases
 _MODES = 4, 64  # the limit for a machine lies between these, as the work of the first run allows
 _STARTS = 32, 128  # likewise, of each kind
 _START_UNITS = 2**24  # of all machines' starts of one kind
-_CLIMB, _GLANCE = 40, 2  # steps of the mean field
+_CLIMB, _PROBE = 40, 2  # steps of the mean field
 _MARGIN = 20  # nats below the best bound, within which a broad mode may still hold much of Z
-_ROUNDS = 4  # of looking beside the best modes, at most
 _UNSEEN = 0.01  # a share of Z that a few dozen chains may all miss, however well they agree
 _MOST_LEFT_OUT = 0.1  # a share of Z, in modes that were found and got no run
 _MOST_SPREAD = 1.0  # of a run's log-weights, beyond which so few chains understate their error
-_PATH_BYTES = 2**27  # of the copies of the weights that are annealed at once
+path_bytes: Callable[[], int] = overridable(lambda: 2**27)  # of the copies of the weights annealed at once
+most_rounds: Callable[[], int] = overridable(lambda: 4)  # of looking beside the best modes
 
 
 @dataclass
@@ -99,12 +102,12 @@ class Annealing:
         return sum(findings.is_incomplete for findings in self._findings.values())
 
     def revise(self, rows: Rows) -> bool:
-        """Whether further rows lead to new modes. A glance rules out most rows, so that scoring them stays cheap."""
+        """Whether further rows lead to new modes. A short climb rules out most rows, so scoring them stays cheap."""
         state = self._state
         means = starts_among(rows, state, _STARTS[0], np.random.default_rng(self._seed))
         if not means.size:
             return False
-        means = climb(state, self._device, means, _GLANCE)
+        means = climb(state, self._device, means, _PROBE)
         suspects = [
             n
             for n, findings in self._findings.items()
@@ -119,7 +122,7 @@ class Annealing:
     def _explore(self, found: dict[int, Modes]) -> bool:
         """Look beside the best modes for as long as that finds others that matter, then anneal from them."""
         state, gaining = self._state, list(found)
-        for _ in range(_ROUNDS):
+        for _ in range(most_rounds()):
             if not gaining:
                 break
             starts = np.zeros((state.machines, self._starts, state.visible), state.type)
@@ -152,12 +155,12 @@ class Annealing:
             steps = max(min(self._steps, _LEAST_STEPS), min(self._steps // 4, share))
             numbered = enumerate(modes.means, len(self._findings[n].modes.bounds))
             by_steps.setdefault(steps, []).extend((n, n + k * state.machines, means) for k, means in numbered)
-        at_once = max(1, _PATH_BYTES * state.machines // state.nbytes)
+        at_once = max(1, path_bytes() * state.machines // state.nbytes)
         total = _CHAINS * sum(steps * len(paths) for steps, paths in by_steps.items())
         with Progress(bool(fresh) and self._progress, total, "Annealing from modes") as bar:
             for steps, paths in by_steps.items():
-                for first in range(0, len(paths), at_once):
-                    machines, streams, means = map(np.array, zip(*paths[first : first + at_once], strict=True))
+                for first, stop in spans(len(paths), at_once):
+                    machines, streams, means = map(np.array, zip(*paths[first:stop], strict=True))
                     copies, biases, shifts = paths_from(state, machines, means)
                     runs = anneal(copies, self._device, _CHAINS, steps, self._seed, bar, Base(biases, streams))
                     for n, shift, log_weights, ends in zip(machines, shifts, *runs, strict=True):

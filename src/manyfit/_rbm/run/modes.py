@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._arrays import to_numpy
+from ..._arrays import Call, View, to_numpy
 from ..._backends import Device
-from .mapping import Output, Rows
+from ..._planning import overridable
+from ..kernels.mapping import Output
+from .mapping import Rows
 from .state import Mirrored, State
 
 _MOST_ROWS = 16_384  # of the data, among which starts are picked
@@ -74,7 +76,8 @@ def climb(state: State, device: Device, starts: np.ndarray, steps: int) -> np.nd
     means = np.clip(starts, 1e-6, 1 - 1e-6, dtype=state.type)  # grey throughout, so that one kernel serves
     is_settled = np.zeros(len(means), bool)  # such a machine stays, so that it does not depend on the others
     for step in range(steps):
-        before, means = means, Rows(state, device, means if state.size else means[0]).map(Output.RECONSTRUCTION)
+        before, rows = means, Rows(state, Call(means, device), View.of(means), (*state.lead, means.shape[1]), "v")
+        means = rows.map(Output.RECONSTRUCTION)
         means = np.fmin(means.reshape(before.shape), 1 - 1e-6)  # also where a machine diverged, and gives NaN
         means[is_settled] = before[is_settled]
         if step % 4 == 3 and (is_settled := np.abs(means - before).max(axis=(1, 2)) < _SETTLED).all():
@@ -82,6 +85,7 @@ def climb(state: State, device: Device, starts: np.ndarray, steps: int) -> np.nd
     return means
 
 
+@overridable
 def random_starts(state: State, count: int, random: np.random.Generator) -> np.ndarray:
     """What the visible units make of random hidden states, from nearly all off to nearly all on."""
     weights, visible_bias, _ = state.parts()

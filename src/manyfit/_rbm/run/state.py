@@ -11,16 +11,8 @@ from ..._arrays.checks import checked_count, checked_type
 from ..._backends import Device, Memory, Queue
 from ..._lang import Type
 from ..._store import Stored
-from ..maths.layout import (
-    SLACK,
-    Shape,
-    check_sizes,
-    join_parameters,
-    pack_states,
-    pitch,
-    split_parameters,
-    unpack_states,
-)
+from ..maths import layout
+from ..maths.layout import Sizes, join_parameters, pitch, split_parameters
 
 KIND = "rbm"
 _PARTS = "weights", "visible_bias", "hidden_bias"
@@ -30,7 +22,7 @@ _DRAWN_AT_ONCE = 2**20  # in float64, beside the machine
 
 def allocate(queue: Queue, length: int, type: Type) -> Memory:
     """Room for `length` numbers, with the slack that the CPU's products need."""
-    return queue.allocate((length + SLACK) * type.itemsize)
+    return queue.allocate((length + layout.SLACK) * type.itemsize)
 
 
 class Mirrored:
@@ -93,7 +85,7 @@ class State:
 
     @staticmethod
     def new(visible: int, hidden: int, size: int | None, type: Type, seed: int) -> State:
-        check_sizes(visible, hidden, size or 1)
+        layout.check_sizes(visible, hidden, size or 1)
         matrix, random = np.zeros((size or 1, visible + 1, pitch(hidden)), type), np.random.default_rng(seed)
         weights, rows = split_parameters(matrix, hidden)[0], max(1, _DRAWN_AT_ONCE // visible)
         machines = max(1, rows // hidden)
@@ -115,14 +107,15 @@ class State:
         """The axes that a user's arrays gain."""
         return () if self.size is None else (self.size,)
 
-    def shape(self, batch: int) -> Shape:
-        return Shape(self.visible, self.hidden, self.type, batch)
+    def sizes(self, batch: int) -> Sizes:
+        return Sizes(self.visible, self.hidden, self.type, batch)
 
     def parts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return split_parameters(self.parameters.numpy(), self.hidden)
 
     def chain_states(self) -> np.ndarray | None:
-        return None if self.chains is None else unpack_states(self.chains.numpy(), self.chains.shape[2], self.hidden)
+        chains = self.chains
+        return None if chains is None else layout.unpack_states(chains.numpy(), chains.shape[2], self.hidden)
 
     def set_offsets(self, values: np.ndarray | float) -> None:
         padded = np.zeros((self.machines, pitch(self.hidden)), self.type)
@@ -146,7 +139,7 @@ class State:
         """Raises KeyError, TypeError or ValueError if the pieces do not belong together: kernels check no index."""
         settings, arrays = stored.settings, stored.arrays
         machines, hidden, visible = (checked_count(n, "an axis of the weights") for n in arrays["weights"].shape)
-        check_sizes(visible, hidden, machines)
+        layout.check_sizes(visible, hidden, machines)
         type = checked_type(arrays["weights"].dtype)
         size = None if settings["size"] is None else checked_count(settings["size"], "size")
         if (size or 1) != machines:
@@ -168,7 +161,7 @@ class State:
             state.velocity = matrix("_velocity")
         if "chains" in arrays:
             count = checked_count(arrays["chains"].shape[1], "the number of chains")
-            state.chains = Mirrored(pack_states(array("chains", count, hidden)))
+            state.chains = Mirrored(layout.pack_states(array("chains", count, hidden)))
         if "hidden_offsets" in arrays:
             state.set_offsets(array("hidden_offsets", hidden))
         return state

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,24 +10,24 @@ import numpy as np
 
 from ..._arrays import Call, View
 from ..._arrays.checks import LARGEST_COUNT
-from ..._arrays.transfer import upload
+from ..._arrays.transfer import placed
 from ..._backends import Device, Queue
 from ..._lang import F64, U8
+from ..._planning import overridable
 from ..._progress import Progress
-from ..._sizes import ceil_div
+from ..._sizes import ceil_div, spans
 from ..kernels.centring import FIRST_OFFSET
 from ..kernels.divergence import MEASURED_EVERY, Divergence
-from ..kernels.program import launch
-from ..maths.layout import Shape, join_parameters, pack_states, pitch
-from ..plan import Task, plan_for, stepped_plan
-from .cost import host_work, phases_per_launch
-from .data import Survey, readable_by, survey
-from .repack import STAGED_BYTES, Order, block_bytes, stage
+from ..maths.layout import Sizes, join_parameters, pack_states, pitch
+from ..plan import Task, multi_launch_plan, plan_for
+from .data import Summary, block_bytes, readable_by, repack, repacked_bytes, summarise
+from .launch import host_work, launch, phases_per_launch
 from .state import Mirrored, State, allocate
 
-_MOST_UPDATES = 2**16  # in a launch, whose errors are summed in the machine's own precision
 _MOST_ERRORS = 2**21
 _SMALLEST_MEAN = 0.001
+# In a launch, whose errors are summed in the machine's own precision.
+most_updates: Callable[[], int] = overridable(lambda: 2**16)
 
 
 @dataclass(frozen=True)
@@ -50,17 +50,15 @@ class Settings:
         return 2 * self.k + 3
 
 
-def placed(call: Call, data: View, state: State, settings: Settings) -> tuple[Device, View, Survey]:
+def place_data(call: Call, data: View, state: State, settings: Settings) -> tuple[Device, View, Summary]:
     """The device for this fit, and the data on it, checked."""
     if settings.batch > (most := LARGEST_COUNT // max(state.visible + 8, 2 * pitch(state.hidden))):
         raise ValueError(f"batch_size is {settings.batch:,}; a machine of this size takes at most {most:,}.")
     phases = len(settings.rates) * ceil_div(data.shape[1], settings.batch) * settings.phases
-    work, nbytes = host_work(state.shape(settings.batch), state.machines, phases), data.distinct_bytes
+    work, nbytes = host_work(state.sizes(settings.batch), state.machines, phases), data.distinct_bytes
     device = call.choose(work, nbytes + state.nbytes, float64=state.type == F64, at_once=nbytes + state.nbytes)
-    data = readable_by(device, data)
-    if data.queue is None and not device._target.is_cpu:
-        data = upload(data, device._queue())
-    return device, data, survey(data, "data", state.type, wants_means=state.is_new or settings.centered)
+    data = placed(readable_by(device, data), device._queue())
+    return device, data, summarise(data, "data", state.type, wants_means=state.is_new or settings.centered)
 
 
 def count_diverged(state: State, settings: Settings, errors: np.ndarray) -> int:
@@ -72,64 +70,59 @@ def count_diverged(state: State, settings: Settings, errors: np.ndarray) -> int:
 
 
 def train(
-    state: State, device: Device, data: View, survey: Survey, settings: Settings, progress: bool | None
+    state: State, device: Device, data: View, summary: Summary, settings: Settings, progress: bool | None
 ) -> np.ndarray:
     """Returns the mean squared reconstruction errors, as (machines, epochs). `data` lie on the device."""
     (sets, rows, _), epochs, machines = data.shape, len(settings.rates), state.machines
-    shape, batches, queue = state.shape(settings.batch), ceil_div(rows, settings.batch), device._queue()
+    sizes, batches, queue = state.sizes(settings.batch), ceil_div(rows, settings.batch), device._queue()
     program = Divergence(
-        survey.is_binary, settings.persistent, settings.centered, bool(settings.momentum.any()), settings.k == 1
+        summary.is_binary, settings.persistent, settings.centered, bool(settings.momentum.any()), settings.k == 1
     )
     task = Task.CENTRED if settings.centered else Task.TRAINING
-    plan = plan_for(shape, task, machines, queue.target)
-    updates = phases_per_launch(queue, shape, plan, machines) // settings.phases
+    plan = plan_for(sizes, task, machines, queue.target)
+    updates = phases_per_launch(queue, sizes, plan, machines) // settings.phases
     if not updates:  # even one update would keep Ctrl-C waiting
-        plan = stepped_plan(shape, task, machines, queue.target)
-    members = max(1, plan.crew)
+        plan = multi_launch_plan(sizes, task, machines, queue.target)
+    members = max(1, plan.groups_per_job)
     updates = min(
         updates,
-        STAGED_BYTES // (sets * block_bytes(shape, binary=survey.is_binary)),
+        repacked_bytes() // (sets * block_bytes(sizes, binary=summary.is_binary)),
         batches * (_MOST_ERRORS // (machines * members)),
-        _MOST_UPDATES,
+        most_updates(),
     )
+    # Each is some whole epochs, or a part of one.
+    launches = ((e, b) for e in spans(epochs, max(1, updates // batches)) for b in spans(batches, updates or 1))
     squares = np.zeros((epochs, machines))
     with Progress(progress, epochs * batches, "Training") as bar, queue:
-        kept = _prepare(state, survey, settings)
-        fixed = _workspace(queue, state, shape, survey, settings)
-        first_epoch = state.epochs
-        for epoch, first, stop, count in _launches(epochs, batches, max(1, updates)):
-            order = Order(first, stop, count, first_epoch + epoch, settings.seed if settings.shuffle else None)
+        kept = _prepare(state, summary, settings)
+        fixed = _workspace(queue, state, sizes, summary, settings)
+        first_epoch, seed = state.epochs, settings.seed if settings.shuffle else None
+        for (epoch, stop_epoch), (first, stop) in launches:
+            numbers = range(first_epoch + epoch, first_epoch + stop_epoch)
+            count, blocks = len(numbers), len(numbers) * (stop - first)
             errors = np.zeros((count, machines, members), state.type)
-            args = fixed | stage(queue, data, shape, order, binary=survey.is_binary)
+            args = fixed | repack(queue, data, sizes, range(first, stop), numbers, seed, binary=summary.is_binary)
             args |= {"rows": rows, "epochs": count, "first_batch": first, "stop_batch": stop, "first_step": state.steps}
-            args["rates"] = queue.place(np.ascontiguousarray(settings.rates[epoch : epoch + count], state.type))
+            args["rates"] = queue.place(np.ascontiguousarray(settings.rates[epoch:stop_epoch], state.type))
             args["errors"] = queue.place(errors.copy())
             args |= {name: array.to_change(device) for name, array in kept.items()}
             # Counted before the work, so that a fit after Ctrl-C replays no random number.
-            state.steps += order.blocks * (settings.k + 1)
-            state.epochs = order.first_epoch + count
-            launch(queue, program, shape, plan, args, order.blocks * settings.phases)
+            state.steps += blocks * (settings.k + 1)
+            state.epochs = numbers.stop
+            launch(queue, program, sizes, plan, args, blocks * settings.phases)
             queue.read(errors, args["errors"])
-            squares[epoch : epoch + count] += errors.sum(axis=2, dtype=float)
-            bar.advance(order.blocks)
+            squares[epoch:stop_epoch] += errors.sum(axis=2, dtype=float)
+            bar.advance(blocks)
     measured = np.minimum(settings.batch, rows - settings.batch * np.arange(0, batches, MEASURED_EVERY))
     return squares.T / ((measured.sum() if settings.persistent else rows) * state.visible)
 
 
-def _launches(epochs: int, batches: int, updates: int) -> Iterator[tuple[int, int, int, int]]:
-    """Whole epochs or a part of one: the first epoch, the first batch, the batch to stop at, and how many epochs."""
-    at_once = max(1, updates // batches)
-    for epoch in range(0, epochs, at_once):
-        for first in range(0, batches, updates):
-            yield epoch, first, min(first + updates, batches), min(at_once, epochs - epoch)
-
-
-def _prepare(state: State, survey: Survey, settings: Settings) -> dict[str, Mirrored]:
+def _prepare(state: State, summary: Summary, settings: Settings) -> dict[str, Mirrored]:
     """Give the machine what these settings need, and return the arrays that the kernels change, by their names."""
     if state.is_new:
-        assert survey.means is not None
+        assert summary.means is not None
         weights, _, hidden_bias = state.parts()
-        means = np.clip(survey.means, _SMALLEST_MEAN, 1 - _SMALLEST_MEAN)
+        means = np.clip(summary.means, _SMALLEST_MEAN, 1 - _SMALLEST_MEAN)
         state.parameters = Mirrored(join_parameters(weights, np.log(means / (1 - means)), hidden_bias, state.type))
         state.is_new = False
     kept = {"parameters": state.parameters}
@@ -150,17 +143,17 @@ def _prepare(state: State, survey: Survey, settings: Settings) -> dict[str, Mirr
     return kept
 
 
-def _workspace(queue: Queue, state: State, shape: Shape, survey: Survey, settings: Settings) -> dict[str, Any]:
+def _workspace(queue: Queue, state: State, sizes: Sizes, summary: Summary, settings: Settings) -> dict[str, Any]:
     """The arguments that all launches of a fit share."""
     machines, type = state.machines, state.type
     args: dict[str, Any] = {"jobs": machines, "blocks": 1, "k": settings.k, "seed": settings.seed}
-    layers = {"visible": shape.visible, "from_data" if settings.persistent else "hidden": shape.hidden}
+    layers = {"visible": sizes.visible, "from_data" if settings.persistent else "hidden": sizes.hidden}
     for name, units in layers.items():
-        args[name] = allocate(queue, machines * shape.bits_length(units), U8)
-    args["probabilities"] = allocate(queue, machines * 2 * shape.batch * shape.pitch, type)
+        args[name] = allocate(queue, machines * sizes.bits_length(units), U8)
+    args["probabilities"] = allocate(queue, machines * 2 * sizes.batch * sizes.pitch, type)
     args["momentum"], args["decay"] = (queue.place(each.astype(type)) for each in (settings.momentum, settings.decay))
     if settings.centered:
-        assert survey.means is not None
-        args["means"] = queue.place(np.broadcast_to(survey.means, (machines, shape.visible)).astype(type, order="C"))
-        args["gradient"] = allocate(queue, machines * (shape.visible + 1) * shape.pitch, type)
+        assert summary.means is not None
+        args["means"] = queue.place(np.broadcast_to(summary.means, (machines, sizes.visible)).astype(type, order="C"))
+        args["gradient"] = allocate(queue, machines * (sizes.visible + 1) * sizes.pitch, type)
     return args

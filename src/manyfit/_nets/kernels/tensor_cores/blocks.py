@@ -1,4 +1,4 @@
-"""A net's cells on chip as the 8×8 blocks of `_lang.fragments`, which a warp reads as they are or transposed."""
+"""A net's cells on chip as the 8×8 blocks of `tf32`, which a warp reads as they are or transposed."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ...._lang.tensor_cores.tf32 import SIDE, WARP, Block, Split, row_and_column
 from ...._sizes import round_up
 from ...maths.architecture import Architecture, Layer, blocks_in
 from ..operands import Region
-from ..products import Crew
+from ..products import Workers
 
 AREA = SIDE * SIDE
 
@@ -46,8 +46,8 @@ class BlockedNet:
     Weights that will not change may be kept ready split, which takes twice the room.
     """
 
-    def __init__(self, architecture: Architecture, crew: Crew, home: Region, *, is_split: bool = False) -> None:
-        self._layers, self._crew = architecture.layers, crew
+    def __init__(self, architecture: Architecture, workers: Workers, home: Region, *, is_split: bool = False) -> None:
+        self._layers, self._workers = architecture.layers, workers
         counts = [(blocks_in(layer.outputs), blocks_in(layer.inputs)) for layer in self._layers]
         self._firsts = list(itertools.accumulate((down * across for down, across in counts), initial=0))
         self._first_biases = list(itertools.accumulate((down * SIDE for down, _ in counts), initial=0))
@@ -74,10 +74,8 @@ class BlockedNet:
     def numbers(self, layer: Layer) -> list[range]:
         """Of the layer's blocks: a row of them for each eight units."""
         across = blocks_in(layer.inputs)
-        return [
-            range(first, first + across)
-            for first in range(self._firsts[layer.number], self._firsts[layer.number + 1], across)
-        ]
+        firsts = range(self._firsts[layer.number], self._firsts[layer.number + 1], across)
+        return [range(first, first + across) for first in firsts]
 
     def bias(self, layer: Layer, down: int) -> Block:
         """The biases of a block's units, in every row."""
@@ -87,13 +85,11 @@ class BlockedNet:
         """A few cells at a time, and whether they are biases. Each has a place here, and perhaps one at home."""
         for layer in self._layers:
             units = blocks_in(layer.outputs) * SIDE
-            for indices in self._crew.runs(blocks_in(layer.inputs) * SIDE * units):
+            for indices in self._workers.runs(blocks_in(layer.inputs) * SIDE * units):
                 inputs = [(index.to(U32) // units).to(I32) for index in indices]  # unsigned division is cheaper
-                yield (
-                    [self._weight(layer, k, index - k * units) for k, index in zip(inputs, indices, strict=True)],
-                    False,
-                )
-            for unit in self._crew.each(units):
+                weights = [self._weight(layer, k, index - k * units) for k, index in zip(inputs, indices, strict=True)]
+                yield weights, False
+            for unit in self._workers.each(units):
                 own = unit + (self._firsts[-1] * AREA + self._first_biases[layer.number])
                 yield [(own, unit + layer.bias, unit < layer.outputs)], True
 

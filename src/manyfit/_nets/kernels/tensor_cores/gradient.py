@@ -14,9 +14,9 @@ from ...._lang import F32, Team, Var, select
 from ...._lang.tensor_cores.tf32 import SIDE, products, row_and_column, split
 from ...maths.architecture import Architecture, Layer, blocks_in
 from ...maths.optimisers import Update
-from ..operands import Region
+from ..operands import Region, apply_update
 from .blocks import AREA, BlockedNet, Blocks
-from .warps import NEIGHBOURS, Signals, Trail, entrywise
+from .warps import NEIGHBOURS, Signals, Tape, entrywise
 
 
 class Gradient:
@@ -31,15 +31,15 @@ class Gradient:
     def scratch(architecture: Architecture) -> Blocks:
         return Blocks(Region(lang.on_chip(F32, 2 * blocks_in(max(architecture.sizes)) * AREA)))
 
-    def add(self, trail: Trail, deltas: Signals) -> None:
+    def add(self, tape: Tape, deltas: Signals) -> None:
         """From the output units' deltas."""
         for layer in reversed(self._layers):
-            self._add_layer(layer, trail.signals[layer.number], deltas)
+            self._add_layer(layer, tape.signals[layer.number], deltas)
             if layer.number:
                 columns = zip(*self._weights.numbers(layer), strict=True)
                 rights = [[split(self._weights.blocks.transposed(number)) for number in column] for column in columns]
-                blames = products([[split(block) for block in pair] for pair in deltas], rights)
-                deltas = entrywise(operator.mul, trail.slopes[layer.number - 1], blames)
+                errors = products([[split(block) for block in pair] for pair in deltas], rights)
+                deltas = entrywise(operator.mul, tape.slopes[layer.number - 1], errors)
 
     def apply(self, arrays: Sequence[BlockedNet], update: Update) -> None:
         """`arrays` are the weights and the optimiser's moments."""
@@ -56,8 +56,7 @@ class Gradient:
             for k, total in enumerate(totals[first + 1 : first + NEIGHBOURS], 1):
                 own = select(team.lane == k, total, own)
             with lang.when(team.lane + first < len(totals)):
-                for array, value in zip(arrays, update([a.biases[place] for a in arrays], own, 1), strict=True):
-                    array.biases[place] = value
+                apply_update([array.biases for array in arrays], [place], [own], update)
         lang.barrier()
 
     def _add_layer(self, layer: Layer, signals: Signals, deltas: Signals) -> None:

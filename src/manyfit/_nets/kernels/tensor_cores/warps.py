@@ -1,6 +1,6 @@
 """Sixteen rows through a small net in a warp's registers, with the products on tensor cores.
 
-A layer's signals are two blocks high (`_lang.fragments`), and its results are laid out as the next layer takes them.
+A layer's signals are two blocks high (`tf32`), and its results are laid out as the next layer takes them.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from .... import _lang as lang
 from ...._lang import F32, Team, Value, Var, select
 from ...._lang.tensor_cores.tf32 import SIDE, Block, products, row_and_column, split
 from ...maths.architecture import Architecture, Layer
-from ...maths.neurons import Judged, Neurons, Response, Sharing
+from ...maths.neurons import Neurons, Response, Scored, Sharing
 from ..operands import Examples
 from .blocks import BlockedNet
 
@@ -23,7 +23,7 @@ NEIGHBOURS = 4  # lanes that share a row of a block
 Signals = list[list[Block]]  # for each eight units, the upper block and the lower
 
 
-class Trail(NamedTuple):
+class Tape(NamedTuple):
     """What the backward pass needs of the forward one."""
 
     signals: list[Signals]  # each layer's inputs
@@ -56,7 +56,7 @@ def load_inputs(examples: Examples, inputs: int, rows: Sequence[Value]) -> Signa
     return [[block(row, left) for row in rows] for left in range(0, inputs, SIDE)]
 
 
-class Coming:
+class Prefetched:
     """Inputs that are loaded a tile ahead, so that they arrive while the warp works."""
 
     def __init__(self, first: Signals) -> None:
@@ -73,7 +73,7 @@ class Warp:
         self._layers, self._weights = architecture.layers, weights
         self._neurons = Neurons(architecture, net)
 
-    def forward(self, inputs: Signals) -> Trail:
+    def forward(self, inputs: Signals) -> Tape:
         signals, slopes = [inputs], []
         for layer in self._layers[:-1]:
             responses = [
@@ -82,14 +82,14 @@ class Warp:
             ]
             signals.append(entrywise(lambda each: each.output, responses))
             slopes.append(entrywise(lambda each: each.slope, responses))
-        return Trail(signals, slopes, self._sums(self._layers[-1], signals[-1]))
+        return Tape(signals, slopes, self._sums(self._layers[-1], signals[-1]))
 
-    def judge(
-        self, loss: str, trail: Trail, half: int, examples: Examples, row: Value
-    ) -> Iterator[tuple[Value, Value, Judged]]:
+    def score(
+        self, loss: str, tape: Tape, half: int, examples: Examples, row: Value
+    ) -> Iterator[tuple[Value, Value, Scored]]:
         """This lane's output units in its upper or lower row: each one's number, whether it exists, and its results."""
         count, column = self._layers[-1].outputs, row_and_column()[1]
-        totals = [total for pair in trail.sums for total in pair[half]]
+        totals = [total for pair in tape.sums for total in pair[half]]
         units = [column + (k // 2 * SIDE + k % 2) for k in range(len(totals))]
         places = [k for k in range(len(totals)) if k // 2 * SIDE + k % 2 < count]
         sharing = Sharing(Team(NEIGHBOURS), lambda k: units[k] < count)
@@ -97,12 +97,12 @@ class Warp:
         def target(k: int) -> Value:
             return examples.target(row, lang.minimum(units[k], count - 1))
 
-        for k, judged in self._neurons.outputs(loss, partial(iter, places), totals.__getitem__, target, sharing):
-            yield units[k], units[k] < count, judged
+        for k, scored in self._neurons.outputs(loss, partial(iter, places), totals.__getitem__, target, sharing):
+            yield units[k], units[k] < count, scored
 
-    def blame(
+    def output_deltas(
         self, loss: str, examples: Examples, rows: Sequence[Value], weights: Sequence[Value]
-    ) -> tuple[Trail, Value, Signals]:
+    ) -> tuple[Tape, Value, Signals]:
         """Go forward; also this lane's share of the weighted loss, and the output units' weighted deltas.
 
         A row without weight is read as zeros, whatever it holds.
@@ -111,14 +111,14 @@ class Warp:
         if examples.is_weighted:
             counts = [[[weight != 0] * 2 for weight in weights]] * len(inputs)
             inputs = entrywise(lambda is_counted, x: select(is_counted, x, 0), counts, inputs)
-        trail, cost, lines = self.forward(inputs), zero, []
+        tape, cost, lines = self.forward(inputs), zero, []
         for half, (row, weight) in enumerate(zip(rows, weights, strict=True)):
             line = []
-            for _, exists, judged in self.judge(loss, trail, half, examples, row):
-                cost += select(exists & (weight != 0), judged.loss * weight, 0)
-                line.append(select(exists & (weight != 0), judged.delta * weight, 0))
+            for _, exists, scored in self.score(loss, tape, half, examples, row):
+                cost += select(exists & (weight != 0), scored.loss * weight, 0)
+                line.append(select(exists & (weight != 0), scored.delta * weight, 0))
             lines.append([*line, zero])
-        return trail, cost, [[line[2 * k : 2 * k + 2] for line in lines] for k in range(len(trail.sums))]
+        return tape, cost, [[line[2 * k : 2 * k + 2] for line in lines] for k in range(len(tape.sums))]
 
     def _hidden(self, layer: Layer, down: int, k: int, total: Value) -> Response:
         unit = row_and_column()[1] + (down * SIDE + k)

@@ -1,6 +1,6 @@
-"""What an algorithm may ask of a schedule.
+"""What an algorithm may ask of a plan's matrix products.
 
-A job is one machine and, outside training, one block of rows. It is done by one lane, or by a crew of groups.
+A job is one machine and, outside training, one block of rows. It is done by one lane, or by one or more groups.
 """
 
 from __future__ import annotations
@@ -12,9 +12,9 @@ from typing import Protocol
 from .... import _lang as lang
 from ...._lang import I32, I64, U32, Operand, Team, Value, Var
 from ...._sizes import ceil_div
-from ...maths.layout import Direction, Shape
+from ...maths.layout import Direction, Sizes
 from ...plan import Plan
-from ..operands import Bits, Draw, Matrix, Reals, Sink, States
+from ..operands import Bits, Draw, Layer, Matrix, Reals, States
 
 Activate = Callable[[Value, Value, Value], Value]  # (row, unit, its total input) -> its probability
 
@@ -28,40 +28,35 @@ class Learn(Protocol):
         """For one visible unit and a run of hidden ones."""
 
 
-class Layer(States, Sink, Protocol):
-    """States that are drawn."""
-
-
-class Schedule(ABC):
+class Products(ABC):
     """A launch passes `parameters`, the number of `jobs`, and how many `blocks` of them each machine has."""
 
-    def __init__(self, shape: Shape, plan: Plan, job: Value, member: Value) -> None:
-        self.shape = shape
+    def __init__(self, sizes: Sizes, plan: Plan, job: Value, member: Value) -> None:
+        self.sizes = sizes
         self.plan = plan
         self.job = job
-        self.member = member  # this group's place in its crew
+        self.member = member  # this group's place among those of its job
         self.machine = job // lang.scalar("blocks", I32)
         self.block = job % lang.scalar("blocks", I32)
-        self.parameters = self.matrix("parameters", shape.visible + 1, self.machine)
+        self.parameters = self.matrix("parameters", sizes.visible + 1, self.machine)
 
     def matrix(self, name: str, rows: int, owner: Value, *, is_scratch: bool = False) -> Matrix:
         """The `owner`-th in a buffer of matrices with a column for each hidden unit. Scratch starts undefined."""
-        return Matrix(
-            lang.buffer(name, self.shape.type), owner.to(I64) * (rows * self.shape.pitch), rows, self.shape.pitch
-        )
+        pitch = self.sizes.pitch
+        return Matrix(lang.buffer(name, self.sizes.type), owner.to(I64) * (rows * pitch), rows, pitch)
 
     def layer(self, name: str, units: int) -> Layer:
-        return Bits(name, self.shape, units, self.job)
+        return Bits(name, self.sizes, units, self.job)
 
     def data(self, block: Operand, *, binary: bool) -> States:
-        """A block of the rows that `staging` prepared. Machines lie `data_stride` blocks apart."""
+        """A block of the rows that `repack` prepared. Machines lie `data_stride` blocks apart."""
         place = self.machine * lang.scalar("data_stride", I32) + block
-        return (Bits if binary else Reals)("data", self.shape, self.shape.visible, place)
+        return (Bits if binary else Reals)("data", self.sizes, self.sizes.visible, place)
 
-    def refresh(self) -> None:  # noqa: B027 (most schedules read the parameters where they are)
+    def refresh(self) -> None:  # noqa: B027 (most plans read the parameters where they are)
         """Call it before the first product, and whenever the parameters have changed."""
 
-    def keep(self, *changed: Matrix | Layer) -> None:  # noqa: B027 (most schedules write to memory at once)
+    def keep(self, *changed: Matrix | Layer) -> None:  # noqa: B027 (most plans write to memory at once)
         """Call it last, with all that must outlast the kernel."""
 
     @abstractmethod
@@ -86,49 +81,49 @@ class Schedule(ABC):
         team = Team()
         return team.sum([value])[0], team.is_leader
 
-    def pass_on(self) -> None:
+    def end_phase(self) -> None:
         """End a phase: the next may read the states that this one drew."""
-        if not self.plan.posts_states or self.plan.crew == 1:
+        if not self.plan.uses_mailboxes or self.plan.groups_per_job == 1:
             self._wait()
 
-    def meet(self) -> None:
+    def barrier(self) -> None:
         """Between two phases: the next may read all that earlier ones stored."""
-        if self.plan.posts_states:
+        if self.plan.uses_mailboxes:
             self._wait()
 
     def _wait(self) -> None:
-        if self.plan.crew > 1:
+        if self.plan.groups_per_job > 1:
             lang.launch_barrier(lang.buffer("arrived", U32))
-        elif self.plan.crew:
+        elif self.plan.groups_per_job:
             lang.barrier()
 
 
-class CrewSchedule(Schedule):
-    """`plan.crew` neighbouring groups share each product, tile by tile."""
+class GroupProducts(Products):
+    """`plan.groups_per_job` neighbouring groups share each product, tile by tile."""
 
-    def __init__(self, shape: Shape, plan: Plan) -> None:
-        super().__init__(shape, plan, lang.group() // plan.crew, lang.group() % plan.crew)
+    def __init__(self, sizes: Sizes, plan: Plan) -> None:
+        super().__init__(sizes, plan, lang.group() // plan.groups_per_job, lang.group() % plan.groups_per_job)
 
     def tiles(self, rows: int, columns: int, height: int, width: int) -> Iterator[tuple[Value, Value]]:
         """Loop over the first row and column of each of this group's tiles."""
-        across, crew = ceil_div(columns, width), self.plan.crew
+        across, groups = ceil_div(columns, width), self.plan.groups_per_job
         count = ceil_div(rows, height) * across
-        if crew > 1 and count <= crew:
+        if groups > 1 and count <= groups:
             with lang.when(self.member < count):
                 yield self.member // across * height, self.member % across * width
         else:
-            for tile in steps(self.member, count, crew):
+            for tile in steps(self.member, count, groups):
                 yield tile // across * height, tile % across * width
 
     def lines(self, team: Team, count: int) -> Iterator[tuple[Value, Value]]:
-        """Like `Team.problems`, over the teams of the crew."""
-        for first in lang.count(self.member * team.per_group, count, self.plan.crew * team.per_group):
+        """Like `Team.problems`, over the teams of the job."""
+        for first in lang.count(self.member * team.per_group, count, self.plan.groups_per_job * team.per_group):
             yield lang.minimum(first + team.place, count - 1), first + team.place < count
 
     def sum_rows(self, matrix: Matrix, rows: Value, columns: int, emit: Callable[[Value, Value], None]) -> None:
         team = Team(min(32, self.plan.lanes))
-        for row, is_real in self.lines(team, self.shape.batch):
-            part = Var(0, self.shape.type)
+        for row, is_real in self.lines(team, self.sizes.batch):
+            part = Var(0, self.sizes.type)
             for column in team.share(columns):
                 part.value += matrix[row, column]
             (total,) = team.sum([part.value])

@@ -13,33 +13,33 @@ from collections.abc import Iterator
 from .... import _lang as lang
 from ...._lang import BOOL, I32, Operand, Team, Value, Var
 from ...._sizes import round_up
-from ...maths.layout import Direction, Shape, octets
+from ...maths.layout import Direction, Sizes, octets
 from ...plan import Plan, Tiling
 from ..operands import Draw, Matrix, Reals, States
-from .base import Activate, CrewSchedule, Learn, steps
+from .base import Activate, GroupProducts, Learn, steps
 
 _DENSE_GAIN = 3  # a listed term costs about as much as this many of a plain product (784×256, AVX2)
 
 
-class CpuSchedule(CrewSchedule):
-    def __init__(self, shape: Shape, plan: Plan) -> None:
-        super().__init__(shape, plan)
+class CpuProducts(GroupProducts):
+    def __init__(self, sizes: Sizes, plan: Plan) -> None:
+        super().__init__(sizes, plan)
         tilings = plan.up, plan.down, plan.outer
         self._room = round_up(max(plan.up.depth, plan.down.depth, 2 * plan.outer.depth) + 1, 16)  # of one row's list
         height, width = max(each.height for each in tilings), max(each.width for each in tilings)
         self._starts = lang.on_chip(I32, height * self._room)
-        self._factors = lang.on_chip(shape.type, height * self._room)
+        self._factors = lang.on_chip(sizes.type, height * self._room)
         self._lengths = lang.on_chip(I32, height)
         self._pitch = width + plan.down.across * plan.lanes  # of the sums, with room for `_add_all` to overrun
-        self._sums = lang.on_chip(shape.type, height * self._pitch)
-        self._uniforms = lang.on_chip(shape.type, width + 4 * plan.lanes)
+        self._sums = lang.on_chip(sizes.type, height * self._pitch)
+        self._uniforms = lang.on_chip(sizes.type, width + 4 * plan.lanes)
 
     def propagate(
         self, direction: Direction, source: States, rows: Value, activate: Activate, draw: Draw | None = None
     ) -> None:
         tiling = self.plan.up if direction is Direction.UP else self.plan.down
-        (inputs, units), lanes = self.shape.ends(direction), self.plan.lanes
-        for top, left in self.tiles(self.shape.batch, units + 1, tiling.height, tiling.width):
+        (inputs, units), lanes = self.sizes.ends(direction), self.plan.lanes
+        for top, left in self.tiles(self.sizes.batch, units + 1, tiling.height, tiling.width):
             height, width = lang.minimum(rows - top, tiling.height), lang.minimum(units + 1 - left, tiling.width)
             for first in steps(0, inputs + 1, tiling.depth):
                 stop = lang.minimum(first + tiling.depth, inputs + 1)
@@ -51,7 +51,7 @@ class CpuSchedule(CrewSchedule):
                 if draw is not None:
                     for column in lang.count(0, width, 4 * lanes):
                         quad = ((left + column) >> 2) + lang.lane()
-                        for k, uniform in enumerate(draw.uniforms(top + row, quad, units, self.shape.type)):
+                        for k, uniform in enumerate(draw.uniforms(top + row, quad, units, self.sizes.type)):
                             self._uniforms[column + lang.lane() * 4 + k] = uniform
                 for column in lang.count(0, width, lanes):
                     place = column + lang.lane()
@@ -63,20 +63,20 @@ class CpuSchedule(CrewSchedule):
                             draw.into.put(top + row, ((left + column) >> 3) + k, bits >> 8 * k)
 
     def correlate(self, data: States, model: States, probabilities: Matrix, rows: Value, learn: Learn) -> None:
-        shape, tiling = self.shape, self.plan.outer
-        for top, left in self.tiles(shape.visible + 1, shape.hidden + 1, tiling.height, tiling.width):
-            height = lang.minimum(shape.visible + 1 - top, tiling.height)
-            width = lang.minimum(shape.hidden + 1 - left, tiling.width)
-            for first in steps(0, shape.batch, tiling.depth):
+        sizes, tiling = self.sizes, self.plan.outer
+        for top, left in self.tiles(sizes.visible + 1, sizes.hidden + 1, tiling.height, tiling.width):
+            height = lang.minimum(sizes.visible + 1 - top, tiling.height)
+            width = lang.minimum(sizes.hidden + 1 - left, tiling.width)
+            for first in steps(0, sizes.batch, tiling.depth):
                 ends = [Var(k * self._room, I32) for k in range(8)]
-                for states, offset, sign in (data, 0, 1), (model, shape.batch, -1):
+                for states, offset, sign in (data, 0, 1), (model, sizes.batch, -1):
                     for row in lang.count(first, lang.minimum(first + tiling.depth, rows)):
                         for end, state in zip(ends, states.octet(row, top >> 3), strict=True):
-                            self._append(end, state, (row + offset) * shape.pitch, sign)
+                            self._append(end, state, (row + offset) * sizes.pitch, sign)
                 for k, end in enumerate(ends):
                     self._lengths[k] = end.value - k * self._room
                 for row, column, sums in self._listed_sums(probabilities, tiling, (height, width), left, first, False):
-                    is_last = first + tiling.depth >= shape.batch
+                    is_last = first + tiling.depth >= sizes.batch
                     with lang.when(~is_last):
                         self._store(row, column, sums)
                     with lang.when(is_last & ~(learn.ignores_zeros & (self._lengths[row] == 0) & (first == 0))):
@@ -105,7 +105,7 @@ class CpuSchedule(CrewSchedule):
                 end = Var(row * self._room)
                 for octet in lang.count(first >> 3, (stop + 7) >> 3):
                     for k, state in enumerate(source.octet(corner[0] + row, octet)):
-                        self._append(end, state, (octet * 8 + k) * self.shape.pitch, None)
+                        self._append(end, state, (octet * 8 + k) * self.sizes.pitch, None)
                 self._lengths[row] = length = end.value - row * self._room
                 if may_be_dense:  # one full row among sparse ones does not decide
                     listed.value += length
@@ -127,7 +127,7 @@ class CpuSchedule(CrewSchedule):
             for top in lang.count(0, size[0], tall):
                 places = [[(top + i) * self._pitch + column for column in columns] for i in range(tall)]
                 sums = [[self._resume(place, first) for place in line] for line in places]
-                rows = [lang.minimum(corner[0] + top + i, self.shape.batch - 1) for i in range(tall)]
+                rows = [lang.minimum(corner[0] + top + i, self.sizes.batch - 1) for i in range(tall)]
                 for unit in lang.count(first, stop):
                     weights = [self.parameters[unit, corner[1] + column] for column in columns]
                     for row, line in zip(rows, sums, strict=True):
@@ -160,27 +160,27 @@ class CpuSchedule(CrewSchedule):
 
     def _resume(self, place: Value, first: Value) -> Var:
         """A sum as the inputs before `first` left it."""
-        zero = lang.constant(0, self.shape.type)
+        zero = lang.constant(0, self.sizes.type)
         return Var(lang.select(first == 0, zero, self._sums[place]))
 
     def _dot(
         self, source: States, corner: tuple[Value, Value], size: tuple[Value, Value], first: Value, stop: Value
     ) -> None:
         """Add the hidden units from `first` to `stop`, for `tall` rows and `across` visible units at a time."""
-        tiling, shape, team = self.plan.down, self.shape, Team()
+        tiling, sizes, team = self.plan.down, self.sizes, Team()
 
         def vectors() -> Iterator[Value]:
             return (k + lang.lane() for k in lang.count(0, stop - first, team.size))
 
         for row in lang.count(0, tiling.height):
             for k in vectors():
-                readable = lang.minimum(first + k, 8 * octets(shape.hidden) - 1)
-                state = source.at(lang.minimum(corner[0] + row, shape.batch - 1), readable)
+                readable = lang.minimum(first + k, 8 * octets(sizes.hidden) - 1)
+                state = source.at(lang.minimum(corner[0] + row, sizes.batch - 1), readable)
                 self._factors[row * self._room + k] = lang.select((row < size[0]) & (first + k < stop), state, 0)
         for column in lang.count(0, (size[1] + team.size - 1) & -team.size, tiling.across):
-            units: list[Operand] = [lang.minimum(corner[1] + column + j, shape.visible) for j in range(tiling.across)]
+            units: list[Operand] = [lang.minimum(corner[1] + column + j, sizes.visible) for j in range(tiling.across)]
             for row in lang.count(0, size[0], tiling.tall):
-                sums = [[Var(0, shape.type) for _ in units] for _ in range(tiling.tall)]
+                sums = [[Var(0, sizes.type) for _ in units] for _ in range(tiling.tall)]
                 for k in vectors():
                     weights = [self.parameters[unit, first + k] for unit in units]
                     for i, line in enumerate(sums):

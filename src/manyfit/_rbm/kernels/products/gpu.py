@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from .... import _lang as lang
 from ...._lang import I32, Array, Operand, Team, Value, Var
-from ...maths.layout import Direction, Shape, octets
+from ...maths.layout import Direction, Sizes, octets
 from ...plan import Plan, Tiling
 from ..operands import Draw, Matrix, States, as_byte, load_four
-from .base import Activate, CrewSchedule, Learn, steps
-from .mailboxes import PostedBits
+from .base import Activate, GroupProducts, Learn, steps
+from .mailboxes import MailboxBits
 
 
 class Run(NamedTuple):
@@ -24,9 +24,9 @@ class Run(NamedTuple):
     exists: Value
 
 
-class GpuSchedule(CrewSchedule):
-    def __init__(self, shape: Shape, plan: Plan) -> None:
-        super().__init__(shape, plan)
+class GpuProducts(GroupProducts):
+    def __init__(self, sizes: Sizes, plan: Plan) -> None:
+        super().__init__(sizes, plan)
         self.tilings = {Direction.UP: plan.up, Direction.DOWN: plan.down}
 
     @abstractmethod
@@ -46,36 +46,36 @@ class GpuSchedule(CrewSchedule):
     def propagate(
         self, direction: Direction, source: States, rows: Value, activate: Activate, draw: Draw | None = None
     ) -> None:
-        tiling, (_, units) = self.tilings[direction], self.shape.ends(direction)
-        posted = draw.into if draw is not None and isinstance(draw.into, PostedBits) else None
-        if posted is not None:
-            posted.advance()
-        for top, left in self.tiles(self.shape.batch, 8 * octets(units), tiling.height, tiling.width):
+        tiling, (_, units) = self.tilings[direction], self.sizes.ends(direction)
+        mailboxes = draw.into if draw is not None and isinstance(draw.into, MailboxBits) else None
+        if mailboxes is not None:
+            mailboxes.advance()
+        for top, left in self.tiles(self.sizes.batch, 8 * octets(units), tiling.height, tiling.width):
             early = []
             if draw is not None and (run := self.early_run(tiling)):
-                early = [lang.pin(u) for u in draw.uniforms(top + run[0], (left + run[1]) >> 2, units, self.shape.type)]
+                early = [lang.pin(u) for u in draw.uniforms(top + run[0], (left + run[1]) >> 2, units, self.sizes.type)]
             for row, column, totals, exists in self.layer_runs(direction, source, top, left):
                 exists = exists & (column < 8 * octets(units))
                 nibble = Var(0, I32)
                 with lang.when(exists & (row < rows)):
                     chances = [activate(row, column + k, total) for k, total in enumerate(totals)]
                     if draw is not None:
-                        uniforms = early or draw.uniforms(row, column >> 2, units, self.shape.type)
+                        uniforms = early or draw.uniforms(row, column >> 2, units, self.sizes.type)
                         nibble.value = as_byte([u < p for u, p in zip(uniforms, chances, strict=True)])
                 if draw is not None:
                     pair = Team(2)
                     (byte,) = pair.sum([nibble.value << (column & 4)])
                     with lang.when(exists & pair.is_leader & (row < rows)):
                         draw.into.put(row, column >> 3, byte)
-                    if posted is not None:
-                        with lang.when(exists & pair.is_leader & (row >= rows) & (row < self.shape.batch)):
-                            posted.put_again(row, column >> 3)
+                    if mailboxes is not None:
+                        with lang.when(exists & pair.is_leader & (row >= rows) & (row < self.sizes.batch)):
+                            mailboxes.put_again(row, column >> 3)
 
     def correlate(self, data: States, model: States, probabilities: Matrix, rows: Value, learn: Learn) -> None:
-        shape, tiling = self.shape, self.plan.outer
-        for top, left in self.tiles(shape.visible + 1, shape.hidden + 1, tiling.height, tiling.width):
+        sizes, tiling = self.sizes, self.plan.outer
+        for top, left in self.tiles(sizes.visible + 1, sizes.hidden + 1, tiling.height, tiling.width):
             for unit, column, totals, exists in self.gradient_runs(data, model, probabilities, rows, top, left):
-                with lang.when(exists & (unit <= shape.visible) & (column <= shape.hidden)):
+                with lang.when(exists & (unit <= sizes.visible) & (column <= sizes.hidden)):
                     learn(unit, [column + k for k in range(4)], totals)
 
     def add_slices(
@@ -85,7 +85,7 @@ class GpuSchedule(CrewSchedule):
         runs = tiling.height * tiling.width // 4
         for first in steps(0, runs, self.plan.lanes):
             run = first + lang.lane()
-            totals = [Var(0, self.shape.type) for _ in range(4)]
+            totals = [Var(0, self.sizes.type) for _ in range(4)]
             with lang.when(run < runs):
                 for slice in lang.count(0, tiling.slices, unroll=tiling.slices):
                     for total, part in zip(totals, load_four(partial_sums, place(run) + slice * stride), strict=True):

@@ -10,10 +10,10 @@ from dataclasses import replace
 from .... import _lang as lang
 from ...._lang import BOOL, I32, I64, Operand, Team, Value, Var
 from ...._sizes import ceil_div, round_up
-from ...maths.layout import Direction, Shape, octets
+from ...maths.layout import Direction, Sizes, octets
 from ...plan import Plan
-from ..operands import Bits, Draw, Matrix, States, as_byte, load_four
-from .base import Activate, Layer, Learn, Schedule
+from ..operands import Bits, Draw, Layer, Matrix, States, as_byte, load_four
+from .base import Activate, Learn, Products
 
 
 def _number(index: Operand) -> int:
@@ -25,10 +25,10 @@ def _indices(stop: int) -> list[Value]:
 
 
 class _HeldLayer:
-    def __init__(self, home: Bits, shape: Shape, units: int) -> None:
+    def __init__(self, home: Bits, sizes: Sizes, units: int) -> None:
         self._home = home
-        self._type = shape.type
-        places = itertools.product(range(shape.batch), range(octets(units)))
+        self._type = sizes.type
+        places = itertools.product(range(sizes.batch), range(octets(units)))
         self._bytes = {place: Var(as_byte(home.octet(*place))) for place in places}
 
     def at(self, row: Operand, unit: Value) -> Value:
@@ -53,11 +53,11 @@ def _uniforms(draw: Draw, row: Value, units: int, type: lang.Type) -> list[Value
 class _Supply:
     """One layer's random numbers for as many steps as the group has lanes. Steps only grow within a launch."""
 
-    def __init__(self, shape: Shape, units: int) -> None:
-        self._shape, self._units, self._lanes = shape, units, Team().size
+    def __init__(self, sizes: Sizes, units: int) -> None:
+        self._sizes, self._units, self._lanes = sizes, units, Team().size
         self._row_length = round_up(units, 4)
-        self._step_length = shape.batch * self._row_length
-        self._numbers = lang.on_chip(shape.type, self._lanes * self._step_length)
+        self._step_length = sizes.batch * self._row_length
+        self._numbers = lang.on_chip(sizes.type, self._lanes * self._step_length)
         self._stop = Var(0, I64)
 
     def rows(self, draw: Draw) -> list[list[Value]]:
@@ -65,7 +65,7 @@ class _Supply:
             lang.barrier()
             later = replace(draw, step=draw.step + lang.lane())
             drawn = [
-                u for row in _indices(self._shape.batch) for u in _uniforms(later, row, self._units, self._shape.type)
+                u for row in _indices(self._sizes.batch) for u in _uniforms(later, row, self._units, self._sizes.type)
             ]
             for k, uniform in enumerate(drawn):
                 self._numbers[lang.lane() * self._step_length + k] = uniform
@@ -76,20 +76,18 @@ class _Supply:
         return [numbers[k : k + self._row_length] for k in range(0, len(numbers), self._row_length)]
 
 
-class LaneSchedule(Schedule):
-    def __init__(self, shape: Shape, plan: Plan) -> None:
+class LaneProducts(Products):
+    def __init__(self, sizes: Sizes, plan: Plan) -> None:
         job = lang.group() if plan.draws_ahead else lang.group() * Team().size + lang.lane()
         self._is_real = lang.lane() == 0 if plan.draws_ahead else job < lang.scalar("jobs", I32)
-        self._supplies = {direction: _Supply(shape, shape.ends(direction)[1]) for direction in Direction}
+        self._supplies = {direction: _Supply(sizes, sizes.ends(direction)[1]) for direction in Direction}
         self._stores: dict[Matrix | Layer, Callable[[], None]] = {}
-        super().__init__(shape, plan, lang.minimum(job, lang.scalar("jobs", I32) - 1), lang.constant(0, I32))
+        super().__init__(sizes, plan, lang.minimum(job, lang.scalar("jobs", I32) - 1), lang.constant(0, I32))
 
     def matrix(self, name: str, rows: int, owner: Value, *, is_scratch: bool = False) -> Matrix:
-        columns = self.shape.hidden + 1
-        home, held = (
-            super().matrix(name, rows, owner),
-            Matrix(lang.private(self.shape.type, rows * columns), 0, rows, columns),
-        )
+        columns = self.sizes.hidden + 1
+        home = super().matrix(name, rows, owner)
+        held = Matrix(lang.private(self.sizes.type, rows * columns), 0, rows, columns)
 
         def copy(into: Matrix, source: Matrix) -> None:
             for place in itertools.product(range(rows), range(columns)):
@@ -101,7 +99,7 @@ class LaneSchedule(Schedule):
         return held
 
     def layer(self, name: str, units: int) -> Layer:
-        held = _HeldLayer(Bits(name, self.shape, units, self.job), self.shape, units)
+        held = _HeldLayer(Bits(name, self.sizes, units, self.job), self.sizes, units)
         self._stores[held] = held.store
         return held
 
@@ -117,13 +115,13 @@ class LaneSchedule(Schedule):
     def propagate(
         self, direction: Direction, source: States, rows: Value, activate: Activate, draw: Draw | None = None
     ) -> None:
-        inputs, units = self.shape.ends(direction)
+        inputs, units = self.sizes.ends(direction)
 
         def weight(k: int, unit: Value) -> Value:
             return self.parameters[(k, unit) if direction is Direction.UP else (unit, k)]
 
         ahead = self._supplies[direction].rows(draw) if draw is not None and self.plan.draws_ahead else None
-        for row in _indices(self.shape.batch):
+        for row in _indices(self.sizes.batch):
             with lang.when(self._has(row, rows)):
                 states, chances = self._row(source, row, inputs), []
                 for unit in _indices(units + 1):
@@ -138,20 +136,20 @@ class LaneSchedule(Schedule):
                         draw.into.put(row, octet, as_byte(drawn[8 * octet : 8 * octet + 8]))
 
     def correlate(self, data: States, model: States, probabilities: Matrix, rows: Value, learn: Learn) -> None:
-        shape, one = self.shape, lang.constant(1, self.shape.type)
-        places = list(itertools.product(range(shape.visible + 1), range(shape.hidden + 1)))
-        sums = {place: Var(0, shape.type) for place in places}
-        for row in _indices(shape.batch):
+        sizes, one = self.sizes, lang.constant(1, self.sizes.type)
+        places = list(itertools.product(range(sizes.visible + 1), range(sizes.hidden + 1)))
+        sums = {place: Var(0, sizes.type) for place in places}
+        for row in _indices(sizes.batch):
             with lang.when(self._has(row, rows)):
-                seen, dreamt = ([*self._row(states, row, shape.visible), one] for states in (data, model))
+                seen, sampled = ([*self._row(states, row, sizes.visible), one] for states in (data, model))
                 for i, j in places:
-                    term = seen[i] * probabilities[row, j] - dreamt[i] * probabilities[row + shape.batch, j]
+                    term = seen[i] * probabilities[row, j] - sampled[i] * probabilities[row + sizes.batch, j]
                     sums[i, j].value = term if row.is_constant(0) else sums[i, j].value + term
         for (i, j), total in sums.items():
             learn(lang.constant(i, I32), [lang.constant(j, I32)], [total.value])
 
     def sum_rows(self, matrix: Matrix, rows: Value, columns: int, emit: Callable[[Value, Value], None]) -> None:
-        for row in _indices(self.shape.batch):
+        for row in _indices(self.sizes.batch):
             with lang.when(self._has(row, rows) & self._is_real):
                 emit(row, sum((matrix[row, column] for column in range(1, columns)), matrix[row, 0]))
 
@@ -162,4 +160,4 @@ class LaneSchedule(Schedule):
 
     def _row(self, source: States, row: Value, units: int) -> list[Value]:
         states = [state for octet in range(ceil_div(units, 8)) for state in source.octet(row, octet)]
-        return [state.to(self.shape.type) for state in states[:units]]
+        return [state.to(self.sizes.type) for state in states[:units]]

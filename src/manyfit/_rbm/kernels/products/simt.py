@@ -1,4 +1,4 @@
-"""The products on a GPU's plain adders: in float64, and where there are no tensor cores.
+"""The products in a GPU's plain SIMT instructions: in float64, and where there are no tensor cores.
 
 Each lane holds `tall` rows of four columns of a tile, for one slice of the sum's depth. A binary state is a predicate
 on an addition: it costs no multiplication, and one byte read feeds 32 additions.
@@ -11,12 +11,12 @@ from collections.abc import Callable, Iterator
 from .... import _lang as lang
 from ...._lang import BOOL, Array, Operand, Value, Var
 from ...._sizes import ceil_div
-from ...maths.layout import Direction, Shape, octets
+from ...maths.layout import Direction, Sizes, octets
 from ...plan import Plan, Tiling
 from ...plan.simt import scratch_length, weights_length
 from ..operands import Matrix, States, load_four
 from .base import steps
-from .gpu import GpuSchedule, Run
+from .gpu import GpuProducts, Run
 
 _LOADS_IN_FLIGHT = 8
 
@@ -42,12 +42,12 @@ def _add(sums: list[Var], state: Value, terms: list[Value]) -> None:
             total.value = lang.mad(state, term, total.value)
 
 
-class AdderSchedule(GpuSchedule):
-    def __init__(self, shape: Shape, plan: Plan) -> None:
-        super().__init__(shape, plan)
-        self._scratch = lang.on_chip(shape.type, scratch_length(plan))
+class SimtProducts(GpuProducts):
+    def __init__(self, sizes: Sizes, plan: Plan) -> None:
+        super().__init__(sizes, plan)
+        self._scratch = lang.on_chip(sizes.type, scratch_length(plan))
         self._weights = {
-            direction: lang.on_chip(shape.type, weights_length(tiling)) if plan.holds_weights else self._scratch
+            direction: lang.on_chip(sizes.type, weights_length(tiling)) if plan.holds_weights else self._scratch
             for direction, tiling in self.tilings.items()
         }
 
@@ -55,13 +55,13 @@ class AdderSchedule(GpuSchedule):
         """Where each group has one tile in each direction, its weights stay on chip for a whole Gibbs chain."""
         if self.plan.holds_weights:
             for direction, tiling in self.tilings.items():
-                across = ceil_div(8 * octets(self.shape.ends(direction)[1]), tiling.width)
+                across = ceil_div(8 * octets(self.sizes.ends(direction)[1]), tiling.width)
                 self._fetch_weights(direction, self.member % across * tiling.width, 0)
             lang.barrier()
 
     def layer_runs(self, direction: Direction, source: States, top: Value, left: Value) -> Iterator[Run]:
-        tiling, (inputs, _) = self.tilings[direction], self.shape.ends(direction)
-        place = _Place(tiling, self.shape.type)
+        tiling, (inputs, _) = self.tilings[direction], self.sizes.ends(direction)
+        place = _Place(tiling, self.sizes.type)
         for first in steps(0, octets(inputs), tiling.depth // 8):
             if not self.plan.holds_weights:
                 self._fetch_weights(direction, left, first * 8)
@@ -90,11 +90,11 @@ class AdderSchedule(GpuSchedule):
     def _add_octets(self, direction: Direction, source: States, top: Value, first: Value, place: _Place) -> None:
         """Add the inputs whose weights are on chip, from octet `first` on. Slices take four octets at a time."""
         tiling, weights = self.tilings[direction], self._weights[direction]
-        batch, tall = self.shape.batch, tiling.tall
+        batch, tall = self.sizes.batch, tiling.tall
         rows = [lang.minimum(top + place.row + k, batch - 1) for k in range(tall)]
         if batch % tall == 0:  # then one address serves them all
             rows = [lang.minimum(top + place.row, batch - tall) + k for k in range(tall)]
-        stop = lang.minimum(octets(self.shape.ends(direction)[0]) - first, tiling.depth // 8)
+        stop = lang.minimum(octets(self.sizes.ends(direction)[0]) - first, tiling.depth // 8)
         with lang.when(place.is_active):
             for word in lang.count(place.slice * 4, stop, tiling.slices * 4):
                 for octet in lang.count(word, lang.minimum(word + 4, stop)):
@@ -115,14 +115,14 @@ class AdderSchedule(GpuSchedule):
     def gradient_runs(
         self, data: States, model: States, probabilities: Matrix, rows: Value, top: Value, left: Value
     ) -> Iterator[Run]:
-        shape, tiling = self.shape, self.plan.outer
+        sizes, tiling = self.sizes, self.plan.outer
         half = tiling.depth * tiling.width
-        place = _Place(tiling, shape.type)
-        octet = lang.minimum((top + place.row) >> 3, octets(shape.visible) - 1)
-        for first in steps(0, shape.batch, tiling.depth):
+        place = _Place(tiling, sizes.type)
+        octet = lang.minimum((top + place.row) >> 3, octets(sizes.visible) - 1)
+        for first in steps(0, sizes.batch, tiling.depth):
             self._fetch(
                 probabilities, (first, left), (2 * tiling.depth, tiling.width), self._scratch,
-                lambda r, j: r * tiling.width + j, lambda r: r + r // tiling.depth * (shape.batch - tiling.depth),
+                lambda r, j: r * tiling.width + j, lambda r: r + r // tiling.depth * (sizes.batch - tiling.depth),
             )  # fmt: skip
             lang.barrier()
             with lang.when(place.is_active):

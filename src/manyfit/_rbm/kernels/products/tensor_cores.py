@@ -14,13 +14,13 @@ from ...._lang import F32, U32, Value, Var
 from ...._lang.tensor_cores import bfloat
 from ...._lang.tensor_cores.bfloat import Left, Octet
 from ...._sizes import ceil_div
-from ...maths.layout import Direction, Shape, octets
+from ...maths.layout import Direction, Sizes, octets
 from ...plan import Plan, Tiling
 from ...plan.tensor_cores import CHUNK, CHUNK_WORDS, held_length, most_chunks, on_chip_length, sums_pitch
-from ..operands import Bits, Matrix, States, load_four
-from .base import Layer, steps
-from .gpu import GpuSchedule, Run
-from .mailboxes import PostedBits
+from ..operands import Bits, Layer, Matrix, States, load_four
+from .base import steps
+from .gpu import GpuProducts, Run
+from .mailboxes import MailboxBits
 
 
 class _Place:
@@ -54,22 +54,23 @@ def _down_columns(matrix: Matrix, rows: Sequence[Value], column: Value) -> list[
     return [list(each) for each in zip(*pairs, strict=True)]
 
 
-class TensorSchedule(GpuSchedule):
-    def __init__(self, shape: Shape, plan: Plan) -> None:
-        super().__init__(shape, plan)
-        held = [held_length(tiling, shape.ends(direction)[0]) for direction, tiling in self.tilings.items()]
-        length = on_chip_length(shape, plan)
+class TensorProducts(GpuProducts):
+    def __init__(self, sizes: Sizes, plan: Plan) -> None:
+        super().__init__(sizes, plan)
+        held = [held_length(tiling, sizes.ends(direction)[0]) for direction, tiling in self.tilings.items()]
+        length = on_chip_length(sizes, plan)
         self._on_chip = lang.on_chip(F32, length)
         self._held_at = {Direction.UP: length - held[0], Direction.DOWN: length - sum(held)}
         self._is_held = {direction: Var(False, lang.BOOL) for direction in Direction}
-        self._posts_used = 0
+        self._mailboxes_used = 0
 
     def layer(self, name: str, units: int) -> Layer:
-        if not self.plan.posts_states:
+        if not self.plan.uses_mailboxes:
             return super().layer(name, units)
-        layer, length = PostedBits(name, self.shape, units, self.job, self._posts_used), self.shape.bits_length(units)
-        layer.open(lang.count(self.member * self.plan.lanes + lang.lane(), length, self.plan.crew * self.plan.lanes))
-        self._posts_used += length
+        layer, lanes = MailboxBits(name, self.sizes, units, self.job, self._mailboxes_used), self.plan.lanes
+        length = self.sizes.bits_length(units)
+        layer.open(lang.count(self.member * lanes + lang.lane(), length, self.plan.groups_per_job * lanes))
+        self._mailboxes_used += length
         return layer
 
     def refresh(self) -> None:
@@ -78,13 +79,13 @@ class TensorSchedule(GpuSchedule):
 
     def early_run(self, tiling: Tiling) -> tuple[Value, Value] | None:
         across = tiling.width // 4
-        is_only_one = self.plan.posts_states and tiling.height * across <= self.plan.lanes
+        is_only_one = self.plan.uses_mailboxes and tiling.height * across <= self.plan.lanes
         return (lang.lane() // across, lang.lane() % across * 4) if is_only_one else None
 
     def layer_runs(self, direction: Direction, source: States, top: Value, left: Value) -> Iterator[Run]:
-        tiling, (inputs, _) = self.tilings[direction], self.shape.ends(direction)
+        tiling, (inputs, _) = self.tilings[direction], self.sizes.ends(direction)
         place = _Place(tiling)
-        rows = [lang.minimum(top + place.top + place.line + k, self.shape.batch - 1) for k in range(0, tiling.tall, 8)]
+        rows = [lang.minimum(top + place.top + place.line + k, self.sizes.batch - 1) for k in range(0, tiling.tall, 8)]
         if self.plan.holds_weights:
             self._hold(direction, left)
         for wanted in place.octets(inputs + 1):
@@ -107,7 +108,7 @@ class TensorSchedule(GpuSchedule):
 
     def _hold(self, direction: Direction, left: Value) -> None:
         """A chain's first step in each direction leaves this group's weights on chip, split and in the lanes' order."""
-        across, (inputs, _) = self.tilings[direction].across, self.shape.ends(direction)
+        across, (inputs, _) = self.tilings[direction].across, self.sizes.ends(direction)
         count, warps = across * ceil_div(inputs + 1, CHUNK), self.plan.lanes // 32
         at_once = ceil_div(count, warps * ceil_div(count, warps * most_chunks(self.plan.lanes)))
         with lang.when(~self._is_held[direction].value):
@@ -138,7 +139,7 @@ class TensorSchedule(GpuSchedule):
 
     def _fetch(self, direction: Direction, octet: Value, unit: Value) -> Left:
         """Beyond the matrix other weights stand in, and meet only states that are zero."""
-        matrix, last = self.parameters, self.shape.visible
+        matrix, last = self.parameters, self.sizes.visible
         if direction is Direction.UP:
             # Two addresses serve all eight rows: the last octet takes those that it lacks from the one before.
             full = lang.minimum(octet, last // 8 - 1)
@@ -152,7 +153,7 @@ class TensorSchedule(GpuSchedule):
     def gradient_runs(
         self, data: States, model: States, probabilities: Matrix, rows: Value, top: Value, left: Value
     ) -> Iterator[Run]:
-        tiling, batch = self.plan.outer, self.shape.batch
+        tiling, batch = self.plan.outer, self.sizes.batch
         place = _Place(tiling)
         for wanted in place.octets(batch):
             for octet in wanted:
@@ -170,11 +171,11 @@ class TensorSchedule(GpuSchedule):
 
     def _turned(self, states: States, rows: list[Value], top: Value, line: Value) -> list[list[Octet]]:
         """Eight rows of each of this lane's visible units."""
-        tall, last = self.plan.outer.tall, self.shape.visible
+        tall, last = self.plan.outer.tall, self.sizes.visible
         if not isinstance(states, Bits):
             units = [lang.minimum(top + line + k, last) for k in range(0, tall, 8)]
             return [bfloat.split([states.at(row, unit) for row in rows]) for unit in units]
-        turned, at_once = [], math.gcd(self.shape.batch, 4) if self.shape.batch >= 8 else 1
+        turned, at_once = [], math.gcd(self.sizes.batch, 4) if self.sizes.batch >= 8 else 1
         for first in range(0, tall, 32):
             number = lang.minimum(top + first, last) >> 5
             words = [word for row in rows[::at_once] for word in states.words(row, number, at_once)]
