@@ -11,6 +11,7 @@ from collections.abc import Callable
 
 from .... import _lang as lang
 from ...._lang import I32, I64, Operand, Value, Var, mad, select
+from ...._lang.sums import KahanSum
 from ...maths.linear import Cholesky, add_up, faintest, inverse_root_of_pivot, sums_per_pass
 from ...maths.problem import Linearisation, Matrix, NormalEquations, Vector
 from ...plan import Plan
@@ -98,12 +99,9 @@ class OnChip(Summing):
 
     def combine(self, partials: lang.Array, start: Value, segments: Value) -> Vector:
         def total(k: Operand) -> Value:
-            """Kahan's sum."""
-            running, lost = Var(0, self.type), Var(0, self.type)
+            running = KahanSum(self.type, keeps_infinity=False)
             for segment in lang.count(0, segments, unroll=32):
-                term = partials[start + segment.to(I64) * (self.entries + 1) + k] - lost.value
-                new = running.value + term
-                running.value, lost.value = new, (new - running.value) - term
+                running.add(partials[start + segment.to(I64) * (self.entries + 1) + k])
             return running.value
 
         for k in self.team.share(self.entries):
