@@ -1,17 +1,14 @@
 """Fits from 1 to 64 parameters, 3 to 1e8 points and batches of 1 to 1e7, beside the plans that they were not given."""
 
-import contextlib
 import functools
 from dataclasses import replace
-from unittest import mock
 
 import numpy as np
 
 import manyfit as mf
 from manyfit._backends import find
-from manyfit._fit.api import call as repeat
-from manyfit._fit.plan import Plan, plan_fit
-from manyfit._fit.run import attempts
+from manyfit._fit.plan import Plan, plan_team
+from manyfit._planning import override
 
 from .fit_peers import peaks
 from .fits import LOOSE, decay
@@ -76,20 +73,18 @@ def _gpu_plans(target, fits, points, parameters, itemsize, axis):
                 yield Plan(lanes, lanes, matrix_on_chip=True, whole_device=True)
 
 
-@contextlib.contextmanager
 def _forced(plan, itemsize):
     """The second attempt keeps its own plan."""
 
     def choose(shape, target):
         if plan.on_chip_bytes(shape) > target.on_chip_bytes:
             raise mf.DeviceError("the points do not fit on chip")
-        chosen = plan_fit(shape, target)
+        chosen = plan_team.__wrapped__(shape, target)
         return (
             replace(plan, defers=chosen.defers and plan.team == chosen.team) if shape.itemsize == itemsize else chosen
         )
 
-    with mock.patch.object(attempts, "plan_fit", choose), mock.patch.object(repeat, "_replays", {}):
-        yield
+    return override({plan_team: choose})
 
 
 def _label(plan):

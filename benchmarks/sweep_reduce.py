@@ -1,18 +1,15 @@
 """Reductions of many shapes, axes and types, each beside the plans that other constants would give."""
 
-import contextlib
 import dataclasses
 import functools
 import math
-from unittest import mock
 
 import numpy as np
 
 import manyfit as mf
 from manyfit._arrays.view import c_strides
-from manyfit._reduce.api import warm
+from manyfit._planning import override
 from manyfit._reduce.plan import choice
-from manyfit._reduce.run import passes, pieces
 
 from .harness import finished
 from .sweep import Point
@@ -26,21 +23,9 @@ TUNINGS = {
 }
 
 
-@contextlib.contextmanager
 def tuned(changes):
-    def forget():
-        passes.schedule.cache_clear()
-        pieces._whole.cache_clear()
-        warm.known.clear()
-
-    with mock.patch.multiple(
-        choice, **{name: dataclasses.replace(getattr(choice, name), **changes) for name in ("CPU", "GPU")}
-    ):
-        forget()
-        try:
-            yield
-        finally:
-            forget()
+    own = choice.tuning_for.__wrapped__
+    return override({choice.tuning_for: lambda target: dataclasses.replace(own(target), **changes)})
 
 
 @functools.lru_cache(4)

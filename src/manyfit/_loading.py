@@ -14,7 +14,7 @@ _READERS = {
     "population": ("_nets", True),
     "table_ensemble": ("_nets", False),
     "rbm": ("_rbm", False),
-    "fit": ("_fit.results.saving", True),
+    "fit": ("_fit.results.result", True),
 }
 
 

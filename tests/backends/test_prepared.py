@@ -20,9 +20,11 @@ def test_steps_run_in_order_on_the_memory_given(device):
     ]
     with find(device)._queue() as queue:
         prepared = queue.prepare(steps)
-        assert prepared.is_bound()
-        for a in np.arange(2 * (lanes + 2), dtype=np.float32).reshape(2, -1):
+        assert queue.is_bound()
+        for a, changes in zip(
+            np.arange(3 * (lanes + 2), dtype="f4").reshape(3, -1), [{}, {"factor": 5}, {}], strict=True
+        ):
             memories = [queue.place(a), queue.allocate(4 * lanes), queue.allocate(4 * lanes)]
-            prepared.run(queue, memories)
+            prepared.run(queue, memories, changes)
             queue.read(out := np.empty(lanes, np.float32), memories[2])
-            np.testing.assert_array_equal(out, 6 * a[2:])
+            np.testing.assert_array_equal(out, (25 if changes else 6) * a[2:])

@@ -1,12 +1,9 @@
 """Forcing each plan, whatever the shape would choose."""
 
-import contextlib
 from dataclasses import replace
-from unittest import mock
 
-from manyfit._fit.api import call
-from manyfit._fit.plan import Plan
-from manyfit._fit.run import attempts, launches
+from manyfit._fit.plan import Plan, filling, least_to_defer, plan_team, segment_count
+from manyfit._planning import override
 
 PLANS = {
     "lane": lambda lanes: Plan(lanes, 1, 2, points_on_chip=True),
@@ -21,18 +18,11 @@ PLANS = {
 }
 
 
-@contextlib.contextmanager
 def forced(name, **changes):
     def choose(shape, target):
         plan = replace(PLANS[name](8 if target.is_cpu else 64), **changes)
         together = 16 // shape.itemsize if plan.in_rows else plan.together
         return replace(plan, together=together, coalesced=plan.coalesced and not shape.ragged)
 
-    with (
-        mock.patch.object(attempts, "plan_fit", choose),
-        mock.patch.object(launches, "segment_count", return_value=3),
-        mock.patch.multiple(launches, _FEW_FITS_ON_CPU=2, _LEAST_WAVES=1),
-        mock.patch.object(launches.Launcher, "_filling", return_value=2),
-        mock.patch.object(call, "_replays", {}),
-    ):
-        yield
+    limits = {segment_count: lambda *_: 3, least_to_defer: lambda *_: 2, filling: lambda *_: 2}
+    return override({plan_team: choose, **limits})

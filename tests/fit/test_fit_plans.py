@@ -17,9 +17,9 @@ from manyfit import _lang as lang
 from manyfit._backends import cpu_device, find
 from manyfit._backends.cpu import jit, vectorise
 from manyfit._backends.cpu.device import target_for
-from manyfit._fit.api import call
-from manyfit._fit.plan import FitShape, plan_fit
-from manyfit._fit.run import attempts, launches
+from manyfit._fit.plan import FitShape, Pieces, plan_fit, plan_pieces
+from manyfit._fit.run import launches
+from manyfit._planning import override
 
 SMALL_PLANS = [name for name in PLANS if "matrix" not in name]
 P0 = (80, 1.2, 8)
@@ -55,23 +55,23 @@ def test_circles_in_float32_with_short_arcs_redone(device, name):
 
 
 @pytest.mark.parametrize("name", ["lane-rows", "four"])
-def test_shelving_changes_no_bit(device, name):
+def test_deferring_changes_no_bit(device, name):
     t, y = decays(200, 31, seed=31)
     sigma, p0 = np.random.default_rng(0).uniform(0.5, 2, y.shape), np.tile(P0, (200, 1))
     p0[::17], p0[5::40] = (1, 5, 100), (3000, 9, -50)
     fits, deferred = [], []
 
-    def count_shelved(self, kernel, spec, slots, *rest, launch=launches.Launcher._launch):
-        deferred.extend([self._queue.read_counter(slots.count)] if self._args.get("is_resuming") else [])
-        launch(self, kernel, spec, slots, *rest)
+    def count_deferred(self, kernel, tasks, states=None, *rest, launch=launches.Launcher.launch):
+        deferred.extend([self.chunk.queue.read_counter(self.fits.count)] if states and states["is_resuming"] else [])
+        launch(self, kernel, tasks, states or {}, *rest)
 
     wide = {"lanes": 16} if device == "cpu" and name == "four" else {}
     for defers in (False, True):
-        with forced(name, defers=defers, **wide), mock.patch.object(launches.Launcher, "_launch", count_shelved):
+        with forced(name, defers=defers, **wide), mock.patch.object(launches.Launcher, "launch", count_deferred):
             fits.append(mf.curve_fit(decay, t, y, p0, sigma=sigma, device=device).to_frame())
     pd.testing.assert_frame_equal(*fits, check_exact=True)
     assert deferred[0] > 0
-    assert deferred[1] > 0 or device != "cpu"  # elsewhere the saved's order, and so who shares a group, is chance
+    assert deferred[1] > 0 or device != "cpu"  # elsewhere the list's order, and so who shares a group, is chance
 
 
 @pytest.mark.parametrize("loss", ["linear", "huber"])
@@ -101,7 +101,7 @@ def test_registers_and_on_chip_memory_store_the_same_sums():
         with (
             forced(name),
             warnings.catch_warnings(action="ignore"),
-            mock.patch.object(type(cpu_device()._queue()), "repeat", keep),
+            mock.patch.object(type(cpu_device()._queue()), "iterate", keep),
         ):
             mf.curve_fit(decay, t, y, P0, device="cpu")
     np.testing.assert_allclose(*stored, rtol=1e-12)
@@ -184,8 +184,8 @@ def test_bits_do_not_depend_on_threads_pieces_or_position(device, monkeypatch, c
     t, y = decays(count, points, dtype="f4")
     first = mf.curve_fit(decay, t, y, P0, device=device)
     monkeypatch.setenv("MANYFIT_THREADS", "1")
-    monkeypatch.setattr(attempts, "_MOST_FITS_AT_ONCE", 7001)
-    second = mf.curve_fit(decay, t, y[::-1].copy(), P0, device=device)
+    with override({plan_pieces: lambda *_: Pieces(7001, 7001)}):
+        second = mf.curve_fit(decay, t, y[::-1].copy(), P0, device=device)
     assert_array_equal(first.params, second.params[::-1])
     assert_array_equal(first.covariance, second.covariance[::-1])
 
@@ -278,7 +278,7 @@ def test_nvrtc_compiles_every_plan(name):
 )
 def test_other_cpus_compile(machine, magic):
     body, lanes, spec = next(
-        each for each in launched("lane") if hasattr(each[2], "plan") and not each[2].attempt.problem.needs_anchor
+        each for each in launched("lane") if hasattr(each[2], "plan") and not each[2].attempt.problem.needs_origin
     )
     text = vectorise.module_text(lang.build(body, target_for(machine), lanes, spec), machine.is_x86)
     assert jit.compile_object(text, machine).startswith(magic)
@@ -288,8 +288,8 @@ def test_other_cpus_compile(machine, magic):
 def without_float64(device, monkeypatch):
     found = find(device)
     monkeypatch.setattr(found, "_target", replace(found._target, has_float64=False))
-    monkeypatch.setattr(call, "_replays", {})
-    return device
+    with override({}):
+        yield device
 
 
 def test_a_device_without_float64_says_so(without_float64):

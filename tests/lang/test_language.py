@@ -87,7 +87,7 @@ def test_each_phase_of_a_whole_device_loop_sees_the_last(device):
         args = {name: queue.place(cells.copy()) for name in ("cells", "copies")}
         args |= {"n": cells.size, "pending": queue.place(np.array([7], np.int32))}
         phases = [((spread_phase, lanes), groups), ((count_phase, lanes), 1)]
-        queue.repeat(phases, args, args["pending"], limit=100, work=1)
+        queue.iterate(phases, args, args["pending"], limit=100, work=1)
         queue.read(out := np.empty_like(cells), args["cells"])
     for _ in range(7):
         cells = cells[::-1] + np.arange(cells.size)

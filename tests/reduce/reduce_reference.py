@@ -1,17 +1,14 @@
 """NumPy in float64 as the reference, and seeded arrays of every shape, stride and type."""
 
-import contextlib
 import dataclasses
 import warnings
-from unittest import mock
 
 import numpy as np
 
 import manyfit as mf
 from manyfit._arrays import to_numpy
-from manyfit._reduce.api import warm
+from manyfit._planning import override
 from manyfit._reduce.plan import choice
-from manyfit._reduce.run import passes, pieces
 
 PLAIN = ["sum", "mean", "var", "std", "min", "max", "argmin", "argmax"]
 OPERATIONS = PLAIN + [f"nan{name}" for name in PLAIN]
@@ -109,19 +106,10 @@ def check_random_case(seed, device):
     check(operation, a, axis, device, keepdims=keepdims)
 
 
-@contextlib.contextmanager
 def forced(tuning=None, **limits):
     """Plan with other constants and other `limits` on pieces, so that small arrays take the paths of large ones."""
 
-    def forget():
-        passes.schedule.cache_clear()
-        pieces._whole.cache_clear()
-        warm.known.clear()
+    def tuned(target):
+        return dataclasses.replace(choice.tuning_for.__wrapped__(target), **tuning or {})
 
-    tunings = {name: dataclasses.replace(getattr(choice, name), **tuning or {}) for name in ("CPU", "GPU")}
-    with mock.patch.multiple(choice, **tunings), mock.patch.dict(vars(pieces), limits):
-        forget()
-        try:
-            yield
-        finally:
-            forget()
+    return override({choice.tuning_for: tuned, choice.limits: lambda: choice.Limits(**limits)})

@@ -135,7 +135,7 @@ def test_a_mapped_file_is_read_in_pieces_and_never_copied(device, tmp_path, orde
     a = np.lib.format.open_memmap(tmp_path / "a.npy", "w+", np.float32, (80_000, 100), fortran_order=order == "F")
     a[:] = np.arange(100)
     a = np.load(tmp_path / "a.npy", mmap_mode="r")
-    with forced(UPLOAD_BYTES=2**20):
+    with forced(upload_bytes=2**20):
         mf.sum(a, 0, device=device)
         tracemalloc.start()
         total = mf.sum(a, 0, device=device)

@@ -26,7 +26,7 @@ def reduce_every_layout(device):
     with forced({"lanes": 32, "least_bytes": 1024, "groups_across": 16}):
         for operation, shape, axis, dtype in LAYOUTS:
             check(operation, random_values(np.random.default_rng(0), shape, dtype), axis, device)
-    with forced(UPLOAD_BYTES=256, MOST_SLOTS=2):
+    with forced(upload_bytes=256, slots=2):
         assert mf.summarize(np.ones((64, 4), np.float32), 0, device=device).count.tolist() == [64] * 4
 
 

@@ -27,7 +27,7 @@ def test_random_arrays_agree_with_numpy(device, batch):
 @pytest.mark.slow
 @pytest.mark.parametrize("batch", range(8, 40))
 def test_more_random_arrays_agree_with_numpy_in_every_plan(device, batch):
-    limits = {"MOST_ELEMENTS": 20_000, "UPLOAD_BYTES": 30_000, "MOST_SLOTS": 3, "SCRATCH_BYTES": 2**15}
+    limits = {"elements": 20_000, "upload_bytes": 30_000, "slots": 3, "scratch_bytes": 2**15}
     with forced(EAGER if batch % 2 else None, **limits if batch % 4 > 1 else {}):
         for seed in range(16 * batch, 16 * batch + 16):
             check_random_case(seed, device)
@@ -84,14 +84,14 @@ def test_ties_go_to_the_first_in_c_order_whatever_the_memory_order(device):
 @pytest.mark.parametrize(("operation", "axis"), [("nanvar", 0), ("argmax", (0, 2)), ("sum", 2)])
 def test_data_cut_into_many_pieces(device, operation, axis):
     a = random_values(np.random.default_rng(2), (96, 6, 64), "f4")
-    with forced(MOST_ELEMENTS=6 * 64 * 16, UPLOAD_BYTES=6 * 64 * 64, MOST_SLOTS=3):
+    with forced(elements=6 * 64 * 16, upload_bytes=6 * 64 * 64, slots=3):
         check(operation, a, axis, device)
         check(operation, mf.to_device(a, device), axis, device)
 
 
 def test_pieces_shrink_until_their_states_fit():
     a = random_values(np.random.default_rng(3), (4,) * 8, "f8")
-    with forced(SCRATCH_BYTES=4096):
+    with forced(scratch_bytes=4096):
         check("var", a, (0, 2, 4, 6), "cpu")
 
 

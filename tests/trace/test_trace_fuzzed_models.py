@@ -11,8 +11,8 @@ from manyfit._expr.in_numpy import evaluate_in_numpy
 from manyfit._fit.arguments import probes
 from manyfit._fit.arguments.axes import axes_of
 from manyfit._fit.arguments.binding import bind
+from manyfit._fit.arguments.intake import Intake
 from manyfit._fit.arguments.predictors import summary
-from manyfit._fit.arguments.prepare import Request
 from manyfit._fit.arguments.signature import describe
 from manyfit._trace import TraceError
 
@@ -106,9 +106,9 @@ def random_model(seed):
 def verdict(seed):
     """The trace is evaluated in NumPy, at other parameters than it was checked with."""
     model, source = random_model(seed)
-    request = Request(Call(X, "cpu"), axes_of("y", X.shape, -1), None)
+    intake = Intake.of(Call(X, "cpu"), axes_of("y", X.shape, -1), None)
     try:
-        binding = bind(request, describe(model, X, START), X, probes.Given(model, START, None, None))
+        binding, *_ = bind(intake, describe(model, X, START), X, probes.Given(model, START, None, None))
     except TraceError:
         return "refused", source
     reads = [summary(X, which, (0,)) for _, which in binding.reads]

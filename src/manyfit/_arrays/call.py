@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._backends import Device, Memory, Queue, fastest_for_host, requested
+from .._backends.replay import Recording
 from .intake import Input, take
 from .kinds import kind_of
 from .transfer import Work, run_whole, stream, upload
@@ -21,6 +23,7 @@ class Call:
     """Take each input with `take`, settle the device with `choose`, then `compute`. Results are of `main`'s kind."""
 
     device: Device
+    recording: tuple[Recording, Outputs, Mapping[str, Memory]] | None = None  # with the results, and their places
 
     def __init__(self, main: Any, device: str | Device | None) -> None:
         self.kind = kind_of(main)
@@ -50,13 +53,16 @@ class Call:
         return self.kind.queue is not None and self.kind.queue.device is self.device
 
     def compute(
-        self, inputs: Sequence[View], outputs: Outputs, work: Work, batch: Shape | None = None
+        self, inputs: Sequence[View], outputs: Outputs, work: Work, batch: Shape | None = None, *, records: bool = False
     ) -> dict[str, Any]:
         """Call `work(queue, inputs, outputs)` with everything on the device. `deliver` hands the results over.
 
         If inputs and outputs all begin with the axes `batch`, host data go through a GPU in chunks, and `work` is
         called for each, from several threads. It is not called if there is nothing to fill.
+        A call that `records` can be remembered (`replays`), if it runs where its data lie.
         """
+        if records and (self.is_queued or (self.kind.queue is None and self.device._target.is_cpu)):
+            work = functools.partial(self._record, outputs, work)
         is_empty = not any(math.prod(shape) for shape, _ in outputs.values())
         if self.is_queued:
             assert self.kind.queue is not None
@@ -73,6 +79,12 @@ class Call:
         else:
             stream(queue, batch, inputs, results, work)
         return results
+
+    def _record(
+        self, outputs: Outputs, work: Work, queue: Queue, views: Sequence[View], places: Mapping[str, Memory]
+    ) -> None:
+        self.recording = Recording(queue), outputs, places
+        work(self.recording[0], views, places)
 
     def _compute_in_place(
         self, queue: Queue, inputs: Sequence[View], outputs: Outputs, work: Work | None

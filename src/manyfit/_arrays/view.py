@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +17,18 @@ from .._backends import Memory, Queue
 Shape = tuple[int, ...]
 
 BFLOAT16 = np.dtype("V2")  # NumPy has no such type; two raw bytes stand for it
+
+_reads: ContextVar[list[Any] | None] = ContextVar("reads", default=None)
+
+
+@contextlib.contextmanager
+def noting_reads() -> Iterator[list[Any]]:
+    """Lists the owners of the memory that the host reads in this block. What an inner block lists, this does not."""
+    token = _reads.set(reads := list[Any]())
+    try:
+        yield reads
+    finally:
+        _reads.reset(token)
 
 
 def c_strides(shape: Shape) -> Shape:
@@ -83,6 +98,8 @@ class View:
         if not self.size:
             return np.empty(self.shape, self.dtype)
         size, memory = self.dtype.itemsize, self.memory
+        if (reads := _reads.get()) is not None:
+            reads.append(memory.owner)
         if self.queue is not None:
             reach = [(n - 1) * s for n, s in zip(self.shape, self.strides, strict=True)]
             before = -sum(step for step in reach if step < 0)

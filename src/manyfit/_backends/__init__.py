@@ -1,8 +1,7 @@
 """Devices: where kernels are compiled and run."""
 
 from .base import Device, DeviceError, Queue
-from .memory import Arguments, KernelKey, Memory
-from .prepared import Given, Prepared, Step
+from .memory import Arguments, Given, KernelKey, Memory, Step
 from .registry import cpu_device, devices, fastest_for_host, find, requested
 
 __all__ = [
@@ -12,7 +11,6 @@ __all__ = [
     "Given",
     "KernelKey",
     "Memory",
-    "Prepared",
     "Queue",
     "Step",
     "cpu_device",

@@ -10,8 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from .. import _lang as lang
-from .memory import Arguments, KernelKey, Memory
-from .prepared import Prepared, Step
+from .memory import Arguments, Given, KernelKey, Memory, Step
 from .threads import fork_safe_lock
 
 KERNELS_KEPT = 128  # per device; older ones are unloaded and come back from the disk cache
@@ -130,12 +129,16 @@ class Queue(ABC):
         """Wait for queued work, and fill a contiguous array."""
 
     @abstractmethod
-    def launch(self, spec: KernelKey, groups: int, args: Arguments, *, on_chip: int = 0, work: float = 0) -> None:
+    def launch(self, key: KernelKey, groups: int, args: Arguments, *, on_chip: int = 0, work: float = 0) -> None:
         """Run a kernel. `on_chip` sizes its array without a length, in bytes; `work` is a rough count of operations."""
 
     def prepare(self, steps: Sequence[Step]) -> Prepared:
-        """Plain launches, without a launch barrier or an array that the launch sizes, made cheap to repeat."""
+        """Launches without a launch barrier, made cheap to repeat."""
         return Prepared(steps)
+
+    def is_bound(self) -> bool:
+        """Whether this thread can use the queue as it is, without a `with` block."""
+        return True
 
     def finish(self) -> None:  # noqa: B027 (a CPU queue is always finished)
         """Wait for queued work."""
@@ -160,7 +163,7 @@ class Queue(ABC):
         self.read(value, counter)
         return int(value[0])
 
-    def repeat(
+    def iterate(
         self,
         phases: Sequence[tuple[KernelKey, int]],
         args: Arguments,
@@ -181,5 +184,21 @@ class Queue(ABC):
             if not self.read_counter(pending):
                 return
             for _ in range(rounds_per_check):
-                for number, (spec, groups) in enumerate(phases):
-                    self.launch(spec, groups, args, work=0 if number else work)
+                for number, (key, groups) in enumerate(phases):
+                    self.launch(key, groups, args, work=0 if number else work)
+
+
+class Prepared:
+    """Launches that are repeated on other memory. Made by `Queue.prepare`, and good for any queue of that device."""
+
+    def __init__(self, steps: Sequence[Step]) -> None:
+        self._steps = [
+            (step, [(name, *arg) for name, arg in step.args.items() if isinstance(arg, Given)]) for step in steps
+        ]
+
+    def run(self, queue: Queue, memories: Sequence[Memory], changes: Arguments) -> None:
+        for (key, groups, fixed, work, on_chip), given in self._steps:
+            args = {**fixed, **changes}
+            for name, number, offset in given:
+                args[name] = memories[number] + offset if offset else memories[number]
+            queue.launch(key, groups, args, on_chip=on_chip, work=work)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Hashable, Mapping
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,3 +31,23 @@ class Memory:
 
     def __add__(self, nbytes: int) -> Memory:
         return Memory(self.owner, self.address + nbytes)
+
+
+class Given(NamedTuple):
+    """An argument that lies `offset` bytes into the `number`th memory that a run is given."""
+
+    number: int
+    offset: int = 0
+
+
+class Step(NamedTuple):
+    """`Queue.launch`'s arguments, among which some are `Given`."""
+
+    key: KernelKey
+    groups: int
+    args: Arguments
+    work: float = 0
+    on_chip: int = 0
+
+    def placed(self, memories: Sequence[Memory]) -> Arguments:
+        return {name: memories[arg[0]] + arg[1] if type(arg) is Given else arg for name, arg in self.args.items()}

@@ -1,26 +1,36 @@
-"""A record of what a call did on its queue, which can be played again with other arrays."""
+"""A record of the launches that a call made, which can be made again on other memory."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import itertools
+import threading
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._sizes import round_up
-from . import KernelKey, Memory, Queue
-from .memory import Arguments
+from .base import Prepared, Queue
+from .memory import Arguments, Given, KernelKey, Memory, Step
 
-_MOST_STEPS = 16
-_COUNTER_BYTES = 64  # for all of a tape's counters, at the start of its scratch memory
-_ZEROS = np.zeros(_COUNTER_BYTES, np.uint8)
+_MOST_STEPS = 32
+_ALIGNMENT = 256  # also the room for all counters, at the start of the scratch memory
+_ZEROS = np.zeros(_ALIGNMENT, np.uint8)
+_SCRATCH_KEPT = 2**22  # bytes, for each thread and device
+
+_held = threading.local()
 
 
-class _Launch(NamedTuple):
-    start: Callable[[Queue, dict[str, Any]], None]
-    spec: KernelKey
-    args: dict[str, Any]
-    given: list[tuple[str, int, int]]  # an argument's name, the memory in which it lies, and how far into that
+class _Loop(NamedTuple):
+    """The arguments of `Queue.iterate`. The step holds those of the kernels, and the counter as "pending"."""
+
+    phases: Sequence[tuple[KernelKey, int]]
+    step: Step
+    options: Mapping[str, Any]
+
+    def run(self, queue: Queue, memories: Sequence[Memory], changes: Arguments) -> None:
+        args = {**self.step.placed(memories), **changes}
+        queue.iterate(self.phases, args, args["pending"], **self.options)
 
 
 class _Expected(NamedTuple):
@@ -30,105 +40,119 @@ class _Expected(NamedTuple):
     value: int
 
 
-class Tape(Queue):
-    """Passes everything on to `queue`. A call that waits for its work or reads an array spoils the tape."""
+class Recorded(NamedTuple):
+    parts: list[Prepared | _Loop | _Expected]
+    scratch_bytes: int
+    has_counters: bool
+
+    def run(self, queue: Queue, memories: list[Memory], changes: Arguments) -> bool:
+        """`changes` are new numbers for the kernels. False if a counter now holds another value than it did."""
+        if self.scratch_bytes:
+            # One thread's calls on a device's default queue follow each other, so they share their scratch memory.
+            size, scratch = (0, None) if queue.stream_number else _held.__dict__.get(queue.device.name, (0, None))
+            if scratch is None or size < self.scratch_bytes:
+                scratch = queue.allocate(self.scratch_bytes)
+                if not queue.stream_number and self.scratch_bytes <= _SCRATCH_KEPT:
+                    _held.__dict__[queue.device.name] = self.scratch_bytes, scratch
+            if self.has_counters:
+                queue.write(scratch, _ZEROS)
+            memories = [*memories, scratch]
+        for part in self.parts:
+            if not isinstance(part, _Expected):
+                part.run(queue, memories, changes)
+            elif queue.read_counter(memories[-1] + part.offset) != part.value:
+                return False
+        return True
+
+
+class Recording(Queue):
+    """Passes everything on to `queue`. Waiting for the work, or copying to or from an array, invalidates it."""
 
     def __init__(self, queue: Queue) -> None:
         super().__init__(queue.device)
-        self._queue, self._is_spoilt = queue, False
-        self._steps: list[_Launch | _Expected] = []
-        self._scratch: dict[int, tuple[Memory, int]] = {}  # by the id of its owner, with its offset when played
-        self._counters, self._scratch_bytes = 0, _COUNTER_BYTES
+        self._queue, self._is_valid = queue, True
+        self._steps: list[Step | _Loop | _Expected] = []
+        self._scratch: dict[int, tuple[Memory, int]] = {}  # by the id of its owner, with its offset in a replay
+        self._counters, self._scratch_bytes = 0, _ALIGNMENT
+
+    def _invalidate(self) -> None:
+        self._is_valid, self._steps, self._scratch = False, [], {}
+
+    def _keep(self, memory: Memory, offset: int) -> Memory:
+        if self._is_valid:
+            self._scratch[id(memory.owner)] = memory, offset
+        return memory
+
+    def _add(self, step: Step | _Loop | _Expected) -> None:
+        self._steps.append(step)
+        if not self._is_valid or len(self._steps) > _MOST_STEPS or 4 * self._counters > _ALIGNMENT:
+            self._invalidate()
 
     def allocate(self, nbytes: int) -> Memory:
         memory = self._keep(self._queue.allocate(nbytes), self._scratch_bytes)
-        self._scratch_bytes += round_up(nbytes, 256)
+        self._scratch_bytes += round_up(nbytes, _ALIGNMENT)
         return memory
 
     def counter(self) -> Memory:
         self._counters += 1
-        self._is_spoilt |= 4 * self._counters > _COUNTER_BYTES
         return self._keep(self._queue.counter(), 4 * (self._counters - 1))
-
-    def _keep(self, memory: Memory, offset: int) -> Memory:
-        if not self._is_spoilt:
-            self._scratch[id(memory.owner)] = memory, offset
-        return memory
-
-    def _add(self, step: _Launch | _Expected) -> None:
-        self._steps.append(step)
-        if self._is_spoilt or len(self._steps) > _MOST_STEPS:
-            self._spoil()
-
-    def _spoil(self) -> None:
-        self._is_spoilt, self._steps, self._scratch = True, [], {}
 
     def place(self, array: np.ndarray) -> Memory:
         """What is placed must be constant."""
         return self._queue.place(array)
 
     def write(self, memory: Memory, array: np.ndarray) -> None:
-        self._spoil()
+        self._invalidate()
         self._queue.write(memory, array)
 
     def read(self, array: np.ndarray, memory: Memory) -> None:
-        self._spoil()
+        self._invalidate()
         self._queue.read(array, memory)
 
     def finish(self) -> None:
-        self._spoil()
+        self._invalidate()
         self._queue.finish()
 
     def read_counter(self, counter: Memory) -> int:
         value = self._queue.read_counter(counter)
-        if not self._is_spoilt:
+        if self._is_valid:
             self._add(_Expected(self._scratch[id(counter.owner)][1], value))
         return value
 
-    def launch(self, spec: KernelKey, groups: int, args: Arguments, *, on_chip: int = 0, work: float = 0) -> None:
-        self._run(lambda queue, each: queue.launch(spec, groups, each, on_chip=on_chip, work=work), spec, args)
+    def launch(self, key: KernelKey, groups: int, args: Arguments, *, on_chip: int = 0, work: float = 0) -> None:
+        self._queue.launch(key, groups, args, on_chip=on_chip, work=work)
+        if groups:
+            self._add(Step(key, groups, args, work, on_chip))
 
-    def repeat(self, phases: Sequence[tuple[KernelKey, int]], args: Arguments, pending: Memory, **rest: Any) -> None:
-        self._run(
-            lambda queue, each: queue.repeat(phases, each, each["pending"], **rest),
-            phases[0][0],
-            {**args, "pending": pending},
-        )
+    def iterate(self, phases: Sequence[tuple[KernelKey, int]], args: Arguments, pending: Memory, **rest: Any) -> None:
+        self._queue.iterate(phases, args, pending, **rest)
+        self._add(_Loop(phases, Step(*phases[0], {**args, "pending": pending}), rest))
 
-    def _run(self, start: Callable[[Queue, dict[str, Any]], None], spec: KernelKey, args: Arguments) -> None:
-        step = _Launch(start, spec, dict(args), [])
-        start(self._queue, step.args)
-        self._add(step)
+    def end(self, given: Sequence[Memory]) -> Recorded | None:
+        """It holds neither the scratch memory nor the `given` arrays, which each run is to replace.
 
-    def cut(self, given: Sequence[Memory]) -> bool:
-        """End the recording, and let go of its scratch memory and of the `given` arrays, which `play` is to replace.
-
-        False if it cannot be played, or if some array was copied or shares its memory with another.
+        None if the recording is invalid, or if some array was copied or shares its memory with another.
         """
         places = {id(memory.owner): (k, memory.address) for k, memory in enumerate(given)}
-        if self._is_spoilt or len(places) < len(given):
-            return False
+        if not self._is_valid or len(places) < len(given):
+            return None
         places |= {owner: (len(given), memory.address - at) for owner, (memory, at) in self._scratch.items()}
-        launches = [step for step in self._steps if isinstance(step, _Launch)]
-        for step in launches:
-            for name, value in list(step.args.items()):
+        unused = set(range(len(given)))
+
+        def lifted(step: Step) -> Step:
+            args = dict(step.args)
+            for name, value in args.items():
                 if isinstance(value, Memory) and id(value.owner) in places:
                     number, start = places[id(value.owner)]
-                    step.given.append((name, number, step.args.pop(name).address - start))
-        self._scratch = {}
-        return {number for step in launches for _, number, _ in step.given} >= {*range(len(given))}
+                    args[name] = Given(number, value.address - start)
+                    unused.discard(number)
+            return step._replace(args=args)
 
-    def play(self, queue: Queue, given: list[Memory], changes: Callable[[KernelKey], Mapping[str, Any]]) -> bool:
-        """`changes` gives each kernel's new numbers. False if a counter now holds another value than it did."""
-        if self._counters or self._scratch_bytes > _COUNTER_BYTES:
-            given = [*given, queue.allocate(self._scratch_bytes)]
-            queue.write(given[-1], _ZEROS)
-        for step in self._steps:
-            if isinstance(step, _Launch):
-                args = {**step.args, **changes(step.spec)}
-                for name, number, offset in step.given:
-                    args[name] = given[number] + offset if offset else given[number]
-                step.start(queue, args)
-            elif queue.read_counter(given[-1] + step.offset) != step.value:
-                return False
-        return True
+        parts: list[Any] = []
+        for kind, run in itertools.groupby(self._steps, type):
+            steps: list[Any] = list(run)
+            if kind is Step:
+                parts.append(self._queue.prepare(list(map(lifted, steps))))
+            else:
+                parts += [each._replace(step=lifted(each.step)) for each in steps] if kind is _Loop else steps
+        return None if unused else Recorded(parts, self._scratch_bytes * bool(self._scratch), self._counters > 0)

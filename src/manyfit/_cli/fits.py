@@ -149,7 +149,7 @@ def circle(
     xy, figure = np.column_stack(list(points.x.values())), None
     result = fit_circle(xy, sigma=points.sigma, groups=points.keys, **options)
     if plot is not None:
-        from .._plots.fits import draw_circles
+        from .._fit.results.plotting import draw_circles
 
         figure = draw_circles(result, xy, points.keys, points.titles)
     outputs.write_table(result, figure, [] if points.keys is None else list(points.keys))
@@ -230,7 +230,7 @@ def fit(
     points = Picker(kept_rows(table, keep), by, sigma, each).curves(curve.names, sources, y)
     result, figure = curve.fit(points.x, points.y, settings, sigma=points.sigma, groups=points.keys, **options), None
     if plot is not None and points.y is not None:
-        from .._plots.fits import draw_curves
+        from .._fit.results.plotting import draw_curves
 
         figure = draw_curves(result, curve.as_x(points.x), points.y, points.keys, points.titles)
     outputs.write_table(result, figure, [] if points.keys is None else list(points.keys))

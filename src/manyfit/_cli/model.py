@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def _ready_made(text: str) -> Any:
     """A sum such as gaussian + polynomial(2), or None for a formula."""
     from .. import models
-    from .._fit.maths.models.catalogue import from_recipe
+    from .._fit.maths.models import from_recipe
 
     known = [name for name in models.__all__ if name != "Model"]
     terms = [re.fullmatch(r"\s*(\w+)(?:\(([0-9]{1,9})\))?\s*", term) for term in text.split("+")]

@@ -10,12 +10,17 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from .._lang import Target, Value
+from .._planning import overridable
 from .._sizes import ceil_div
 from .maths.linear import sums_per_pass
 from .maths.problem import Problem
+from .maths.solver import state_lengths
 
 Count = TypeVar("Count", int, Value)
 
+SCRATCH_BYTES = 2**26
+_WORK_PER_LAUNCH_AND_UNIT = 1e9  # a fraction of a second, even for fits that take ten times the typical passes
+_ROUNDS, _SHARE = 3, 4  # a round defers at most one fit in four
 BLOCK_STEPS = 128  # a lane adds this many terms in a row, then starts a new partial sum
 _MOST_POINTS_ON_CHIP = 2**15  # an on-chip JᵀJ then takes a few hundred additions
 
@@ -30,6 +35,11 @@ class FitShape(NamedTuple):
     points_adjacent: bool  # in memory; else it is the fits that are
     ragged: bool
     work: int  # operations on one point in one pass
+    may_defer: bool = True  # not if the fits are few for all that the host knows, or all take the same few steps
+
+    @property
+    def work_per_fit(self) -> int:
+        return TYPICAL_PASSES * (max(self.points, 1) * self.work + work_per_step(self.parameters))
 
 
 @dataclass(frozen=True)
@@ -62,8 +72,29 @@ class Plan:
         )
 
 
-@functools.lru_cache(1024)
 def plan_fit(shape: FitShape, target: Target) -> Plan:
+    plan = plan_team(shape, target)
+    return replace(plan, defers=False) if plan.defers and not shape.may_defer else plan
+
+
+def plan_guess(shape: FitShape, target: Target, searches_peaks: bool) -> Plan:
+    plan = plan_fit(shape._replace(parameters=1, may_defer=False), target)
+    plan = Plan(plan.lanes, plan.lanes) if plan.whole_device else plan
+    if not searches_peaks or (target.is_cpu and plan.team == 1 and plan.points_on_chip and not plan.blocked):
+        return plan
+    # OpenCL on a CPU, whose cache passes for on-chip memory, takes minutes to compile so many barriers.
+    is_emulated = target.shuffle_width == 1 and target.on_chip_bytes >= 2**17
+    return Plan(plan.lanes, 1 if is_emulated else plan.lanes)
+
+
+def plan_in_phases(shape: FitShape, target: Target) -> Plan:
+    """A whole-device plan, however few points are here."""
+    return plan_fit(shape._replace(points=max(shape.points, 2**24)), target)
+
+
+@overridable
+@functools.lru_cache(1024)
+def plan_team(shape: FitShape, target: Target) -> Plan:
     return _plan_for_cpu(shape, target) if target.is_cpu else _plan_for_gpu(shape, target)
 
 
@@ -132,6 +163,7 @@ def _with_points_on_chip(shape: FitShape, target: Target) -> Plan | None:
     return None
 
 
+@overridable
 def segment_count(plan: Plan, shape: FitShape, target: Target) -> int:
     """Into how many segments a whole-device plan cuts each fit."""
     if plan.matrix_on_chip:  # one team adds up the segments' matrices, which should take no longer than making one
@@ -154,3 +186,53 @@ def work_per_point(problem: Problem, type: np.dtype) -> int:
 def work_per_step(parameters: int) -> int:
     """Operations of the solver between two passes."""
     return parameters**3 + 200
+
+
+class Pieces(NamedTuple):
+    """Fits are launched so many `at_once`. Beyond the `timely` number, the host waits for each piece."""
+
+    at_once: int
+    timely: int
+
+
+@overridable
+def plan_pieces(shape: FitShape, target: Target, starts: int, keeps_starts: bool) -> Pieces:
+    timely = max(1, max(4 * target.units, int(_WORK_PER_LAUNCH_AND_UNIT * target.units / shape.work_per_fit)) // starts)
+    # For each fit: a share of the deferred states, or its starts.
+    floats = max(sum(state_lengths(shape.parameters)) // 6, starts * (shape.parameters + 2) * keeps_starts)
+    return Pieces(min(timely, max(1, SCRATCH_BYTES // (floats * shape.itemsize)), 2**24), timely)
+
+
+@overridable
+def filling(plan: Plan, target: Target) -> int:
+    """Enough tasks to fill a GPU. A group goes on to further ones if there are more than its launch covers."""
+    return 16 * target.units * plan.lanes // plan.team
+
+
+@overridable
+def least_to_defer(plan: Plan, target: Target, number: int) -> int:
+    """Fewer fits end sooner than a further launch is made. `number` is that of the round."""
+    return 1024 if target.is_cpu else filling(plan, target) * (1 if number else 4)
+
+
+class Round(NamedTuple):
+    """One launch of a plan that defers."""
+
+    tasks: int  # that its groups cover
+    room: int  # for deferred fits
+    stragglers: int  # a group with so few lanes running defers them
+    grace_passes: int  # after so many more passes
+
+
+def plan_round(plan: Plan, shape: FitShape, target: Target, number: int, fits: int) -> Round:
+    per_group = plan.lanes // plan.team
+    few = per_group // _SHARE if number + 1 < _ROUNDS and fits >= least_to_defer(plan, target, number) else 0
+    tasks = min(fits, filling(plan, target)) if number and not target.is_cpu else fits
+    # On an H100, deferring a fit that needs one more pass pays for spots of 7×7, and not for 5×5.
+    grace = int(not target.is_cpu and shape.points * shape.work < 4000)
+    return Round(tasks, ceil_div(fits, per_group) * few, few * plan.team, grace)
+
+
+def lanes_for_lists(target: Target, on_gpu: int) -> int:
+    """Of a kernel in which each lane does a little for one fit."""
+    return min(16 if target.is_cpu else on_gpu, target.max_lanes)

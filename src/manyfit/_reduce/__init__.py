@@ -1,4 +1,4 @@
-"""Reductions over any axes: arguments (`job`), then a plan, then kernels that merge accumulators' states."""
+"""Reductions over any axes: arguments, then a plan, then kernels that merge accumulators' states."""
 
 from .api.functions import (
     argmax,

@@ -78,8 +78,8 @@ class _CpuQueue(Queue):
     def read_counter(self, counter: Memory) -> int:
         return ctypes.c_int32.from_address(counter.address).value
 
-    def launch(self, spec: KernelKey, groups: int, args: Arguments, *, on_chip: int = 0, work: float = 0) -> None:
-        program = self.device._program(spec)
+    def launch(self, key: KernelKey, groups: int, args: Arguments, *, on_chip: int = 0, work: float = 0) -> None:
+        program = self.device._program(key)
         if work < 2 * _WORK_PER_THREAD:
             program.function(program.packer.pack(args, groups, groups, 1, 1, on_chip), ctypes.c_int64())
             return

@@ -1,25 +1,22 @@
-"""A CUDA GPU: its limits, its context and its pool of memory."""
+"""A CUDA GPU: its limits, its programs and its queues."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from cuda.bindings import driver as cu
 
 from ... import _lang as lang
-from ..base import Device, DeviceError
+from ..base import DeviceError
 from . import compiler
-from .driver import OUT_OF_MEMORY, checked
+from .context import Context
+from .driver import checked
 from .program import Program
 from .queue import CudaQueue, SideQueue
 
-_POOL_KEEPS = 2**31  # bytes that stay reserved for our next call; the rest returns to other libraries
 
-
-class CudaDevice(Device):
+class CudaDevice(Context):
     def __init__(self, ordinal: int) -> None:
         self._ordinal = ordinal
         self._handle = checked(cu.cuDeviceGet(ordinal))
@@ -33,30 +30,6 @@ class CudaDevice(Device):
             target = replace(target, has_launch_barrier=False)
         name, description = f"cuda:{ordinal}" if ordinal else "cuda", f"{model}, {size / 2**30:.0f} GiB, {self._arch}"
         super().__init__(name, description, target, is_gpu=True, largest_buffer=size)
-
-    def _attribute(self, name: str) -> int:
-        return int(
-            checked(
-                cu.cuDeviceGetAttribute(getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), self._handle)
-            )
-        )
-
-    @functools.cached_property
-    def _context(self) -> Any:
-        return checked(cu.cuDevicePrimaryCtxRetain(self._handle))  # the one that PyTorch, CuPy and JAX use
-
-    @functools.cached_property
-    def _pool(self) -> Any:
-        if not self._attribute("MEMORY_POOLS_SUPPORTED"):
-            return None
-        properties = cu.CUmemPoolProps()
-        properties.allocType = cu.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
-        properties.location.type = cu.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
-        properties.location.id = self._ordinal
-        pool = checked(cu.cuMemPoolCreate(properties))
-        threshold = cu.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
-        checked(cu.cuMemPoolSetAttribute(pool, threshold, cu.cuuint64_t(min(_POOL_KEEPS, self._largest_buffer // 16))))
-        return pool
 
     def _load(self, kernels: Sequence[lang.Kernel]) -> Program:
         if self._compiled_arch is None:
@@ -73,16 +46,6 @@ class CudaDevice(Device):
                 return int(checked(cu.cuMemGetInfo())) if self._compiled_arch else 0
         except (DeviceError, MemoryError):  # there may be no room even for a context
             return 0
-
-    def _retried(self, result: tuple[Any, ...], call: Callable[[], tuple[Any, ...]]) -> Any:
-        """`call` gave `result`. If it lacked memory, it is tried again with what our pool keeps in reserve."""
-        if result[0] == OUT_OF_MEMORY and self._pool is not None:
-            checked(cu.cuCtxSynchronize())  # only then do queued frees count
-            checked(cu.cuMemPoolTrimTo(self._pool, 0))
-            result = call()
-        if result[0] == OUT_OF_MEMORY:
-            raise self._out_of_memory(f", with {self._room() / 2**20:,.0f} MiB free")
-        return checked(result)
 
     def _queue(self, stream: int = 0) -> CudaQueue:
         return CudaQueue(self, cu.CUstream(stream))

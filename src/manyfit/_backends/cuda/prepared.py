@@ -6,23 +6,20 @@ import ctypes
 import struct
 import threading
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cuda.bindings import driver as cu
 
-from ..memory import Memory
+from ..base import Prepared
+from ..memory import Arguments, Given, Memory, Step
 from ..packing import SLOT
-from ..prepared import Given, Prepared, Step
-from . import driver
+from .context import Context
 from .driver import checked
-
-if TYPE_CHECKING:
-    from .device import CudaDevice
 
 
 class CudaPrepared(Prepared):
-    def __init__(self, device: CudaDevice, steps: Sequence[Step]) -> None:
-        self._context = int(device._context)
+    def __init__(self, device: Context, steps: Sequence[Step]) -> None:
+        super().__init__(steps)
         self._given = list({arg for step in steps for arg in step.args.values() if isinstance(arg, Given)})
         self._format = struct.Struct(f"={len(self._given)}Q")
         self._addresses = ctypes.create_string_buffer(self._format.size)
@@ -30,7 +27,7 @@ class CudaPrepared(Prepared):
         self._launches: list[tuple[Any, ...]] = []
         self._kept: list[Any] = []  # what the driver's tables point at
         for step in steps:
-            self._add(device._program(step.spec), step)
+            self._add(device._program(step.key), step)
 
     def _add(self, program: Any, step: Step) -> None:
         """The table of pointers to the arguments leads to the fixed ones, or into `_addresses`."""
@@ -44,15 +41,13 @@ class CudaPrepared(Prepared):
         ]
         table = (ctypes.c_void_p * len(pointers))(*pointers)
         self._kept += [program, fixed, table]
-        self._launches.append((program.function, step.groups, program.lanes, program.on_chip, ctypes.addressof(table)))
+        on_chip = program.on_chip + step.on_chip
+        self._launches.append((program.function, step.groups, program.lanes, on_chip, ctypes.addressof(table)))
 
-    def is_bound(self) -> bool:
-        if driver.is_forked:
-            return False
-        failure, current = cu.cuCtxGetCurrent()
-        return not failure and int(current) == self._context
-
-    def run(self, queue: Any, memories: Sequence[Memory]) -> None:
+    def run(self, queue: Any, memories: Sequence[Memory], changes: Arguments) -> None:
+        if changes:
+            super().run(queue, memories, changes)
+            return
         with self._lock:
             self._format.pack_into(self._addresses, 0, *[memories[k].address + offset for k, offset in self._given])
             for function, groups, lanes, on_chip, table in self._launches:

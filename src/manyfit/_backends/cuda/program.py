@@ -7,17 +7,14 @@ import ctypes
 import functools
 import threading
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from cuda.bindings import driver as cu
 
 from ... import _lang as lang
 from ..packing import SLOT, Packer
 from . import source
+from .context import Context
 from .driver import checked
-
-if TYPE_CHECKING:
-    from .device import CudaDevice
 
 
 class Program:
@@ -25,7 +22,7 @@ class Program:
 
     _module = None
 
-    def __init__(self, device: CudaDevice, kernels: Sequence[lang.Kernel], cubin: bytes) -> None:
+    def __init__(self, device: Context, kernels: Sequence[lang.Kernel], cubin: bytes) -> None:
         self._device = device
         load = functools.partial(cu.cuModuleLoadData, cubin)
         self._module = device._retried(load(), load)

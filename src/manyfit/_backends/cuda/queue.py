@@ -6,22 +6,19 @@ import contextlib
 import ctypes
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from cuda.bindings import driver as cu
 
 from ..._sizes import ceil_div, round_up
-from ..base import Abandoned, Queue, forked_error
-from ..memory import Arguments, KernelKey, Memory
-from ..prepared import Prepared, Step
+from ..base import Abandoned, Prepared, Queue, forked_error
+from ..memory import Arguments, KernelKey, Memory, Step
 from . import driver
+from .context import Context
 from .driver import OUT_OF_MEMORY, checked
 from .prepared import CudaPrepared
 from .program import Program
-
-if TYPE_CHECKING:
-    from .device import CudaDevice
 
 # In operations for each multiprocessor, which does about 1e11 a second.
 _WORK_PER_LAUNCH = 5e10
@@ -57,9 +54,9 @@ class Allocation:
 
 
 class CudaQueue(Queue):
-    device: CudaDevice
+    device: Context
 
-    def __init__(self, device: CudaDevice, stream: Any) -> None:
+    def __init__(self, device: Context, stream: Any) -> None:
         super().__init__(device)
         self.stream = stream
         self.stream_number = int(stream)
@@ -72,6 +69,12 @@ class CudaQueue(Queue):
 
     def __exit__(self, *_: object) -> None:
         checked(cu.cuCtxPopCurrent())
+
+    def is_bound(self) -> bool:
+        if driver.is_forked:
+            return False
+        failure, current = cu.cuCtxGetCurrent()
+        return not failure and int(current) == int(self.device._context)
 
     def allocate(self, nbytes: int) -> Memory:
         result = self._allocate(nbytes)
@@ -98,8 +101,8 @@ class CudaQueue(Queue):
     def finish(self) -> None:
         checked(cu.cuStreamSynchronize(self.stream))
 
-    def launch(self, spec: KernelKey, groups: int, args: Arguments, *, on_chip: int = 0, work: float = 0) -> None:
-        program: Program = self.device._program(spec)
+    def launch(self, key: KernelKey, groups: int, args: Arguments, *, on_chip: int = 0, work: float = 0) -> None:
+        program: Program = self.device._program(key)
         on_chip += program.on_chip
         self.device._check_on_chip(on_chip)
         if groups:
@@ -121,7 +124,7 @@ class CudaQueue(Queue):
     def prepare(self, steps: Sequence[Step]) -> Prepared:
         return CudaPrepared(self.device, steps)
 
-    def repeat(
+    def iterate(
         self,
         phases: Sequence[tuple[KernelKey, int]],
         args: Arguments,
@@ -133,9 +136,9 @@ class CudaQueue(Queue):
     ) -> None:
         """The whole loop runs in cooperative launches, with grid barriers between the phases."""
         if not self.target.has_launch_barrier:
-            super().repeat(phases, args, pending, limit=limit, work=work)
+            super().iterate(phases, args, pending, limit=limit, work=work)
             return
-        program: Program = self.device._program(*(spec for spec, _ in phases))
+        program: Program = self.device._program(*(key for key, _ in phases))
         groups = [count for _, count in phases]
         rounds = max(1, min(limit, int(_WORK_PER_LAUNCH / (work / self.target.units + _WORK_OF_A_ROUND))))
         launches = ceil_div(limit, rounds)

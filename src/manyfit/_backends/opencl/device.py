@@ -229,13 +229,13 @@ class _OpenClQueue(Queue):
         with self._driver():
             self._queue.finish()
 
-    def launch(self, spec: KernelKey, groups: int, args: Arguments, *, on_chip: int = 0, work: float = 0) -> None:
+    def launch(self, key: KernelKey, groups: int, args: Arguments, *, on_chip: int = 0, work: float = 0) -> None:
         if self.is_abandoned:
             raise Abandoned
         if not groups:
             return
         with self._driver():
-            program: _Program = self.device._program(spec)
+            program: _Program = self.device._program(key)
             self.device._check_on_chip(program.on_chip + on_chip)
             values: list[Any] = []
             for name, type in program.arguments:

@@ -5,31 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ..._arrays import Call
-from ..._arrays.kinds import is_from
 from ..._backends import Device
-from ..arguments.axes import axes_of
-from ..arguments.binding import bind
-from ..arguments.cautions import has_negative_counts, warn_of_columns, warn_of_negative_counts
-from ..arguments.guess import traced_guess
-from ..arguments.parameters import (
-    checked_loss,
-    draws_for,
-    gather_options,
-    plain_row,
-    unstarted,
-    with_floors,
-    with_middle,
-)
-from ..arguments.prepare import Request, real_parts
-from ..arguments.probes import Given
-from ..arguments.signature import FormulaFunction, describe
-from ..kernels.spec import PREPARED
-from ..maths.models.model import Model
-from ..maths.orthogonal import forms_of
-from ..results.prediction import TracedModel, pixel_grid
 from ..results.result import FitResult
-from .call import Repeat
+from .call import fit
 
 
 def curve_fit(
@@ -89,71 +67,4 @@ def curve_fit(
 
     A fit that fails gets a `status` and leaves the others alone; the call then warns once with `FitWarning`.
     """
-    arguments = dict(locals())
-    repeat = Repeat(curve_fit, arguments, y)
-    if is_doubtful := loss == "poisson" and has_negative_counts(y, sigma):
-        repeat.key = None
-    if (result := repeat.replayed()) is not None:
-        return result
-    if is_from(y, "dask.array", "Array"):
-        from .dask.batch import fit_lazily
-
-        return fit_lazily(curve_fit, arguments)
-    call, f_scale = Call(y, device), checked_loss(loss, f_scale)
-    data = call.take(y, "y")
-    dimensions = model._dimensions if isinstance(model, Model) else 0
-    if dimensions == 2 and x is None and axis == -1:
-        axis = (-2, -1)
-    request = Request(call, axes_of("y", data.view.shape, axis), groups, repeat.key is not None)
-    request.is_complex = data.view.dtype.kind == "c"
-    if request.is_complex and loss == "poisson":
-        raise ValueError('y is complex, but loss="poisson" is for counts.')
-    for part in real_parts(data) if request.is_complex else [data]:
-        request.columns += request.arrange(part, "y", "y")
-    request.data_types.append(data.view.dtype)
-    grid = request.geometry.points if dimensions and x is None else None
-    if grid is not None and (len(grid) != dimensions or groups is not None):
-        raise ValueError(
-            f"x is None, which numbers the points along {dimensions} of y's axes. Pass x, or such an axis=."
-        )
-
-    p0 = plain_row(p0, request.index)
-    described = describe(model._function if isinstance(model, Model) else model, x, p0)
-    binding = bind(request, described, x if grid is None else pixel_grid(grid), Given(model, p0, fixed, bounds))
-    if grid is not None:
-        del request.data_types[1:]  # the grid has no say in the precision
-    request.add_sigma(sigma, loss)
-    names, guess = described.names, model._guess_under(loss) if isinstance(model, Model) else None
-    options = gather_options(request, names, p0, PREPARED if guess else described.defaults, fixed, bounds, loss)
-    if guess is not None and any(table == PREPARED for table, _ in options.start):
-        options = options._replace(guess=traced_guess(request, model, guess, binding, len(names)))
-    if isinstance(model, Model):
-        options = with_floors(
-            request, options._replace(widths=model._widths, peaks=model._peaks), _floored(model, loss)
-        )
-    draws = draws_for(starts, seed, len(names))
-    draws = with_middle(request, options, unstarted(names, described.defaults, p0, options), draws)
-    forms = forms_of(binding.expression, len(names), options.fixed, request.bounded(options))
-    warn_of_columns(request, axis)
-    if is_doubtful:
-        warn_of_negative_counts(request, data, where)
-    arrays = request.solve(forms, options, draws, f_scale, arguments)
-    source = {"x": binding.form, **_saved_form(model, described.function)}
-    axes = request.geometry.axes if groups is None else (1,)
-    curve = TracedModel.of(binding, described.function, axes, request.is_complex, grid, source)
-    result = FitResult(names, arrays, call.device.name, request.index, curve)
-    repeat.remember(request, result)
-    return result
-
-
-def _floored(model: Model, loss: str) -> tuple[int, ...]:
-    """What has its natural limit at zero: a Voigt's widths, and a level background of counts."""
-    is_level = all(part._offset != "c0" or len(part.names) == 1 for part in model._parts)
-    has_background = loss == "poisson" and model._offset is not None and is_level
-    return (*model._may_vanish, model.names.index(str(model._offset))) if has_background else model._may_vanish
-
-
-def _saved_form(model: Any, function: Any) -> dict[str, Any]:
-    if isinstance(function, FormulaFunction):
-        return {"formula": function.text, "predictors": function.columns}
-    return {"model": model._recipe} if isinstance(model, Model) and model._recipe else {}
+    return fit(locals())

@@ -20,7 +20,7 @@ class Axes(NamedTuple):
 
     name: str  # of the argument that has `shape`
     shape: Shape
-    axes: Shape  # of the points
+    of_points: Shape
     order: Shape
     batch: Shape
     points: Shape
@@ -31,9 +31,9 @@ class Axes(NamedTuple):
 
     def arrange(self, view: View) -> View | None:
         """An array that broadcasts to the data, or holds one fit's points; None if it does neither."""
-        if view.shape == self.shape and self.axes[0] == len(self.batch):
+        if view.shape == self.shape and self.of_points[0] == len(self.batch):
             return view
-        lies_along = len(view.shape) == 1 and len(self.axes) == 1
+        lies_along = len(view.shape) == 1 and len(self.of_points) == 1
         if not lies_along and _broadcasts(view.shape, self.shape):
             return view.broadcast(self.shape).transpose(self.order)
         return self.share(view)
@@ -53,12 +53,12 @@ class Axes(NamedTuple):
         return any(n > 1 and stride for n, stride in zip(self.batch, arranged.strides, strict=False))
 
     def mismatch(self, name: str, shape: Shape) -> ValueError:
-        if len(shape) != 1 or len(self.axes) != 1:
+        if len(shape) != 1 or len(self.of_points) != 1:
             return ValueError(
                 f"{name} has shape {shape}, which does not broadcast to the shape {self.shape} of {self.name}. "
                 f"Give it one fit's points, {self.points}, or that whole shape."
             )
-        axis = self.axes[0] - len(self.shape) if self.axes[0] == len(self.shape) - 1 else self.axes[0]
+        axis = self.of_points[0] - len(self.shape) if self.of_points[0] == len(self.shape) - 1 else self.of_points[0]
         others = [k for k, n in enumerate(self.shape) if n == shape[0]]
         hint = f" Did you mean axis={others[0]}?" if others and self.name == "y" else " Give it one value per point."
         if name == "sigma" and shape == self.batch:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from typing import Any
 
 import numpy as np
@@ -11,19 +10,17 @@ import numpy as np
 from ..._arrays import Input, to_numpy
 from ..._arrays.intake import filled
 from ..._arrays.kinds import is_from, kind_of
-from ..._status import FitWarning
-from .prepare import Request
+from .intake import Intake
 
 
-def warn_of_columns(request: Request, axis: Any) -> None:
-    geometry = request.geometry
-    if axis == -1 and geometry.length == 1 and (fits := math.prod(geometry.batch)) > 1:
-        request.has_looked = True
-        message = (
-            f"y has shape {geometry.shape}, which is {fits:,} fits of one point each. If it is a column of one fit's "
-            f"points, pass x.ravel() and y.ravel(). If you do mean that, pass axis={len(geometry.shape) - 1}."
-        )
-        warnings.warn(message, FitWarning, stacklevel=3)
+def about_columns(intake: Intake, axis: Any) -> tuple[str, ...]:
+    shape, fits = intake.axes.shape, math.prod(intake.axes.batch)
+    if axis != -1 or intake.axes.length != 1 or fits < 2:
+        return ()
+    return (
+        f"y has shape {shape}, which is {fits:,} fits of one point each. If it is a column of one fit's "
+        f"points, pass x.ravel() and y.ravel(). If you do mean that, pass axis={len(shape) - 1}.",
+    )
 
 
 def has_negative_counts(y: Any, sigma: Any) -> bool:
@@ -35,13 +32,13 @@ def has_negative_counts(y: Any, sigma: Any) -> bool:
     return counts.dtype.kind in "if" and bool(np.fmin.reduce(counts, axis=None, initial=0) < 0)
 
 
-def warn_of_negative_counts(request: Request, y: Input, where: Any) -> None:
-    smallest = np.fmin.reduce(filled(y), axis=request.geometry.axes, initial=0)
-    if where is not None and request.grouping is None:
+def about_negative_counts(intake: Intake, y: Input, where: Any) -> tuple[str, ...]:
+    smallest = np.fmin.reduce(filled(y), axis=intake.axes.of_points, initial=0)
+    if where is not None and intake.grouping is None:
         smallest = np.where(np.nan_to_num(to_numpy(where, "where")) != 0, smallest, 0)
-    if np.any(smallest < 0):
-        message = (
-            f'y holds negative counts, down to {np.min(smallest):g}. loss="poisson" takes them as zero, which biases '
-            "the fit. Pass the read noise as sigma, or fit the counts without subtracting their background."
-        )
-        warnings.warn(message, FitWarning, stacklevel=3)
+    if not np.any(smallest < 0):
+        return ()
+    return (
+        f'y holds negative counts, down to {np.min(smallest):g}. loss="poisson" takes them as zero, which biases '
+        "the fit. Pass the read noise as sigma, or fit the counts without subtracting their background.",
+    )

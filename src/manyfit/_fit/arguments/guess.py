@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from ..._arrays.view import noting_reads
 from ..._expr.graph import LEAVES, Expression
 from ..._expr.operations import OPERATIONS
 from ..._trace.checking import Trace, compare, made_up, outcome
 from ..._trace.identity import fingerprint
 from ..kernels.starts.guess import GuessRecorder
+from .intake import Columns
+from .parameters import Sources
 from .predictors import Binding
-from .prepare import Request
 from .probes import MOST_POINTS, made_up_x, one_fits, users_parts
 
 _MOST_KEPT = 256
@@ -34,15 +36,21 @@ def _trace(guess: Callable[..., Any], binding: Binding, points: int, numbers: li
     return Trace(expression, numbers, recorder.arrays, recorder.precision)
 
 
-def traced_guess(request: Request, model: Any, guess: Callable[..., Any], binding: Binding, size: int) -> Expression:
-    if binding.form == "real" or request.is_complex:
+def traced_guess(
+    sources: Sources, columns: Columns, model: Any, guess: Callable[..., Any], binding: Binding, size: int
+) -> Expression:
+    """The numbers that it captures go to `sources`."""
+    axes = sources.intake.axes
+    if binding.form == "real" or sources.intake.is_complex:
         raise ValueError("a model's own guess needs real y, and an x that the model reads point by point. Pass p0.")
-    expression, _, arrays, _ = _trace(guess, binding, max(2, request.geometry.length), request.numbers)
+    expression, _, arrays, _ = _trace(guess, binding, max(2, axes.length), sources.numbers)
     if len(expression[-1]) - 1 != size or arrays:
         raise ValueError(f"the model's guess must return {size} numbers, computed from x and y alone.")
     guesses = [part._guess for part in users_parts(model) if part._guess]
     if guesses and (key := (expression, *map(fingerprint, guesses))) not in _passed:
-        for y, values in _probes(request, binding):
+        with noting_reads():  # a check, which a replay may leave out
+            probes = _probes(columns, len(axes.batch), binding)
+        for y, values in probes:
             for each in guesses:
                 _compare(each, binding, y, values)
         if len(_passed) >= _MOST_KEPT:
@@ -51,13 +59,13 @@ def traced_guess(request: Request, model: Any, guess: Callable[..., Any], bindin
     return expression
 
 
-def _probes(request: Request, binding: Binding) -> list[tuple[np.ndarray, dict[Any, np.ndarray]]]:
+def _probes(all_columns: Columns, batch_axes: int, binding: Binding) -> list[tuple[np.ndarray, dict[Any, np.ndarray]]]:
     """Made-up curves, and the points that are present of the first fit, if they are at hand."""
     keys = [key for key, which in binding.reads if which is None]
     curves = 5 * np.exp(-(np.linspace(-2, 3, 50) ** 2)) + 0.1, made_up(50, len(keys)), -made_up(50, len(keys))
     probes = list(zip(curves, made_up_x(dict.fromkeys(keys, (50,))), strict=True))
-    first = [0] * len(request.geometry.batch)
-    columns = [(role, one_fits(view, first, MOST_POINTS)) for role, view in request.columns if role != "array"]
+    first = [0] * batch_axes
+    columns = [(role, one_fits(view, first, MOST_POINTS)) for role, view in all_columns if role != "array"]
     known = [(role, values) for role, values in columns if values is not None]
     if len(known) == len(columns):
         is_there = np.all([values == 0 if role == "mask" else np.isfinite(values) for role, values in known], axis=0)

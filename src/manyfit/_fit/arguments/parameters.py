@@ -5,17 +5,67 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from ..._arrays import View
 from ..._arrays.kinds import is_from
-from ..kernels.spec import SHARED, Options, Source
+from ..kernels.spec import Options, Source
 from ..maths.losses import LOSSES
+from ..maths.problem import Problem
 from .groups import aligned
-from .prepare import Request
+from .intake import Columns, Intake
+from .predictors import TracedModel
 
 MOST_STARTS = 65_536
+
+
+class Sources:
+    """Gathers the numbers that all fits share, after the model's own, and the tables of those that differ."""
+
+    def __init__(self, intake: Intake, numbers: Sequence[float] = ()) -> None:
+        self.intake, self.numbers, self.tables = intake, list(numbers), list[View]()
+
+    def number(self, value: float) -> Source:
+        self.numbers.append(value)
+        return Source("shared", len(self.numbers) - 1)
+
+    def one_each(self, values: Any, name: str) -> Source:
+        """A number for all fits, or one for each."""
+        if isinstance(values, numbers.Real):
+            return self.number(float(values))
+        view = self.intake.per_fit(values, name)
+        self.tables.append(view.restride((*view.shape, 1), (*view.strides, 0)))
+        return Source("table", 0, len(self.tables) - 1)
+
+    def row_each(self, rows: Any, name: str, size: int) -> list[Source]:
+        """An array with a row of numbers for each fit."""
+        self.tables.append(self.intake.per_fit(rows, name, (size,)))
+        return [Source("table", j, len(self.tables) - 1) for j in range(size)]
+
+    def shared(self, source: Source, otherwise: float) -> float:
+        return self.numbers[source.place] if source.kind == "shared" else otherwise
+
+    def bounded(self, options: Options) -> set[int]:
+        """The parameters that may have a finite bound."""
+        return {j for j, pair in enumerate(options.bounds) if any(math.isfinite(self.shared(side, 0)) for side in pair)}
+
+
+class Posed(NamedTuple):
+    """A call's problem: what curves and shapes each make of their arguments."""
+
+    intake: Intake
+    names: tuple[str, ...]
+    problems: tuple[Problem, Problem]  # see `Form`
+    columns: Columns
+    data_types: list[np.dtype]  # that have a say in the precision
+    sources: Sources
+    options: Options
+    draws: np.ndarray | None
+    f_scale: float
+    model: TracedModel | None = None
+    cautions: tuple[str, ...] = ()  # for the user, about successes that would mislead
 
 
 def plain_row(row: Any, index: Any, name: str = "p0") -> Any:
@@ -53,17 +103,17 @@ def _by_name(mapping: Any, argument: str, names: Sequence[str]) -> Mapping[str, 
     return mapping
 
 
-def _sources(request: Request, row: Any, argument: str, names: Sequence[str]) -> list[Source | None]:
+def _sources(sources: Sources, row: Any, argument: str, names: Sequence[str]) -> list[Source | None]:
     """Of what `plain_row` returns; None for a parameter that it leaves out."""
     if type(row) is list:
-        return [request.number(value) for value in row]
+        return [sources.number(value) for value in row]
     if row is None or isinstance(row, Mapping):
         given = _by_name(row or {}, argument, names)
-        return [request.one_each(given[name], f"{argument}[{name!r}]") if name in given else None for name in names]
-    return list(request.row_each(row, argument, len(names)))
+        return [sources.one_each(given[name], f"{argument}[{name!r}]") if name in given else None for name in names]
+    return list(sources.row_each(row, argument, len(names)))
 
 
-def _bounds(request: Request, bounds: Any, names: Sequence[str]) -> list[tuple[Source, Source]]:
+def _bounds(sources: Sources, bounds: Any, names: Sequence[str]) -> list[tuple[Source, Source]]:
     """Empty if there are none, or all are infinite."""
     if hasattr(bounds, "lb") and hasattr(bounds, "ub"):  # scipy.optimize.Bounds
         bounds = bounds.lb, bounds.ub
@@ -77,22 +127,20 @@ def _bounds(request: Request, bounds: Any, names: Sequence[str]) -> list[tuple[S
         if is_named:
             row = {name: pair[side] for name, pair in bounds.items() if pair[side] is not None}
         else:
-            row = plain_row(bounds[side], request.index, "bounds")
+            row = plain_row(bounds[side], sources.intake.index, "bounds")
             row = row * len(names) if type(row) is list and len(row) == 1 else row
             if row is not None and not isinstance(row, Mapping) and row_length(row) not in (1, len(names)):
                 raise ValueError(f"bounds gives {row_length(row)} values, but the parameters are {', '.join(names)}.")
-        sides.append([source or request.number(default) for source in _sources(request, row, "bounds", names)])
+        sides.append([source or sources.number(default) for source in _sources(sources, row, "bounds", names)])
     found = list(zip(*sides, strict=True))
-    limits = [(_shared(request, low, -math.inf), _shared(request, high, math.inf)) for low, high in found]
+    limits = [(sources.shared(low, -math.inf), sources.shared(high, math.inf)) for low, high in found]
     for name, (low, high) in zip(names, limits, strict=True):
         if not low <= high or low == math.inf or high == -math.inf:
             raise ValueError(f"bounds for {name} are ({low:g}, {high:g}). The lower must not exceed the upper.")
-    is_open = all(source[0] == SHARED for pair in found for source in pair) and set(limits) == {(-math.inf, math.inf)}
+    is_open = all(source.kind == "shared" for pair in found for source in pair) and set(limits) == {
+        (-math.inf, math.inf)
+    }
     return [] if is_open else found
-
-
-def _shared(request: Request, source: Source, otherwise: float) -> float:
-    return request.numbers[source[1]] if source[0] == SHARED else otherwise
 
 
 def _inside(default: float, low: float, high: float) -> float:
@@ -103,31 +151,35 @@ def _inside(default: float, low: float, high: float) -> float:
 
 
 def gather_options(
-    request: Request,
+    sources: Sources,
     names: Sequence[str],
     p0: Any,
-    otherwise: Sequence[float] | int,
+    otherwise: Sequence[float] | Literal["prepared", "own"],
     fixed: Any,
     bounds: Any,
     loss: str,
 ) -> Options:
-    """A start that is not given comes from the defaults in `otherwise`, or from the table that it names."""
-    start = _sources(request, p0, "p0", names)
-    held = [None] * len(names) if fixed is None else _sources(request, _by_name(fixed, "fixed", names), "fixed", names)
+    """A start that is not given comes from the defaults in `otherwise`, or from the kind of source that it names."""
+    start = _sources(sources, p0, "p0", names)
+    held = [None] * len(names) if fixed is None else _sources(sources, _by_name(fixed, "fixed", names), "fixed", names)
     if None not in held:
         raise ValueError("fixed names every parameter, which leaves nothing to fit.")
-    limits = [] if bounds is None else _bounds(request, bounds, names)
+    limits = [] if bounds is None else _bounds(sources, bounds, names)
     chosen = []
     for j, name in enumerate(names):
         source = held[j] or start[j]
         low, high = (
-            (_shared(request, limits[j][0], -math.inf), _shared(request, limits[j][1], math.inf))
+            (sources.shared(limits[j][0], -math.inf), sources.shared(limits[j][1], math.inf))
             if limits
             else (-math.inf, math.inf)
         )
         if source is None:
-            source = (otherwise, j) if isinstance(otherwise, int) else request.number(_inside(otherwise[j], low, high))
-        elif source[0] == SHARED and not (math.isfinite(value := request.numbers[source[1]]) and low <= value <= high):
+            source = (
+                Source(otherwise, j) if isinstance(otherwise, str) else sources.number(_inside(otherwise[j], low, high))
+            )
+        elif source.kind == "shared" and not (
+            math.isfinite(value := sources.numbers[source.place]) and low <= value <= high
+        ):
             remedy = (
                 f"It must lie within its bounds, ({low:g}, {high:g})" if math.isfinite(value) else "It must be finite"
             )
@@ -136,27 +188,25 @@ def gather_options(
     return Options(tuple(chosen), loss, tuple([j for j, source in enumerate(held) if source]), tuple(limits))
 
 
-def with_floors(request: Request, options: Options, places: Sequence[int]) -> Options:
+def with_floors(sources: Sources, options: Options, places: Sequence[int]) -> Options:
     """These parameters are held at zero or above in the fits that fail otherwise, unless their bounds decide."""
-    limits = [(_shared(request, low, 0), _shared(request, high, 0)) for low, high in options.bounds]
+    limits = [(sources.shared(low, 0), sources.shared(high, 0)) for low, high in options.bounds]
     places = [j for j in places if j not in options.fixed and (not limits or limits[j][0] < 0 < limits[j][1])]
     if not places:
         return options
-    bounds = options.bounds or ((request.number(-math.inf), request.number(math.inf)),) * len(options.start)
-    zero = request.number(0.0)
+    bounds = options.bounds or ((sources.number(-math.inf), sources.number(math.inf)),) * len(options.start)
+    zero = sources.number(0.0)
     return options._replace(floors=tuple((zero if j in places else low, high) for j, (low, high) in enumerate(bounds)))
 
 
 def with_middle(
-    request: Request, options: Options, unstarted: Sequence[int], draws: np.ndarray | None
+    sources: Sources, options: Options, unstarted: Sequence[int], draws: np.ndarray | None
 ) -> np.ndarray | None:
     """`draws` and one more start: SciPy's, the middle of two finite bounds, for the `unstarted` parameters."""
     row = np.full(len(options.start), -1.0)
     for j in unstarted if options.bounds else ():
-        low, high = (_shared(request, side, math.nan) for side in options.bounds[j])  # NaN if it differs between fits
-        if not (
-            math.isinf(low) or math.isinf(high) or _shared(request, options.start[j], math.nan) == (low + high) / 2
-        ):
+        low, high = (sources.shared(side, math.nan) for side in options.bounds[j])  # NaN if it differs between fits
+        if not (math.isinf(low) or math.isinf(high) or sources.shared(options.start[j], math.nan) == (low + high) / 2):
             row[j] = 0.5
     return draws if row.max() < 0 else np.vstack([np.zeros_like(row) if draws is None else draws, row])
 
@@ -166,7 +216,7 @@ def unstarted(names: Sequence[str], defaults: Sequence[float], p0: Any, options:
     if p0 is not None and not isinstance(p0, Mapping):
         return []
     is_given = [name in (p0 or ()) or j in options.fixed or defaults[j] != 1 for j, name in enumerate(names)]
-    return [j for j, (table, _) in enumerate(options.start) if table == SHARED and not is_given[j]]
+    return [j for j, source in enumerate(options.start) if source.kind == "shared" and not is_given[j]]
 
 
 def checked_loss(loss: Any, f_scale: Any) -> float:

@@ -15,6 +15,7 @@ from ..._arrays.kinds import NUMPY, is_from, kind_of
 from ..._arrays.view import Shape
 from ..._expr.graph import Expression
 from ..._trace import Recorder, Traced
+from ..maths.problem import SharedNumbers
 
 
 class Read(NamedTuple):
@@ -39,6 +40,7 @@ class Binding(NamedTuple):
     numbers: list[float]
     arrays: list[np.ndarray]
     reads: tuple[Read, ...]
+    reshaped: tuple[Shape, ...]  # the shapes that it gave its values, or took from them
     flattens: bool  # a grid of x into a row of y
     form: str = "traced"  # or "stack" for rows of one array, or "real" if the expression suits only that very x
     shapes: tuple[Shape, ...] = ()  # that the model saw of each read, and then that of its result
@@ -52,8 +54,45 @@ class Binding(NamedTuple):
     def predictor_shapes(self) -> dict[Any, Shape]:
         return {key: shape for (key, which), shape in zip(self.reads, self.shapes, strict=False) if which is None}
 
+    @property
+    def padded_numbers(self) -> list[float]:
+        """A table is read at run-time places, so it must lie in the buffer rather than in the kernels' arguments."""
+        has_table = len(self.numbers) > 7 and any(step[0] == "segment" for step in self.expression)
+        return self.numbers + [0.0] * len(SharedNumbers.ARGUMENTS) * has_table
+
     def has_steps_of(self, other: Binding) -> bool:
         return self.expression == other.expression and np.array_equal(self.numbers, other.numbers, equal_nan=True)
+
+
+class TracedModel(NamedTuple):
+    """What a curve fit remembers of its model: no data.
+
+    The traced `binding` holds the numbers that the model captured at the time. Without one, `function` is traced anew:
+    it was loaded, or it needed the real x. So it is for an x of another length, if the model uses the length.
+    """
+
+    binding: Binding | None
+    function: Callable[..., Any] | None
+    axes: Shape  # those of y that held the points
+    is_complex: bool
+    grid: Shape | None  # if x was None
+    source: Mapping[str, Any]  # as it is saved: the formula or the ready-made model, and how x was passed
+
+    @classmethod
+    def of(cls, binding: Binding, function: Callable[..., Any], *rest: Any) -> TracedModel:
+        if binding.form == "real":
+            return cls(None, function, *rest)
+        return cls(binding, function if binding.is_users else None, *rest)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A binding travels without its function, which pickle may not take or find again."""
+        return TracedModel, tuple(self._replace(function=None) if self.binding else self)
+
+
+def pixel_grid(shape: Shape) -> Any:
+    """What x=None stands for: the points' numbers or, for an image, (x, y) with x along the last axis."""
+    axes = np.indices(shape, np.uint16 if max(shape) <= 2**16 else np.int64)
+    return axes[0] if len(shape) == 1 else tuple(axes[::-1])
 
 
 def _summarised(name: str) -> Callable[..., Any]:
@@ -168,31 +207,56 @@ def reads_a_label(binding: Binding, x: Any) -> bool:
     return False
 
 
+Reader = Callable[..., Traced]  # of a `Read`, and the shape that the model is to see
+
+
+def trace_model(
+    function: Callable[..., Any],
+    parameters: int,
+    make_x: Callable[[Reader], Any],
+    grid: Shape,
+    substitute: int,
+    is_complex: bool,
+    reads: tuple[Read, ...] = (),
+) -> Binding:
+    """Run a model on stand-ins for its parameters, and on what `make_x` builds from stand-ins for what it reads.
+
+    `grid` is the shape of one fit's points. `reads` that are known already keep their numbers.
+    """
+    recorder = Recorder(math.prod(grid), allows_complex=is_complex)
+    shapes: dict[Read, Shape] = dict.fromkeys(reads, ())
+
+    def read(which: Read, shape: Shape = ()) -> Traced:
+        shapes[which] = shape
+        return recorder.input(parameters + list(shapes).index(which), shape)
+
+    result = recorder.call(function, make_x(read), *map(recorder.input, range(parameters)), substitute=substitute)
+    grids = [shape for shape in recorder.reshaped if len(shape) > 1]
+    expression, reshaped = recorder.finish(result), tuple(recorder.reshaped)
+    flattens, seen = len(result.shape) == 1 and bool(grids), (*shapes.values(), result.shape)
+    how = "traced", seen, grids[0] if grids else grid, substitute, recorder.precision
+    return Binding(expression, recorder.numbers, recorder.arrays, tuple(shapes), reshaped, flattens, *how)
+
+
 def traced_again(
     binding: Binding, function: Callable[..., Any], x: Any, parameters: int, shape: Shape | None = None
 ) -> Binding | None:
     """As the function is now, on an x like the first or of another `shape`; None if it fails or reads other things."""
-    reads, shapes = binding.reads, binding.shapes[:-1]
-    if shape is not None:
-        shapes = tuple(shape if read.which is None else () for read in reads)
-    grid = binding.grid if shape is None else shape
-    recorder = Recorder(math.prod(grid), allows_complex=binding.expression[-1][0] == "complex")
-    parts = {key: recorder.input(parameters + k, shapes[k]) for k, (key, which) in enumerate(reads) if which is None}
-    if len(parts) < len(reads):
-        parts = {
-            key: Predictor(part, key, lambda read: recorder.input(parameters + reads.index(read)))
-            for key, part in parts.items()
-        }
+    grid, shapes = binding.grid if shape is None else shape, binding.predictor_shapes
+
+    def make_x(read: Reader) -> Any:
+        parts = {key: read(Read(key), own if shape is None else shape) for key, own in shapes.items()}
+        if len(parts) < len(binding.reads):
+            parts = {key: Predictor(part, key, read) for key, part in parts.items()}
+        return Rows(packed(x, parts)) if binding.form == "stack" else packed(x, parts)
+
     try:
-        inputs = map(recorder.input, range(parameters))
-        given = Rows(packed(x, parts)) if binding.form == "stack" else packed(x, parts)
-        result = recorder.call(function, given, *inputs, substitute=binding.substitute)
+        is_complex = binding.expression[-1][0] == "complex"
+        new = trace_model(function, parameters, make_x, grid, binding.substitute, is_complex, binding.reads)
     except Exception:
         return None
+    if new.reads != binding.reads:
+        return None
     return binding._replace(
-        expression=recorder.finish(result),
-        numbers=recorder.numbers,
-        arrays=recorder.arrays,
-        shapes=(*shapes, result.shape),
-        grid=grid,
+        expression=new.expression, numbers=new.numbers, arrays=new.arrays, shapes=new.shapes, grid=grid
     )

@@ -14,12 +14,8 @@ from .fit_list import append
 
 def _state(solver: Solver) -> list[Var]:
     """Where a team is less than its group, each of its lanes holds everything."""
-    return [variable for vector in (*solver.vectors, solver.numbers, solver.integers) for variable in vector]
-
-
-def shelf_length(parameters: int) -> int:
-    """How many floats a fit's state takes."""
-    return Solver.VECTORS * parameters + Solver.NUMBERS + Solver.INTEGERS
+    vectors, reals, wholes = solver.parts()
+    return [variable for vector in (*vectors, reals, wholes) for variable in vector]
 
 
 def _converted(value: Value, type: lang.Type) -> Value:

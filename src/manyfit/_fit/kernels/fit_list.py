@@ -4,10 +4,11 @@ list. Lists come from groups of one length, from `where`, and from an attempt th
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ... import _lang as lang
-from ..._backends import Memory
+from ..._backends import Arguments, Memory
 from ..._lang import I32, Value
 
 
@@ -18,6 +19,21 @@ class FitList(NamedTuple):
     stop: int
     list: Memory | None = None
     count: Memory | None = None  # type: ignore[assignment]
+
+    @property
+    def room(self) -> int:
+        return self.stop - self.first
+
+    def pieces(self, most: int) -> Iterator[FitList]:
+        return (self._replace(first=k, stop=min(self.stop, k + most)) for k in range(self.first, self.stop, most))
+
+    def to_work_on(self, unread: Memory) -> Arguments:
+        """A kernel must be given some buffer, even one that it will not read."""
+        bounds = {"first": self.first, "stop": self.stop, "is_listed": self.list is not None}
+        return {**bounds, "list": self.list or unread, "list_count": self.count or unread}
+
+    def to_append_to(self, name: str) -> Arguments:
+        return {name: self.list, f"{name}_count": self.count}
 
 
 def slot_range() -> tuple[Value, Value]:

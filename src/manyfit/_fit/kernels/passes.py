@@ -34,7 +34,15 @@ def moment_rows(spec: KernelSpec, origin: Vector) -> Linearisation:
 
 def solver_at(spec: KernelSpec, algebra: Summing, fit: Value, start: Vector) -> Solver:
     lower, upper = (algebra.share(side) if side else [] for side in bounds_of(spec, fit))
-    return Solver(spec, algebra, algebra.share(start), (lower, upper))
+    return Solver(
+        spec.attempt.problem,
+        algebra,
+        algebra.share(start),
+        (lower, upper),
+        loss=spec.options.loss,
+        fixed=spec.options.fixed,
+        gives_up_early=spec.attempt.provisional or spec.tries_starts,
+    )
 
 
 def begin(

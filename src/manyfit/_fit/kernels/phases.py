@@ -6,7 +6,7 @@ from ... import _lang as lang
 from ..._lang import I32, I64, Value, Var
 from ..maths.linear import sums_per_pass
 from ..maths.problem import Linearisation, NormalEquations, Vector
-from ..maths.solver import Phase, Solver, assign, values
+from ..maths.solver import Phase, Solver, assign, state_lengths, values
 from .algebra.base import Summing
 from .fit_list import WorkItems
 from .passes import algebra_for, begin, moment_rows, origin_of, solver_at, trial_rows
@@ -18,8 +18,8 @@ from .starts.first import needs_moments
 
 def state_sizes(spec: KernelSpec) -> tuple[int, int]:
     """How many floats and integers the whole-device plan keeps for a fit between phases."""
-    problem = spec.attempt.problem
-    return Solver.VECTORS * problem.size + Solver.NUMBERS + problem.constant_count, Solver.INTEGERS
+    floats, integers = state_lengths(spec.attempt.problem.size)
+    return floats + spec.attempt.problem.constant_count, integers
 
 
 class _Stored:
@@ -30,7 +30,7 @@ class _Stored:
         self._tasks, self.task = WorkItems(spec.tries_starts), place
         self.exists = place < self._tasks.count
         floats, integers = state_sizes(spec)
-        self._floats, self._floats_at = lang.buffer("state", algebra.type), place.to(I64) * floats
+        self._floats, self._floats_at = lang.buffer("floats", algebra.type), place.to(I64) * floats
         self._integers, self._integers_at = lang.buffer("integers", I32), place * integers
         self.segments = lang.scalar("segments", I32)
         self._first_segment = place.to(I64) * self.segments
@@ -46,26 +46,28 @@ class _Stored:
 
     def save(self, constants: Vector, solver: Solver) -> None:
         algebra, at = self.algebra_for, self._floats_at
+        vectors, reals, wholes = solver.parts()
         lang.barrier()  # all lanes have loaded the old state
-        for vector in solver.vectors:
+        for vector in vectors:
             algebra.each(values(vector), lambda j, entry, at=at: self._floats.__setitem__(at + j, entry))  # type: ignore[misc]
             at += algebra.size
         with lang.when(algebra.team.is_leader):
-            for k, value in enumerate([*values(solver.numbers), *constants]):
+            for k, value in enumerate([*values(reals), *constants]):
                 self._floats[at + k] = value
-            for k, value in enumerate(values(solver.integers)):
+            for k, value in enumerate(values(wholes)):
                 self._integers[self._integers_at + k] = value
 
     def load(self) -> tuple[Vector, Solver]:
         algebra, at = self.algebra_for, self._floats_at
         solver = solver_at(self._spec, algebra, self.fit, [lang.constant(0, algebra.type)] * algebra.size)
-        for vector in solver.vectors:
+        vectors, reals, wholes = solver.parts()
+        for vector in vectors:
             assign(vector, algebra.gather(lambda j, at=at: self._floats[at + j]))  # type: ignore[misc]
             at += algebra.size
-        numbers = [self._floats[at + k] for k in range(Solver.NUMBERS + self._spec.attempt.problem.constant_count)]
-        assign(solver.numbers, numbers[: Solver.NUMBERS])
-        assign(solver.integers, [self._integers[self._integers_at + k] for k in range(Solver.INTEGERS)])
-        return numbers[Solver.NUMBERS :], solver
+        numbers = [self._floats[at + k] for k in range(len(reals) + self._spec.attempt.problem.constant_count)]
+        assign(reals, numbers[: len(reals)])
+        assign(wholes, [self._integers[self._integers_at + k] for k in range(len(wholes))])
+        return numbers[len(reals) :], solver
 
     def save_sums(self, segment: Value, count: Value, sums: Vector) -> None:
         place = self._first_segment + segment

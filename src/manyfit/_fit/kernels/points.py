@@ -11,7 +11,7 @@ from ... import _lang as lang
 from ..._arrays.access import decode, storage_type, unravel
 from ..._lang import I32, I64, Operand, Value, Var, maths, select
 from ..maths.problem import Point, SharedNumbers, Vector
-from .spec import PREPARED, SHARED, KernelSpec, Source
+from .spec import KernelSpec, Source
 from .staging import Staging, point_at
 
 # Takes points, each with whether it counts; None if it surely does.
@@ -30,10 +30,10 @@ def prepared_place(fit: Value, size: int) -> Value:
 
 
 def fit_number(spec: KernelSpec, source: Source, fit: Value) -> Value:
-    table, column = source
-    if table == SHARED:
+    kind, column, table = source
+    if kind == "shared":
         return SharedNumbers(spec.attempt.type)[column]
-    if table == PREPARED:
+    if kind == "prepared":
         place = prepared_place(fit, len(spec.options.start)) + column
         return lang.buffer("prepared", spec.wanted.type)[place].to(spec.attempt.type)
     name, dtype = f"table{table}", spec.layout.tables[table]

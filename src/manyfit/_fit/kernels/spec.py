@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -37,11 +37,13 @@ class Layout(NamedTuple):
         return any(column.role == role for column in self.columns)
 
 
-# Where a fit finds one of its numbers: (table, column). In place of a table there may be:
-Source = tuple[int, int]
-SHARED = -1  # among the numbers that all fits share
-PREPARED = -2  # where an earlier kernel left the fit's start
-OWN = -3  # a shape finds it from its points
+class Source(NamedTuple):
+    """Where a fit finds one of its numbers: at a place among those that all fits share, in its row of a table, among
+    the starts that an earlier kernel prepared, or, if it is a shape, on its own from its points."""
+
+    kind: Literal["shared", "table", "prepared", "own"]
+    place: int
+    table: int = 0
 
 
 class Options(NamedTuple):

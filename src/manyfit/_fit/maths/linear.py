@@ -11,7 +11,7 @@ import numpy as np
 
 from ... import _lang as lang
 from ..._lang import Operand, Value, mad, maths
-from .problem import Matrix, Vector
+from .problem import Matrix, NormalEquations, Vector
 
 
 def faintest(type: lang.Type) -> float:
@@ -43,6 +43,44 @@ class Cholesky(ABC):
     @abstractmethod
     def each_of_inverse(self, put: Callable[[Operand, Operand, Value], None]) -> None:
         """After `invert`, call `put(i, j, entry)` in one lane of the team for every entry."""
+
+
+class Algebra(ABC):
+    """How a team holds vectors of `size` parameters. A Vector is one lane's share, and arithmetic on it is local."""
+
+    size: int
+    type: lang.Type
+
+    @abstractmethod
+    def gather(self, get: Callable[[Operand], Value]) -> Vector:
+        """The vector whose j-th entry is `get(j)`."""
+
+    @abstractmethod
+    def share(self, values: Vector) -> Vector:
+        """From all entries, which every lane has."""
+
+    @abstractmethod
+    def everywhere(self, vector: Vector) -> Vector:
+        """All entries, in every lane."""
+
+    @abstractmethod
+    def each(self, vector: Vector, put: Callable[[Operand, Value], None]) -> None:
+        """Call `put(j, entry)` in one lane of the team for every entry."""
+
+    @abstractmethod
+    def totals(self, *vectors: Vector) -> Vector:
+        """The sum of each vector's entries."""
+
+    def lookup(self, vector: Vector) -> Callable[[Operand], Value]:
+        """Lets any lane read entry j, as `each` and `each_of_inverse` number them."""
+        return lambda j: vector[j]  # type: ignore[call-overload]
+
+    def least(self, vector: Vector) -> Value:
+        return functools.reduce(lang.minimum, vector)
+
+    @abstractmethod
+    def factor(self, normal: NormalEquations, extra: Vector) -> Cholesky:
+        """Of JᵀJ with `extra` added to its diagonal. An infinite entry holds its parameter: it gets no step."""
 
 
 def sums_per_pass(size: int) -> int:

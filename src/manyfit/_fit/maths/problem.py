@@ -79,6 +79,7 @@ class Problem:
     constant_count = 0
     rows_per_point = 1
     needs_origin = False  # a point that is not missing, to centre on
+    has_even_steps = False  # all fits take the same few, unless they must tell outliers from the rest
     needs_float64 = False
     iterates = True  # else the start is the answer
     transforms = False  # whether it has an `answer`

@@ -16,19 +16,22 @@ pass where steps fail, and saves half of the registers everywhere.
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass, fields
 from enum import IntEnum
 
 import numpy as np
 
 from ... import _lang as lang
 from ..._lang import I32, Value, Var, maths, select
-from ..kernels.algebra.base import Summing
-from ..kernels.spec import KernelSpec
+from .linear import Algebra
 from .losses import ROBUST
-from .problem import NormalEquations, Vector
+from .problem import NormalEquations, Problem, Vector
 
 PROVISIONAL_ITERATIONS = 100  # a fit that needs more is left to the next attempt
 _SHARP = 1e-8  # a robust loss's curvature_floor once the minimum is near
+_GOOD, _POOR, _USELESS = 0.75, 0.25, 1e-4  # shares of the expected fall: the region grows, shrinks, or the step fails
+_MOST_TRIES = 30  # at finding λ
+_NEAR = 1e-3  # the share of the cost that is left to gain once the minimum is near
 _FIRST_LEAP = 2.0**32  # the factor from the first probe's length to the second's; each later one is its root
 
 
@@ -76,36 +79,77 @@ def _root(square: Value) -> Value:
     return square * maths.rsqrt(lang.maximum(square, float(np.finfo(square.type).tiny)))
 
 
-class Solver:
-    """`vectors`, `numbers` and `integers` are its whole state. At the end, `trial` is what was last evaluated."""
+Vars = list[Var]
+Real = Var
+Whole = Var
 
-    VECTORS, NUMBERS, INTEGERS = 3, 7, 3
 
-    def __init__(self, spec: KernelSpec, algebra: Summing, start: Vector, bounds: tuple[Vector, Vector]) -> None:
-        self._attempt, self._options, self._algebra, type = spec.attempt, spec.options, algebra, spec.attempt.type
-        self._gives_up_early = spec.attempt.provisional or spec.tries_starts
-        self._lower, self._upper = bounds  # empty without any
-        self.curvature_floor = Var(1, type)  # see `losses`
+@dataclass
+class State:
+    """All that the solver knows between two passes. At the end, `trial` is what was last evaluated."""
+
+    trial: Vars
+    best: Vars
+    scale: Vars  # D²
+    cost: Real
+    radius: Real
+    last_gain: Real
+    # Of the step on trial: the fall in cost that it predicts, ‖Dδ‖, and how far rounding may move the cost.
+    expected: Real
+    length: Real
+    noise: Real
+    curvature_floor: Real  # see `losses`
+    phase: Whole
+    iterations: Whole
+    probed: Whole  # the last parameter that was probed, or their count for all at once
+
+    def parts(self) -> tuple[list[Vars], Vars, Vars]:
+        """Its vectors, its other floats, and its integers."""
+        vectors, reals, wholes = ([getattr(self, name) for name in names] for names in _FIELDS)
+        return vectors, reals, wholes
+
+
+_FIELDS = [[field.name for field in fields(State) if field.type == kind] for kind in ("Vars", "Real", "Whole")]
+
+
+def state_lengths(parameters: int) -> tuple[int, int]:
+    """How many floats and how many integers a state takes."""
+    vectors, reals, wholes = map(len, _FIELDS)
+    return vectors * parameters + reals, wholes
+
+
+class Solver(State):
+    """`bounds` are two empty lists if there are none. One that `gives_up_early` leaves hard fits to a later one."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        algebra: Algebra,
+        start: Vector,
+        bounds: tuple[Vector, Vector],
+        *,
+        loss: str,
+        fixed: tuple[int, ...],
+        gives_up_early: bool,
+    ) -> None:
+        self._problem, self._algebra, (self._lower, self._upper), type = problem, algebra, bounds, algebra.type
+        self._loss, self._fixed, self._gives_up_early = loss, fixed, gives_up_early
         self._epsilon = float(np.finfo(type).eps)
-        self.trial, self.best = [Var(entry) for entry in start], [Var(entry) for entry in start]
-        self._scale = [Var(0, type) for _ in start]  # D²
-        self.cost, self._radius, self._last_gain = Var(0, type), Var(0, type), Var(math.inf, type)
-        # Of the step on trial: the fall in cost that it predicts, ‖Dδ‖, and how far rounding may move the cost.
-        self._expected, self._length, self._noise = Var(0, type), Var(0, type), Var(0, type)
-        self.phase = Var(Phase.START, I32)
-        self.iterations = Var(0, I32)
-        self._probed = Var(-1, I32)  # the last parameter that was probed, or their count for all at once
-        self.vectors = [self.trial, self.best, self._scale]
-        self.numbers = [
-            self.cost,
-            self._radius,
-            self._last_gain,
-            self._expected,
-            self._length,
-            self._noise,
-            self.curvature_floor,
-        ]
-        self.integers = [self.phase, self.iterations, self._probed]
+        super().__init__(
+            curvature_floor=Var(1, type),
+            trial=[Var(entry) for entry in start],
+            best=[Var(entry) for entry in start],
+            scale=[Var(0, type) for _ in start],
+            cost=Var(0, type),
+            radius=Var(0, type),
+            last_gain=Var(math.inf, type),
+            expected=Var(0, type),
+            length=Var(0, type),
+            noise=Var(0, type),
+            phase=Var(Phase.START, I32),
+            iterations=Var(0, I32),
+            probed=Var(-1, I32),
+        )
 
     @property
     def is_running(self) -> Value:
@@ -121,41 +165,38 @@ class Solver:
             self._check_start(normal, is_finite, lang.is_finite(normal.magnitude + zero), reach)
         fall = select(is_finite, self.cost.value - normal.cost, -math.inf)
         with lang.when(phase == Phase.TRIAL):
-            self._judge(self._fall_by_slopes(normal, fall) if self._options.loss in ROBUST else fall)
+            self._judge(self._fall_by_slopes(normal, fall) if self._loss in ROBUST else fall)
         is_accepted = (self.phase.value == phase) & self.is_running
         if self._lower:
-            is_accepted &= (phase != Phase.PROBE) | (fall > self._noise.value)
+            is_accepted &= (phase != Phase.PROBE) | (fall > self.noise.value)
             with lang.when(phase == Phase.PROBE, rare=True):
                 self._judge_probe(fall)
         with lang.when(is_accepted):
             # Under another loss the data's length says little: an outlier adds to it, and hardly to the gradient.
-            is_plain = self._options.loss == "linear"
-            self._step_from(
-                normal, _root(reach + self._attempt.problem.magnitude(normal, trial) if is_plain else reach)
-            )
+            is_plain = self._loss == "linear"
+            self._step_from(normal, _root(reach + self._problem.magnitude(normal, trial) if is_plain else reach))
 
     def _check_start(self, normal: NormalEquations, is_finite: Value, is_valid: Value, reach: Value) -> None:
         # The first radius is ‖D·p‖, unless that is too short a step for the cost to show.
-        cost = without_outliers(normal, self._options.loss)
+        cost = without_outliers(normal, self._loss)
         least = select(reach > 0, cost * (1e3 * self._epsilon), cost)
-        self._radius.value = _root(lang.maximum(reach, least))
+        self.radius.value = _root(lang.maximum(reach, least))
         for is_wrong, ending in (
             (~is_finite, Phase.NOT_FINITE),
             (~is_valid, Phase.INVALID_INPUT),
             (
-                normal.count * self._attempt.problem.rows_per_point
-                < max(1, self._algebra.size - len(self._options.fixed)),
+                normal.count * self._problem.rows_per_point < max(1, self._algebra.size - len(self._fixed)),
                 Phase.TOO_FEW_POINTS,
             ),
         ):
             self.phase.value = select(is_wrong, ending, self.phase.value)
 
     def _judge_probe(self, fall: Value) -> None:
-        """Go on from a lower cost. Else try a shorter step if it rose, or a longer one. `_length` holds the factor."""
-        leap, noise, best = self._length.value, self._noise.value, values(self.best)
+        """Go on from a lower cost. Else try a shorter step if it rose, or a longer one. `length` holds the factor."""
+        leap, noise, best = self.length.value, self.noise.value, values(self.best)
         is_lower = fall > noise
         with lang.when(is_lower):
-            self._probed.value, self._last_gain.value, self._radius.value = -1, math.inf, _root(self.cost.value)
+            self.probed.value, self.last_gain.value, self.radius.value = -1, math.inf, _root(self.cost.value)
         with lang.when(~is_lower):
             factor = select(fall < -noise, maths.reciprocal(leap), leap)
             is_spent = self.iterations.value >= lang.scalar("max_iter", I32)
@@ -164,8 +205,8 @@ class Solver:
                 select(goes_on, abs(new - old) * factor, 0) for new, old in zip(values(self.trial), best, strict=True)
             ]
             assign(self.trial, self._inward(best, lengths))
-            self._length.value = maths.sqrt(leap)
-            self._probed.value = select(is_spent & (leap > 1.5), -1, self._probed.value)
+            self.length.value = maths.sqrt(leap)
+            self.probed.value = select(is_spent & (leap > 1.5), -1, self.probed.value)
             self.iterations.value += goes_on.to(I32)
             self.phase.value = select(goes_on, Phase.PROBE, lang.constant(Phase.RETURN, I32))
 
@@ -180,18 +221,16 @@ class Solver:
 
     def _next_probe(self, normal: NormalEquations, here: Vector) -> tuple[Value, Vector]:
         """Its number, which is negative if none is left, and its first lengths."""
-        algebra, cost = self._algebra, without_outliers(normal, self._options.loss)
+        algebra, cost = self._algebra, without_outliers(normal, self._loss)
         numbers = algebra.share([lang.constant(j, algebra.type) for j in range(algebra.size)])
-        is_free = algebra.share(
-            [lang.constant(j not in self._options.fixed, algebra.type) for j in range(algebra.size)]
-        )
+        is_free = algebra.share([lang.constant(j not in self._fixed, algebra.type) for j in range(algebra.size)])
         lengths = []
         for p, slope, low, high, free in zip(here, normal.gradient, self._lower, self._upper, is_free, strict=True):
             length = lang.minimum(select(p == 0, 1, abs(p)), high - low) * free
             is_level = select(p <= low, -slope, slope) * length <= cost * math.sqrt(self._epsilon)
             lengths.append(select(((p <= low) | (p >= high)) & is_level, length, 0))
         (count,) = algebra.totals([(length > 0).to(algebra.type) for length in lengths])
-        last = self._probed.value.to(algebra.type)
+        last = self.probed.value.to(algebra.type)
         number = algebra.least(
             [select((length > 0) & (j > last), j, algebra.size) for length, j in zip(lengths, numbers, strict=True)]
         )
@@ -206,8 +245,8 @@ class Solver:
             goes_on = self.iterations.value < lang.scalar("max_iter", I32)
             assign(self.best, here)
             assign(self.trial, self._inward(here, [select(goes_on, length, 0) for length in lengths]))
-            self.cost.value, self._noise.value, self._length.value = normal.cost, allowance, _FIRST_LEAP
-            self._probed.value = number
+            self.cost.value, self.noise.value, self.length.value = normal.cost, allowance, _FIRST_LEAP
+            self.probed.value = number
             self.iterations.value += goes_on.to(I32)
             self.phase.value = select(goes_on, Phase.PROBE, lang.constant(Phase.OUT_OF_ITERATIONS, I32))
 
@@ -215,13 +254,13 @@ class Solver:
         """Where outliers' share of the cost hides the fall, the slopes at the step's two ends tell it."""
         step = [new - old for new, old in zip(values(self.trial), values(self.best), strict=True)]
         (slope,) = self._algebra.totals(products(normal.gradient, step))
-        hidden, expected = self.cost.value * (64 * self._epsilon), self._expected.value
-        is_hidden = (without_outliers(normal, self._options.loss) < normal.cost) & (expected + abs(fall) < hidden)
+        hidden, expected = self.cost.value * (64 * self._epsilon), self.expected.value
+        is_hidden = (without_outliers(normal, self._loss) < normal.cost) & (expected + abs(fall) < hidden)
         return select(is_hidden, expected + slope, fall)
 
     def _judge(self, fall: Value) -> None:
         """Resize the region by how much of the expected fall came true, and turn back if next to none did."""
-        expected, length, radius, noise = values([self._expected, self._length, self._radius, self._noise])
+        expected, length, radius, noise = values([self.expected, self.length, self.radius, self.noise])
         # Near the minimum the cost drowns in rounding long before the gradient does, so a full step is trusted.
         is_measurable = expected > noise
         is_trusted = ~is_measurable & (fall >= -noise) & (length < 0.9 * radius)
@@ -229,19 +268,19 @@ class Solver:
         shrink = lang.minimum(
             lang.maximum(lang.constant(0.1, fall.type), maths.reciprocal(2 - lang.minimum(ratio, 0))), 0.5
         )
-        grown = select(ratio > 0.75, lang.maximum(radius, 2 * length), radius)
-        self._radius.value = select(ratio > 0.25, grown, shrink * lang.minimum(radius, length))
-        with lang.when(~(ratio > 1e-4)):
+        grown = select(ratio > _GOOD, lang.maximum(radius, 2 * length), radius)
+        self.radius.value = select(ratio > _POOR, grown, shrink * lang.minimum(radius, length))
+        with lang.when(~(ratio > _USELESS)):
             assign(self.trial, values(self.best))
-            self._last_gain.value = math.inf
+            self.last_gain.value = math.inf
             self.phase.value = select(is_measurable, lang.constant(Phase.RETURN, I32), Phase.STALLING)
 
     def _step_from(self, normal: NormalEquations, size: Value) -> None:
         """`size` is the length of the data and of the terms that the model adds up, which sets the rounding noise."""
         algebra, type, here = self._algebra, self._algebra.type, values(self.trial)
-        scale = [lang.maximum(old, new) for old, new in zip(values(self._scale), normal.diagonal, strict=True)]
-        assign(self._scale, scale)
-        radius, damping, tries = self._radius.value, Var(0, type), Var(0, I32)
+        scale = [lang.maximum(old, new) for old, new in zip(values(self.scale), normal.diagonal, strict=True)]
+        assign(self.scale, scale)
+        radius, damping, tries = self.radius.value, Var(0, type), Var(0, I32)
         step, ending = [Var(0, type) for _ in here], Var(Phase.TRIAL, I32)
         held = [Var(flag) for flag in self._pushing_out(here, normal.gradient)]
         damped_gain = Var(0, type)
@@ -263,14 +302,14 @@ class Solver:
             is_blocked = left[0] > 0 if held else lang.constant(False, lang.BOOL)
             length = _root(squared_length)
             assign(step, solution)
-            damped_gain.value, self._length.value = gain, length
-            self._expected.value = gain + damping.value * squared_length
+            damped_gain.value, self.length.value = gain, length
+            self.expected.value = gain + damping.value * squared_length
             with lang.when(tries.value == 0):
                 ending.value = self._verdict(normal, gain, size)
             go_on_if(
                 (ending.value == Phase.TRIAL)
                 & ((length > 1.1 * radius) | is_blocked)
-                & (tries.value < 30 + len(held) * algebra.size)
+                & (tries.value < _MOST_TRIES + len(held) * algebra.size)
             )
             slope = cholesky.forward(products(scale, solution))
             rise = (length * maths.reciprocal(radius) - 1) * squared_length
@@ -282,15 +321,15 @@ class Solver:
         if held:
             moved = self._within_bounds(here, values(step), damped_gain.value)
         # The last, tiny step is taken without a pass to confirm it.
-        polish = (ending.value == Phase.CONVERGED) & (self._length.value <= radius) & self._attempt.problem.iterates
+        polish = (ending.value == Phase.CONVERGED) & (self.length.value <= radius) & self._problem.iterates
         assign(self.best, [select(polish, new, old) for new, old in zip(moved, here, strict=True)])
         assign(self.trial, [select(goes_on, new, old) for new, old in zip(moved, here, strict=True)])
-        self.cost.value = lang.maximum(normal.cost - select(polish, self._expected.value, 0), 0)
+        self.cost.value = lang.maximum(normal.cost - select(polish, self.expected.value, 0), 0)
         self.iterations.value += goes_on.to(I32)
         self.phase.value = ending.value
         if held:
             with lang.when((ending.value == Phase.CONVERGED) | (ending.value == Phase.STALLED)):
-                tolerated = lang.scalar("tol", type) * without_outliers(normal, self._options.loss)
+                tolerated = lang.scalar("tol", type) * without_outliers(normal, self._loss)
                 self._start_probe(normal, here, lang.maximum(self._allowance(normal, size), tolerated))
 
     def at_bound(self, parameters: Vector) -> Vector:
@@ -309,8 +348,8 @@ class Solver:
         walls = [select(d < 0, low, high) for d, low, high in zip(step, self._lower, self._upper, strict=True)]
         room = [select(d == 0, math.inf, (wall - p) / d) for wall, p, d in zip(walls, here, step, strict=True)]
         share = self._algebra.least([lang.minimum(lang.constant(1, gain.type), each) for each in room])
-        curvature = 2 * gain - self._expected.value  # δᵀJᵀJδ
-        self._expected.value, self._length.value = share * (2 * gain - share * curvature), share * self._length.value
+        curvature = 2 * gain - self.expected.value  # δᵀJᵀJδ
+        self.expected.value, self.length.value = share * (2 * gain - share * curvature), share * self.length.value
         moved = [
             select(each <= share, wall, p + share * d) for each, wall, p, d in zip(room, walls, here, step, strict=True)
         ]
@@ -321,14 +360,14 @@ class Solver:
 
     def _allowance(self, normal: NormalEquations, size: Value) -> Value:
         """How far rounding may move the cost of a model that cancels digits inside."""
-        cost, blur = without_outliers(normal, self._options.loss), size * self._epsilon
+        cost, blur = without_outliers(normal, self._loss), size * self._epsilon
         return 64 * blur * (_root(cost) + 64 * blur) + 1e-9 * cost
 
     def _verdict(self, normal: NormalEquations, gain: Value, size: Value) -> Value:
         """`gain` is the fall in cost that a Gauss-Newton step predicts."""
-        if not self._attempt.problem.iterates:
+        if not self._problem.iterates:
             return lang.constant(Phase.CONVERGED, I32)
-        cost, type = without_outliers(normal, self._options.loss), gain.type
+        cost, type = without_outliers(normal, self._loss), gain.type
         blur = size * self._epsilon  # the length of the residuals' rounding errors
         residual = _root(cost * maths.reciprocal(normal.count.to(type)))
         noise = 4 * blur * (residual + _root(gain)) + cost * (8 * self._epsilon)
@@ -336,15 +375,15 @@ class Solver:
         is_converged = (
             (gain <= lang.scalar("tol", type) * cost)
             | (gain <= 4 * blur * blur)
-            | ((gain <= noise) & (gain >= 0.95 * self._last_gain.value))
+            | ((gain <= noise) & (gain >= 0.95 * self.last_gain.value))
             | (is_stalling & (gain <= self._allowance(normal, size)))  # that is how a noisier model shows
         )
-        self._noise.value, self._last_gain.value = noise, gain
-        is_near = is_converged | (gain <= 1e-3 * cost)
-        if self._options.loss in ROBUST:  # the errors need a pass with the sharp weights
+        self.noise.value, self.last_gain.value = noise, gain
+        is_near = is_converged | (gain <= _NEAR * cost)
+        if self._loss in ROBUST:  # the errors need a pass with the sharp weights
             is_sharp = self.curvature_floor.value < 1
             is_converged, is_stalling = is_converged & is_sharp, is_stalling & (is_sharp | ~is_near)
-            self._last_gain.value = select(is_sharp, gain, math.inf)
+            self.last_gain.value = select(is_sharp, gain, math.inf)
         ending = select(
             self.iterations.value >= lang.scalar("max_iter", I32),
             Phase.OUT_OF_ITERATIONS,

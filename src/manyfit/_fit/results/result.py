@@ -12,18 +12,15 @@ import numpy as np
 
 from ..._arrays import to_numpy
 from ..._arrays.kinds import kind_of
+from ..._backends import Device
 from ..._status import Status
+from ..._store import Stored
 from ..._text import printable
-from .prediction import TracedModel, parameters_by_point, signed_distances
+from ..arguments.predictors import TracedModel
+from . import saving
+from .prediction import parameters_by_point, predict, real_points, signed_distances
+from .saving import ARRAYS
 from .statuses import count_statuses
-
-ARRAYS = ("params", "stderr", "covariance", "chi2", "n_points", "dof", "n_iter", "status", "success", "at_bound")
-
-
-def real_points(points: Any) -> np.ndarray:
-    """On the host, with coordinates along the last axis even if they came as complex numbers."""
-    array = to_numpy(points, "points")
-    return np.stack([array.real, array.imag], -1) if array.dtype.kind == "c" else array
 
 
 class FitResult:
@@ -112,7 +109,7 @@ class FitResult:
         """
         if self._curve is None:
             raise TypeError("a shape is not a function of x, so it has no predict. See params, and residuals(points).")
-        values = self._curve.predict(to_numpy(self.params), x, self._index, groups)
+        values = predict(self._curve, to_numpy(self.params), x, self._index, groups)
         return kind_of(self.params).from_host(values)
 
     def _residuals(self, x: Any, y: Any, groups: Any) -> np.ndarray:
@@ -122,7 +119,7 @@ class FitResult:
         if self._index is not None and groups is None:
             raise ValueError("this result has groups. Pass groups=, with each point's label.")
         if self._curve is not None:
-            data, fitted = to_numpy(y, "y"), self._curve.predict(params, x, self._index, groups)
+            data, fitted = to_numpy(y, "y"), predict(self._curve, params, x, self._index, groups)
             if fitted.size != data.size:
                 raise ValueError(f"y has shape {data.shape}, but the fits at this x have shape {fitted.shape}.")
             return data - fitted.reshape(data.shape)
@@ -157,15 +154,14 @@ class FitResult:
 
     def plot(self, x: Any = None, y: Any = None, groups: Any = None) -> Any:
         """A Matplotlib figure. One fit, or groups, show data, curve and residuals; a batch shows its parameter maps."""
-        from ..._plots.results import draw
+        from .plotting import draw
 
-        return draw(self, x, y, groups)
+        arrays = {name: to_numpy(array)[()] for name, array in self._arrays().items()}
+        return draw(FitResult(self.names, arrays, self.device, self._index, self._curve), x, y, groups)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """For `manyfit.load`. A function of your own is not saved: pass it to `load` again, to predict."""
-        from .saving import save
-
-        save(self, path)
+        saving.save(path, self.names, self._arrays(), self.device, self._index, self._curve)
 
     def to_frame(self) -> Any:
         """A pandas DataFrame with a row per fit, indexed by label or by place in the batch."""
@@ -228,3 +224,8 @@ class _Picker:
         if curve is not None and ndim != len(result._batch):
             curve = curve._replace(axes=tuple(range(ndim, ndim + len(curve.axes))))
         return FitResult(result.names, arrays, result.device, labels, curve)
+
+
+def restore(stored: Stored, device: Device | None = None, function: Any = None) -> FitResult:
+    """The arrays come back as NumPy's, whatever `device` says."""
+    return FitResult(*saving.read(stored, function))

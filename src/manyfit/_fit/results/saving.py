@@ -9,13 +9,12 @@ import numpy as np
 
 from ... import _store
 from ..._arrays import to_numpy
-from ..._backends import Device
+from ..arguments.predictors import TracedModel
 from ..arguments.signature import FormulaFunction, describe
-from ..maths.models.catalogue import from_recipe
-from .prediction import TracedModel
-from .result import ARRAYS, FitResult
+from ..maths.models import from_recipe
 
 KIND = "fit"
+ARRAYS = ("params", "stderr", "covariance", "chi2", "n_points", "dof", "n_iter", "status", "success", "at_bound")
 
 
 def _labels(index: Any) -> list[dict[str, Any]]:
@@ -38,18 +37,25 @@ def _index(keys: list[Mapping[str, Any]]) -> Any:
     return levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)
 
 
-def save(result: FitResult, path: _store.PathLike) -> None:
-    settings: dict[str, Any] = {"names": result.names, "device": result.device, "groups": None, "curve": None}
-    if result._index is not None:
-        settings["groups"] = _labels(result._index)
-    if (curve := result._curve) is not None:
+def save(
+    path: _store.PathLike,
+    names: tuple[str, ...],
+    arrays: Mapping[str, Any],
+    device: str,
+    index: Any,
+    curve: TracedModel | None,
+) -> None:
+    settings: dict[str, Any] = {"names": names, "device": device, "groups": None, "curve": None}
+    if index is not None:
+        settings["groups"] = _labels(index)
+    if curve is not None:
         settings["curve"] = {
             "axes": curve.axes,
             "is_complex": curve.is_complex,
             "grid": curve.grid,
             "source": curve.source,
         }
-    arrays = {name: to_numpy(array) for name, array in result._arrays().items()}
+    arrays = {name: to_numpy(array) for name, array in arrays.items()}
     _store.save(path, _store.Stored(KIND, settings, arrays))
 
 
@@ -72,8 +78,8 @@ def _function(source: Mapping[str, Any], names: tuple[str, ...], function: Any) 
     )
 
 
-def restore(stored: _store.Stored, device: Device | None = None, function: Any = None) -> FitResult:
-    """The arrays come back as NumPy's, whatever `device` says."""
+def read(stored: _store.Stored, function: Any) -> tuple[tuple[str, ...], dict[str, Any], str, Any, TracedModel | None]:
+    """What `save` was given."""
     settings, names, curve = stored.settings, tuple(map(str, stored.settings["names"])), None
     arrays = {
         name: stored.arrays[name][()]
@@ -95,4 +101,4 @@ def restore(stored: _store.Stored, device: Device | None = None, function: Any =
     elif function is not None:
         raise _store.WrongFunction("holds shapes, which use no function. Load it without function=.")
     index = None if settings["groups"] is None else _index(settings["groups"])
-    return FitResult(names, arrays, str(settings["device"]), index, curve)
+    return names, arrays, str(settings["device"]), index, curve

@@ -1,118 +1,110 @@
-"""A job's course on one queue: piece by piece, `where`, then the starts, then each attempt."""
+"""A job's course on one queue: piece by piece, `where`, then the starts, then each attempt.
+
+If the host may wait for the device, a later attempt is compiled only when it is needed.
+"""
 
 from __future__ import annotations
 
 import math
-from dataclasses import replace
+from collections.abc import Callable
 
 import numpy as np
 
+from ..._backends import Arguments
 from ..._progress import Progress
 from ..._sizes import ceil_div
-from ..kernels import whole_fit
-from ..kernels.deferral import shelf_length
 from ..kernels.fit_list import FitList
-from ..kernels.spec import PREPARED, KernelSpec, Options
-from ..kernels.starts import first as starts
-from ..plan import TYPICAL_PASSES, FitShape, Plan, plan_fit, work_per_point, work_per_step
-from .launches import SCRATCH_BYTES, Launcher
+from ..kernels.spec import Options, Source
+from ..kernels.starts.first import guess_starts, keep_best_start
+from ..kernels.whole_fit import leave_out
+from ..maths.models.terms import Terms
+from ..plan import FitShape, lanes_for_lists, plan_fit, plan_guess, plan_pieces
+from .chunk import Chunk
+from .launches import Launcher, solve_whole_fits
+from .phases import solve_in_phases
 
-_MOST_FITS_AT_ONCE = 2**24  # bounds the lists of fits
-_WORK_PER_LAUNCH_AND_UNIT = 1e9  # a fraction of a second, even for fits that take ten times the typical passes
+Solve = Callable[[Launcher], None]
 
 
-class Run(Launcher):
-    """The fits of one chunk. If it `may_wait` for the device, a later attempt is compiled only when it is needed."""
+def solve_here(launcher: Launcher) -> None:
+    (solve_in_phases if launcher.spec.plan.whole_device else solve_whole_fits)(launcher)
 
-    def all(self, progress: Progress) -> None:
-        job = self._job
-        if job.grouping is None:
-            self._in_pieces(FitList(0, self._fits), math.prod(job.batch), self._args["points"], progress)
-            return
-        everything = self._queue.place(np.array([self._fits], np.int32))
-        for first, stop, longest in job.grouping.bins:
-            self._in_pieces(FitList(first, stop, self._args["by_length"], everything), stop - first, longest, progress)
 
-    def _in_pieces(self, slots: FitList, fits: int, points: int, progress: Progress) -> None:
-        """Plans follow from the whole call's `fits`, so that chunks and pieces all round alike."""
-        job, queue = self._job, self._queue
-        own = sum([column.per_fit for column in self._layout.columns])
-        first_attempt, trial_starts = job.attempts[0], 1 if job.draws is None else len(job.draws)
-        size, itemsize = first_attempt.problem.size, first_attempt.type.itemsize
-        columns = own, len(job.roles) - own, self._is_adjacent, self._layout.ragged
-        shape = FitShape(fits, points, size, itemsize, *columns, work_per_point(*first_attempt[:2]))
-        work = TYPICAL_PASSES * (max(points, 1) * shape.work + work_per_step(size))
-        timely = max(
-            1, max(4 * queue.target.units, int(_WORK_PER_LAUNCH_AND_UNIT * queue.target.units / work)) // trial_starts
-        )
-        is_prepared = trial_starts > 1 or job.options.guess is not None
-        # Bytes for each fit: a share of the defers, or its starts.
-        scratch = max(shelf_length(size) // 6, trial_starts * (size + 2) * is_prepared) * itemsize
-        at_once = min(timely, max(1, SCRATCH_BYTES // scratch), _MOST_FITS_AT_ONCE)
-        for first in range(slots.first, slots.stop, at_once):
-            piece = FitList(first, min(slots.stop, first + at_once), slots.list, slots.count)
-            chosen, options = self._chosen(piece) if job.has_where else piece, job.options
-            if is_prepared and chosen.stop > chosen.first:
-                options = self._prepare_starts(piece, chosen, shape, work)
-            self._attempt_all(chosen, options, shape, work)
-            if slots.stop - slots.first > timely:
+def run(chunk: Chunk, progress: Progress, solve: Solve = solve_here) -> None:
+    """`solve` makes each attempt. Plans follow from the whole call's fits, so that all chunks round alike."""
+    job, queue = chunk.job, chunk.queue
+    parts = [(FitList(0, chunk.fits), math.prod(job.batch), job.points)]
+    if job.bins is not None:
+        listed = chunk.arrays["by_length"].memory, queue.place(np.array([chunk.fits], np.int32))
+        parts = [(FitList(first, stop, *listed), stop - first, longest) for first, stop, longest in job.bins]
+    keeps_starts = job.starts > 1 or job.form.options.guess is not None
+    for fits, count, points in parts:
+        shape = chunk.shape(count, points, job.form.attempts(chunk.target)[0])
+        at_once, timely = plan_pieces(shape, chunk.target, job.starts, keeps_starts)
+        for piece in fits.pieces(at_once):
+            chosen = _chosen(chunk, piece) if "where" in job.arrays else piece
+            if chosen.room:
+                options, args = _find_starts(chunk, shape, piece, chosen) if keeps_starts else (job.form.options, {})
+                _attempt_all(chunk, shape, chosen, options, args, solve)
+            if fits.room > timely:
                 queue.finish()
-            progress.advance(piece.stop - first)
+            progress.advance(piece.room)
 
-    def _chosen(self, slots: FitList) -> FitList:
-        job, target = self._job, self._queue.target
-        chosen, lanes = self._new_list("chosen", slots), min(16 if target.is_cpu else 256, target.max_lanes)
-        self._select(slots)
-        size = job.attempts[0].problem.reported
-        spec = whole_fit.leave_out, lanes, job.wanted, size, self._where_type, self._layout.batch_axes
-        self._queue.launch(spec, ceil_div(chosen.stop, lanes), self._args, work=200 * chosen.stop)
-        return self._shortened(chosen)
 
-    def _prepare_starts(self, piece: FitList, slots: FitList, shape: FitShape, work: int) -> Options:
-        """Run the guess and the trial_starts, and return the options of the fits that go on from there."""
-        job, queue, args, attempt = self._job, self._queue, self._args, self._job.attempts[0]
-        size, count, options = attempt.problem.reported, slots.stop - slots.first, job.options._replace(guess=None)
-        args["first_prepared"], room = (
-            (piece.first, piece.stop - piece.first) if piece.list is None else (0, self._fits)
+def _chosen(chunk: Chunk, fits: FitList) -> FitList:
+    form, chosen, lanes = chunk.job.form, chunk.new_list(fits.room), lanes_for_lists(chunk.target, 256)
+    key = leave_out, lanes, form.wanted, form.problems[0].reported, chunk.arrays["where"].dtype, chunk.layout.batch_axes
+    args = chunk.arguments(form.wanted.type, fits, chosen.to_append_to("chosen"))
+    chunk.queue.launch(key, ceil_div(fits.room, lanes), args, work=200 * fits.room)
+    return chunk.shortened(chosen)
+
+
+def _find_starts(chunk: Chunk, shape: FitShape, piece: FitList, fits: FitList) -> tuple[Options, Arguments]:
+    """Run the guess and the trial starts. Returns the options and the arguments of the fits that go on from there."""
+    job, queue, target = chunk.job, chunk.queue, chunk.target
+    attempt, guess, options = (
+        job.form.attempts(target)[0],
+        job.form.options.guess,
+        job.form.options._replace(guess=None),
+    )
+    size = attempt.problem.reported
+    first, room = (piece.first, piece.room) if piece.list is None else (0, chunk.fits)
+    prepared = {"first_prepared": first, "prepared": queue.allocate(room * size * shape.itemsize)}
+    if guess is not None:
+        plan = plan_guess(shape, target, any(isinstance(step[0], Terms) for step in guess))
+        Launcher(chunk, chunk.spec(attempt, job.form.options, plan), shape, fits, prepared).launch(
+            guess_starts, fits.room
         )
-        args["prepared"] = queue.allocate(room * size * shape.itemsize)
-        self._set_numbers(attempt.type)
-        if job.options.guess is not None:
-            plan = plan_fit(shape._replace(parameters=1), queue.target)
-            plan = Plan(plan.lanes, plan.lanes) if plan.whole_device else replace(plan, defers=False)
-            spec = KernelSpec(attempt, self._layout, job.options, job.wanted, plan)
-            self._launch(starts.guess_starts, spec, slots, shape, count, work)
-        if job.draws is None:
-            return options
-        args["trial_starts"], tasks = len(job.draws), count * len(job.draws)
-        args["draws"] = queue.place(job.draws.astype(attempt.type))
-        found, costs = queue.allocate(tasks * size * shape.itemsize), queue.allocate(tasks * shape.itemsize)
-        args.update(tried_params=found, tried_costs=costs)
-        shape = shape._replace(fits=shape.fits * len(job.draws))
-        plan = replace(plan_fit(shape, queue.target), defers=False)
-        self._solve(KernelSpec(attempt, self._layout, options, job.wanted, plan, True), slots, shape, work)
-        self._select(slots)
-        lanes = min(16 if queue.target.is_cpu else 64, queue.target.max_lanes)
-        queue.launch((starts.keep_best_start, lanes, attempt.type, size), ceil_div(count, lanes), args, work=20 * tasks)
-        return options._replace(
-            start=tuple(source if j in options.fixed else (PREPARED, j) for j, source in enumerate(options.start))
-        )
+    if job.draws is None:
+        return options, prepared
+    tasks, shape = fits.room * job.starts, shape._replace(fits=shape.fits * job.starts, may_defer=False)
+    trials = prepared | {
+        "trial_starts": job.starts,
+        "draws": queue.place(job.draws.astype(attempt.type)),
+        "tried_params": queue.allocate(tasks * size * shape.itemsize),
+        "tried_costs": queue.allocate(tasks * shape.itemsize),
+    }
+    launcher = Launcher(
+        chunk, chunk.spec(attempt, options, plan_fit(shape, target), tries_starts=True), shape, fits, trials
+    )
+    solve_here(launcher)
+    lanes = lanes_for_lists(target, 64)
+    key = keep_best_start, lanes, attempt.type, size
+    queue.launch(key, ceil_div(fits.room, lanes), launcher.arguments(), work=20 * tasks)
+    start = tuple(source if j in options.fixed else Source("prepared", j) for j, source in enumerate(options.start))
+    return options._replace(start=start), prepared
 
-    def _attempt_all(self, slots: FitList, options: Options, shape: FitShape, work: int) -> None:
-        job, target = self._job, self._queue.target
-        for number, attempt in enumerate(job.attempts):
-            if slots.stop == slots.first:
-                return
-            shape = shape._replace(itemsize=attempt.type.itemsize) if number else shape
-            self._set_numbers(attempt.type)
-            is_last = number + 1 == len(job.attempts)
-            doubtful = slots if is_last else self._new_list("doubtful", slots)
-            options = options._replace(bounds=options.floors) if attempt.has_floors else options
-            is_likely_empty, plan = number > 0 and not self._may_wait, plan_fit(shape, target)
-            # Shapes take the same few steps, unless they must tell outliers from the rest.
-            is_even = attempt.problem.needs_origin and options.loss == "linear"
-            plan = replace(plan, defers=False) if is_likely_empty or is_even else plan
-            spec = KernelSpec(attempt, self._layout, options, job.wanted, plan)
-            self._solve(spec, slots, shape, work, is_likely_empty=is_likely_empty)
-            if not is_last:
-                slots = self._shortened(doubtful)
+
+def _attempt_all(chunk: Chunk, shape: FitShape, fits: FitList, options: Options, args: Arguments, solve: Solve) -> None:
+    attempts = chunk.job.form.attempts(chunk.target)
+    for number, attempt in enumerate(attempts):
+        doubtful = chunk.new_list(fits.room) if number + 1 < len(attempts) else FitList(0, 0)
+        options = options._replace(bounds=options.floors) if attempt.has_floors else options
+        is_likely_empty = number > 0 and not chunk.may_wait
+        has_even_steps = attempt.problem.has_even_steps and options.loss == "linear"
+        shape = shape._replace(itemsize=attempt.type.itemsize, may_defer=not (is_likely_empty or has_even_steps))
+        spec = chunk.spec(attempt, options, plan_fit(shape, chunk.target))
+        solve(Launcher(chunk, spec, shape, fits, {**args, **doubtful.to_append_to("doubtful")}, is_likely_empty))
+        fits = chunk.shortened(doubtful)
+        if not fits.room:
+            return

@@ -1,68 +1,66 @@
-"""A call's fits as the runner takes them, and how their arrays lie in memory."""
+"""A call's fits, checked and frozen. A job knows no device."""
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._arrays import fold_axes
-from ..._arrays.access import compiled_stride
+from ..._arrays import View
+from ..._arrays.call import Outputs
 from ..._arrays.view import Shape
-from ..arguments.groups import Grouping
-from ..kernels.spec import Attempt, Column, Layout, Options, OutputSpec
+from ..._lang import BOOL, F32, F64, I8, I32, Target
+from ..kernels.spec import Attempt, Options, OutputSpec
+from ..maths.problem import Problem
+from ..plan import TYPICAL_PASSES, work_per_point, work_per_step
+
+
+class Form(NamedTuple):
+    """What the kernels are specialised on, whatever the device."""
+
+    problems: tuple[Problem, Problem]  # the fast form and the careful one, which may be the same
+    roles: tuple[str, ...]  # of the columns
+    options: Options
+    wanted: OutputSpec
+
+    def attempts(self, target: Target) -> tuple[Attempt, ...]:
+        (fast, slow), type, widest = self.problems, self.wanted.type, F64 if target.has_float64 else F32
+        careful = Attempt(fast if slow.needs_float64 and widest == F32 else slow, widest, False)
+        first = [] if careful[:2] == (fast, type) else [Attempt(fast, type, True)]
+        return *first, careful, *([Attempt(fast, widest, False, True)] if self.options.floors else [])
 
 
 class Job(NamedTuple):
-    """A call's fits, apart from its arrays. Those are, in order: a column for each role, the tables, and `where`."""
-
-    attempts: tuple[Attempt, ...]
-    roles: tuple[str, ...]
-    tables: int
-    has_where: bool
+    form: Form
     batch: Shape
-    options: Options
+    points: int  # of each fit or, with groups, of all
+    # Under the kernels' names: each column, each table, maybe "where", and with groups "edges", "by_length", "order".
+    arrays: Mapping[str, View]
+    numbers: tuple[float, ...]  # that all fits share; the model's come first
     draws: np.ndarray | None  # a row of numbers in [0, 1) for each start, if there are several
-    numbers: list[float]
-    wanted: OutputSpec
     settings: Mapping[str, Any]  # tol, max_iter, absolute_sigma and f_scale
-    grouping: Grouping | None
+    bins: list[tuple[int, int, int]] | None  # with groups: see `Grouping`
 
+    @property
+    def starts(self) -> int:
+        return 1 if self.draws is None else len(self.draws)
 
-@functools.lru_cache(256)
-def lay_out(
-    roles: tuple[str, ...],
-    arrays: tuple[tuple[np.dtype, Shape], ...],
-    shape: Shape,
-    batch_axes: int,
-    tables: int,
-    ragged: bool,
-    permuted: bool,
-) -> tuple[Layout, dict[str, int], tuple[str, ...], bool]:
-    """The layout, its run-time numbers, each array's name, and whether a fit's points are neighbours in memory."""
-    names = (*(f"column{k}" for k in range(len(roles))), *(f"table{k}" for k in range(tables)), "where")
-    batch, batch_steps = fold_axes(shape[:batch_axes], [strides[:batch_axes] for _, strides in arrays])
-    points, point_steps = fold_axes(shape[batch_axes:], [strides[batch_axes:] for _, strides in arrays[: len(roles)]])
-    args = {"points": math.prod(points)}
-    args |= {f"batch{axis}": n for axis, n in enumerate(batch)} | {f"points{axis}": n for axis, n in enumerate(points)}
-    for name, (_, strides), steps in zip(names, arrays, batch_steps, strict=False):
-        args |= {f"{name}_batch{axis}": step for axis, step in enumerate(steps)} | {
-            f"{name}_step": strides[-1] if strides else 0
-        }
-    columns, is_adjacent = [], True
-    for name, role, (dtype, _), across, along in zip(names, roles, arrays, batch_steps, point_steps, strict=False):
-        args |= {f"{name}_step{axis}": step for axis, step in enumerate(along)}
-        columns.append(Column(role, dtype, ragged or any(across), tuple(map(compiled_stride, along))))
-        is_adjacent &= not 0 < abs(across[-1]) < min(map(abs, along))
-    table_types = tuple(dtype for dtype, _ in arrays[len(roles) : len(roles) + tables])
-    return Layout(tuple(columns), table_types, len(batch), ragged, permuted), args, names, is_adjacent
+    @property
+    def work(self) -> float:
+        """A core does a fit's operations, most of them fused, at twice the rate that the choice of a device assumes."""
+        problem, fits = self.form.problems[0], math.prod(self.batch)
+        each = work_per_point(problem, self.form.wanted.type) * self.points * (fits if self.bins is None else 1)
+        return (fits * work_per_step(problem.reported) + each) * (TYPICAL_PASSES // 2) * self.starts
 
-
-def as_type(numbers: list[float], type: np.dtype) -> list[float]:
-    if type.itemsize == 8:
-        return numbers
-    with np.errstate(over="ignore"):  # the fit then fails in float32, and is redone
-        return np.array(numbers, type).tolist()
+    @property
+    def outputs(self) -> Outputs:
+        batch, size, (type, counts, covariance, at_bound) = self.batch, self.form.problems[0].reported, self.form.wanted
+        outputs = {
+            "params": ((*batch, size), type), "chi2": (batch, type), "n_points": (batch, counts),
+            "dof": (batch, counts), "n_iter": (batch, I32), "status": (batch, I8), "success": (batch, BOOL),
+        }  # fmt: skip
+        if covariance:
+            outputs |= {"stderr": ((*batch, size), type), "covariance": ((*batch, size, size), type)}
+        return outputs | {"at_bound": ((*batch, size), BOOL)} if at_bound else outputs

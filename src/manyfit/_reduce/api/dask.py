@@ -14,8 +14,8 @@ import numpy as np
 
 from ..._backends import Device, find
 from ..._backends.threads import as_one_task
-from ..arguments.prepare import checked_axes, checked_ddof, reduced_axes
-from .call import reduce_array, reduce_function
+from ..arguments.prepare import reduced_axes
+from .local import Options, of_array, of_function
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,11 @@ class _Reduction:
     def local(
         self, blocks: Sequence[Any], operation: str, dtype: Any = None, ddof: float = 0, *, quiet: bool = True
     ) -> dict[str, Any]:
+        options = self.axes, True, dtype, ddof
         with as_one_task():
             if self.function is None:
-                return reduce_array(operation, blocks[0], self.axes, True, self.device, dtype, ddof, quiet)
-            return reduce_function(operation, self.function, blocks, self.axes, True, self.device, dtype, ddof, quiet)
+                return of_array(operation, blocks[0], options, self.device, quiet)
+            return of_function(operation, self.function, blocks, options, self.device, quiet)
 
     def whole(self, *blocks: Any) -> np.ndarray:
         """Of a chunk that holds whole slices."""
@@ -76,8 +77,9 @@ class _Reduction:
         if self.function is None:
             return self.local([blocks[0] == blocks[0]], "sum")["sum"]
         with as_one_task():
-            found = reduce_function("sum", self.function, blocks, self.axes, True, self.device, None, 0, counts=True)
-        return found["sum"]
+            return of_function("sum", self.function, blocks, (self.axes, True, None, 0), self.device, counts=True)[
+                "sum"
+            ]
 
     def merge(self, states: np.ndarray, axis: tuple[int, ...], keepdims: bool) -> np.ndarray:
         fields, merged = states.dtype.names or (), {}
@@ -162,16 +164,13 @@ def reduce_lazily(
     operation: str,
     function: Callable[..., Any] | None,
     arrays: Sequence[Any],
-    axis: Any,
-    keepdims: bool,
+    options: Options,
     device: str | Device | None,
-    dtype: Any,
-    ddof: float,
 ) -> dict[str, Any]:
-    operands, shape = _aligned(arrays)
-    axes = tuple(reduced_axes(checked_axes(axis), shape))
+    (operands, shape), (axis, keepdims, dtype, ddof) = _aligned(arrays), options
+    axes = tuple(reduced_axes(axis, shape))
     named = device if device is None or isinstance(device, str) else find(device).name
-    reduction = _Reduction(operation, function, axes, named, dtype, checked_ddof(ddof))
+    reduction = _Reduction(operation, function, axes, named, dtype, ddof)
     lazy = [a for a in operands if isinstance(a, da.Array)]
 
     # One element shows the result's type, and any mistake in the call, before any chunk is computed.

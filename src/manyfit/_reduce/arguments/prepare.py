@@ -124,7 +124,7 @@ def job_for(
         result=_half_of(result) if is_complex else result,
         skips_nan=skips_nan,
         has_gaps=skips_nan or masks > 0,
-        flags_vacant=must_tell or (masks > 0 and can_warn),
+        flags_empty=must_tell or (masks > 0 and can_warn),
         is_long=length > _PLAIN_SUM_LENGTH and name in ("sum", "mean", "summarize"),
         has_power_sums=name in ("var", "std", "summarize") and _suits_power_sums(element, length),
         counter=I32 if length < 2**31 - 1 else I64,

@@ -36,7 +36,7 @@ def layout_arguments(layout: Layout) -> dict[str, int]:
     args = {}
     for number, axis in enumerate((*layout.kept, layout.reduced), -len(layout.kept) - 1):
         args[f"length{number}"] = axis.length
-        args |= {f"stride{number}.{track}": stride for track, stride in enumerate(axis.strides)}
+        args |= {f"stride{number}.{operand}": stride for operand, stride in enumerate(axis.strides)}
     return args
 
 
@@ -45,7 +45,7 @@ def length(axis: int) -> Value:
 
 
 class Place:
-    """An offset on each track. Axes count back from `REDUCED`."""
+    """An offset on each operand. Axes count back from `REDUCED`."""
 
     def __init__(self, recipe: Recipe, offsets: list[Value]) -> None:
         self._recipe = recipe
@@ -64,9 +64,9 @@ class Place:
         steps = steps if isinstance(steps, Value) else lang.constant(steps, I32)
         known = self._recipe.plan.strides
         offsets = []
-        for track, offset in enumerate(self.offsets):
-            stride = known[axis][track] if axis >= LAST else None
-            factor = lang.scalar(f"stride{axis}.{track}", offset.type) if stride is None else stride
+        for operand, offset in enumerate(self.offsets):
+            stride = known[axis][operand] if axis >= LAST else None
+            factor = lang.scalar(f"stride{axis}.{operand}", offset.type) if stride is None else stride
             offsets.append(offset + steps.to(offset.type) * factor)
         return Place(self._recipe, offsets)
 
@@ -89,19 +89,19 @@ class Place:
         types = self._recipe.source.types
         loaded = [[lang.Var(0, type) for _ in places] for type in types]
         with lang.when(is_inside):
-            for track, (type, variables) in enumerate(zip(types, loaded, strict=True)):
-                array = lang.buffer(f"in{track}", type)
-                is_wide = self._recipe.plan.aligned[track]
+            for operand, (type, variables) in enumerate(zip(types, loaded, strict=True)):
+                array = lang.buffer(f"in{operand}", type)
+                is_wide = self._recipe.plan.aligned[operand]
                 values = (
-                    array.wide(self.offsets[track], count) if is_wide else [array[p.offsets[track]] for p in places]
+                    array.wide(self.offsets[operand], count) if is_wide else [array[p.offsets[operand]] for p in places]
                 )
                 for variable, value in zip(variables, values, strict=True):
                     variable.value = value
         return [Item([each[k].value for each in loaded], is_inside, place.index) for k, place in enumerate(places)]
 
     def prefetch(self) -> None:
-        for track, type in enumerate(self._recipe.source.types):
-            lang.buffer(f"in{track}", type).prefetch(self.offsets[track])
+        for operand, type in enumerate(self._recipe.source.types):
+            lang.buffer(f"in{operand}", type).prefetch(self.offsets[operand])
 
     def store(self, state: State) -> None:
         statistic = self._recipe.statistic

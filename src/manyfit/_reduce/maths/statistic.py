@@ -12,7 +12,7 @@ from ... import _lang as lang
 from ..._lang import BOOL, F32, I32, I64, U64, Type, Value, maths, select
 from .accumulators import Accumulator, CompensatedSum, Count, Extreme, Moments, Position, PowerSums, Sample, State, Sum
 
-VACANT = "vacant"  # the output that tells which slices had too few values
+EMPTY = "empty"  # the output that tells which slices had too few values
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Statistic:
     result: Type  # of a sum, a mean or a variance
     skips_nan: bool
     has_gaps: bool  # some values may be missing, so that the count is not the slice's length
-    flags_vacant: bool
+    flags_empty: bool
     is_long: bool  # enough values for rounding errors to pile up
     has_power_sums: bool  # a variance comes from exact integer sums
     counter: Type  # holds any count or index
@@ -40,7 +40,7 @@ class Statistic:
             parts["moments"] = (PowerSums if self.has_power_sums else Moments)(real, self.counter)
         elif self.is_positional:
             parts["position"] = Position(ordered, name == "argmax", self.counter)
-        elif self.has_gaps and (name == "mean" or self.flags_vacant):
+        elif self.has_gaps and (name == "mean" or self.flags_empty):
             parts["count"] = Count(self.counter)
         for extreme in ("min", "max"):
             if name in (extreme, "summarize"):
@@ -59,7 +59,7 @@ class Statistic:
             types = {
                 self.name: I64 if self.is_positional else self.element if self.name in ("min", "max") else self.result
             }
-        return types | ({VACANT: BOOL} if self.flags_vacant else {})
+        return types | ({EMPTY: BOOL} if self.flags_empty else {})
 
     @cached_property
     def state_types(self) -> tuple[Type, ...]:
@@ -85,7 +85,7 @@ class Statistic:
         counted = states.get("count") or states.get("moments")
         count = counted[0] if counted else lang.scalar("length", self.counter)
         results: dict[str, Value] = {name: states[name][0] for name in ("min", "max") if name in states}
-        results |= {"count": count, VACANT: count == 0}
+        results |= {"count": count, EMPTY: count == 0}
         if isinstance(summed := self.parts.get("sum"), Sum):
             results["sum"] = summed.total(states["sum"])
             if self.name != "sum":
@@ -98,11 +98,11 @@ class Statistic:
                 variance = select(freedom > 0, variance, np.nan)
             results |= {"var": variance, "std": maths.sqrt(variance)}
             if self.name != "summarize":
-                results[VACANT] = freedom <= 0
+                results[EMPTY] = freedom <= 0
         if "position" in states:
             index = states["position"][1]
-            results[VACANT] = index == np.iinfo(self.counter).max
-            results[self.name] = select(results[VACANT], 0, index) if self.has_gaps else index
+            results[EMPTY] = index == np.iinfo(self.counter).max
+            results[self.name] = select(results[EMPTY], 0, index) if self.has_gaps else index
         return {name: results[name] for name in self.outputs}
 
     def _by_part(self, state: State) -> dict[str, State]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ..._arrays.access import compiled_stride
 from ..._lang import Target
+from ..._planning import overridable
 from ..._sizes import ceil_div, power_below, power_of_two
 from .layout import OUT, Axis, Layout
 
@@ -17,7 +18,7 @@ _STATE_REGISTER_BYTES = 96  # of all the states that a GPU lane keeps
 _WARP = 32
 _BUSY_GROUPS = 4  # on each unit of a GPU
 
-Strides = tuple[int | None, ...]  # of each track, where they are compiled in
+Strides = tuple[int | None, ...]  # of each operand, where they are compiled in
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,26 @@ CPU = Tuning(
     dense_span=512,
     ahead=4096,
 )
+
+
+@overridable
+def tuning_for(target: Target) -> Tuning:
+    return CPU if target.is_cpu else GPU
+
+
+class Limits(NamedTuple):
+    """On the pieces into which a job is cut."""
+
+    elements: int = 2**30  # so that kernels can count in 32 bits
+    work: float = 1e9  # for each unit of the device: far less than a second
+    upload_bytes: int = 2**28  # of host data that lie on a GPU at once
+    scratch_bytes: int = 2**26  # of the states between a piece's passes, and again of those between pieces
+    slots: int = 256  # pieces whose states are merged at once
+
+
+@overridable
+def limits() -> Limits:
+    return Limits()
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Any shape, strides and axes as the few axes that a kernel walks.
 
-An axis has a stride for each *track*: every operand, then the output, then the index that argmax reports. Axes may be
-reordered, reversed and joined freely as long as all tracks follow.
+An axis has a stride for each operand, and as two further operands for the output and the index that argmax reports.
+Axes may be reordered, reversed and joined freely as long as all operands follow.
 """
 
 from __future__ import annotations
@@ -42,7 +42,7 @@ class Layout(NamedTuple):
 
 
 def forwards(axes: Sequence[Axis]) -> tuple[list[Axis], list[int]]:
-    """Reverse what the first operand walks backwards, unless an index counts along it. Also each track's new start."""
+    """Reverse what the first operand walks backwards, unless an index counts along it. Also each one's new start."""
     starts = [0] * len(axes[0].strides)
     turned = []
     for length, strides in axes:
@@ -58,8 +58,8 @@ def folded(axes: Sequence[Axis]) -> list[Axis]:
     if not axes:
         return []
     lengths, strides = zip(*sorted(axes, key=lambda axis: -axis.reach), strict=True)
-    lengths, tracks = fold_axes(lengths, list(zip(*strides, strict=True)))
-    return [axis for axis in map(Axis, lengths, zip(*tracks, strict=True)) if axis.length != 1]
+    lengths, by_operand = fold_axes(lengths, list(zip(*strides, strict=True)))
+    return [axis for axis in map(Axis, lengths, zip(*by_operand, strict=True)) if axis.length != 1]
 
 
 def first_pass(axes: Sequence[Axis]) -> tuple[Axis, list[Axis], list[Axis]]:

@@ -35,5 +35,5 @@ class Job:
 
     def axes(self, shape: Shape, strides: Sequence[Shape], out_strides: Shape) -> tuple[Axis, ...]:
         """Of a piece of the operands."""
-        tracks = zip(*strides, out_strides, self.index_strides, strict=True)
-        return tuple(map(Axis, shape, tracks)) or (Axis(1, (0,) * (len(strides) + 2)),)
+        by_operand = zip(*strides, out_strides, self.index_strides, strict=True)
+        return tuple(map(Axis, shape, by_operand)) or (Axis(1, (0,) * (len(strides) + 2)),)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 import math
-import threading
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from ..._arrays import View
-from ..._backends import Given, Memory, Prepared, Queue, Step
+from ..._backends import Arguments, Given, Memory, Queue, Step
 from ..._lang import Target
+from ..._planning import holds_plans
 from ..._sizes import ceil_div
 from ..kernels.addressing import Recipe, layout_arguments
 from ..kernels.slices import KERNELS
@@ -20,11 +20,8 @@ from ..plan import choice
 from ..plan.layout import INDEX, OUT, Axis, Layout, first_pass, forwards, layout_of
 
 _ALIGNMENT = 256
-_SCRATCH_KEPT = 2**22  # bytes, for each thread and device
 
 _recipe = functools.lru_cache(1024)(Recipe)
-_held = threading.local()
-_NONE = Memory(None, 0)
 
 
 class Schedule(NamedTuple):
@@ -33,25 +30,11 @@ class Schedule(NamedTuple):
     steps: tuple[Step, ...]
     scratch_bytes: int
 
-    def prepare(self, queue: Queue, args: Mapping[str, Any]) -> Runner:
+    def run(self, queue: Queue, args: Arguments, memories: Sequence[Memory]) -> None:
         """`args` has the numbers that the statistic asks of a launch."""
-        return Runner(
-            queue.prepare([step._replace(args={**args, **step.args}) for step in self.steps]), self.scratch_bytes
-        )
-
-
-class Runner(NamedTuple):
-    prepared: Prepared
-    scratch_bytes: int
-
-    def run(self, queue: Queue, memories: Sequence[Memory]) -> None:
-        """One thread's calls on a device's default queue follow each other, so they all use the same scratch memory."""
-        size, scratch = (0, _NONE) if queue.stream_number else _held.__dict__.get(queue.device.name, (0, _NONE))
-        if size < self.scratch_bytes:
-            scratch = queue.allocate(self.scratch_bytes)
-            if not queue.stream_number and self.scratch_bytes <= _SCRATCH_KEPT:
-                _held.__dict__[queue.device.name] = self.scratch_bytes, scratch
-        self.prepared.run(queue, [scratch, *memories])
+        memories = [queue.allocate(self.scratch_bytes) if self.scratch_bytes else Memory(None, 0), *memories]
+        for step in self.steps:
+            queue.launch(step.key, step.groups, {**args, **step.placed(memories)}, work=step.work)
 
 
 def skews_of(views: Sequence[View], target: Target) -> tuple[int, ...]:
@@ -119,6 +102,9 @@ def schedule(
             turned.append(Axis(before.length, (*[after.strides[OUT]] * len(fields), before.strides[OUT], 0)))
 
 
+holds_plans(schedule.cache_clear)
+
+
 def _dense(axes: Sequence[Axis]) -> list[Axis]:
     """The axes with an output of their own, without gaps and in the operands' order: the states of one part."""
     order = sorted(range(len(axes)), key=lambda k: -axes[k].reach)
@@ -131,4 +117,4 @@ def _plan(
 ) -> choice.Launch:
     sizes = tuple(type.itemsize for type in source.types)
     problem = choice.Problem(layout, sizes, skews, statistic.state_bytes, isinstance(source, States))
-    return choice.plan_pass(problem, target, choice.CPU if target.is_cpu else choice.GPU)
+    return choice.plan_pass(problem, target, choice.tuning_for(target))

@@ -17,36 +17,27 @@ import numpy as np
 from ..._arrays import View
 from ..._arrays.transfer import Box, run_whole, upload
 from ..._arrays.view import Shape, c_strides
-from ..._backends import Device, Memory, Queue
+from ..._backends import Memory, Queue
 from ..._lang import Target
+from ..._planning import holds_plans
 from ..kernels.sources import States
+from ..plan.choice import limits
 from ..plan.layout import Axis
 from .job import Job
-from .passes import Runner, schedule, skews_of, state_places
-
-MOST_ELEMENTS = 2**30  # of a piece, so that kernels can count in 32 bits
-MOST_WORK = 1e9  # of a piece, for each unit of the device: far less than a second
-UPLOAD_BYTES = 2**28  # of host data that lie on a GPU at once
-SCRATCH_BYTES = 2**26  # of the states between a piece's passes, and again of those between pieces
-MOST_SLOTS = 256  # pieces whose states are merged at once
-
+from .passes import Schedule, schedule, skews_of, state_places
 
 Numbers = Sequence[Memory]  # those that the job's function captured, if there are any
-
-
-def whole_runner(job: Job, queue: Queue, views: Sequence[View]) -> Runner | None:
-    """None if the job is more than one piece."""
-    return _whole(job, tuple([view.strides for view in views]), skews_of(views, queue.target), queue.device)
 
 
 def reduce_on_device(
     job: Job, numbers: Numbers, queue: Queue, views: Sequence[View], outputs: Mapping[str, Memory]
 ) -> None:
     """Operands and results all lie on the queue's device."""
-    if (runner := whole_runner(job, queue, views)) is not None:
-        runner.run(queue, [*[view.memory for view in views], *numbers, *outputs.values()])
+    strides = tuple([view.strides for view in views])
+    if (whole := _whole(job, strides, skews_of(views, queue.target), queue.target)) is not None:
+        whole.run(queue, job.arguments(), [*[view.memory for view in views], *numbers, *outputs.values()])
         return
-    steps = _piece_shape(job, tuple(view.strides for view in views), queue.target, MOST_ELEMENTS)
+    steps = _piece_shape(job, strides, queue.target, limits().elements)
     for box in _boxes(job, steps, reduced=False):
         first = _first(box, job.out_strides)
         moved = [outputs[name] + first * type.itemsize for name, type in job.statistic.outputs.items()]
@@ -65,7 +56,7 @@ def reduce_through_device(job: Job, numbers: Numbers, queue: Queue, views: Seque
     views = [
         view if view.queue is None or view.queue.device is queue.device else View.of(view.numpy()) for view in views
     ]
-    most, room = MOST_ELEMENTS, min(UPLOAD_BYTES, queue.device._largest_buffer)
+    most, room = limits().elements, min(limits().upload_bytes, queue.device._largest_buffer)
     if sum(view.distinct_bytes for view in views if view.queue is None) <= room:
         views = [view if view.queue else upload(view, queue) for view in views]
     else:
@@ -86,16 +77,20 @@ def reduce_through_device(job: Job, numbers: Numbers, queue: Queue, views: Seque
 
 def _most_elements(job: Job, target: Target) -> int:
     each = job.work / max(1, math.prod(job.shape))
-    return min(MOST_ELEMENTS, int(MOST_WORK * target.units / max(each, 1)))
+    return min(limits().elements, int(limits().work * target.units / max(each, 1)))
 
 
 @functools.lru_cache(256)
-def _whole(job: Job, strides: tuple[Shape, ...], skews: tuple[int, ...], device: Device) -> Runner | None:
-    if math.prod(n or 1 for n in job.shape) > _most_elements(job, device._target):
+def _whole(job: Job, strides: tuple[Shape, ...], skews: tuple[int, ...], target: Target) -> Schedule | None:
+    """None if the job is more than one piece."""
+    if math.prod(n or 1 for n in job.shape) > _most_elements(job, target):
         return None
     axes = job.axes(job.shape, strides, job.out_strides)
-    whole = schedule(job.statistic, job.source, axes, skews, device._target, True)
-    return whole.prepare(device._queue(), job.arguments()) if whole.scratch_bytes <= SCRATCH_BYTES else None
+    whole = schedule(job.statistic, job.source, axes, skews, target, True)
+    return whole if whole.scratch_bytes <= limits().scratch_bytes else None
+
+
+holds_plans(_whole.cache_clear)
 
 
 def _piece_shape(job: Job, strides: tuple[Shape, ...], target: Target, most: int) -> Shape:
@@ -103,7 +98,7 @@ def _piece_shape(job: Job, strides: tuple[Shape, ...], target: Target, most: int
     fastest_first = sorted(range(len(job.shape)), key=lambda axis: sum(abs(each[axis]) for each in strides))
     while True:
         steps = [1] * len(job.shape)
-        elements, slices = most, SCRATCH_BYTES // (2 * job.statistic.state_bytes)
+        elements, slices = most, limits().scratch_bytes // (2 * job.statistic.state_bytes)
         for axis in fastest_first:
             is_kept = job.out_strides[axis] != 0
             steps[axis] = max(1, min(job.shape[axis], elements, slices if is_kept else elements))
@@ -112,7 +107,10 @@ def _piece_shape(job: Job, strides: tuple[Shape, ...], target: Target, most: int
             elements //= steps[axis]
             slices //= steps[axis] if is_kept else 1
         axes = job.axes(tuple(steps), strides, job.out_strides)
-        if schedule(job.statistic, job.source, axes, (0,) * len(strides), target, True).scratch_bytes <= SCRATCH_BYTES:
+        if (
+            schedule(job.statistic, job.source, axes, (0,) * len(strides), target, True).scratch_bytes
+            <= limits().scratch_bytes
+        ):
             return tuple(steps)
         most = math.prod(steps) // 2
 
@@ -150,8 +148,9 @@ def _reduce_slices(
         piece = [view[box] if view.queue or queue.target.is_cpu else upload(view[box], queue) for view in views]
         axes = job.axes(piece[0].shape, [view.strides for view in piece], strides)
         passes = schedule(job.statistic, job.source, axes, skews_of(piece, queue.target), queue.target, finishes)
-        runner = passes.prepare(queue, job.arguments(_first(box, job.index_strides)))
-        runner.run(queue, [*(view.memory for view in piece), *numbers, *into])
+        passes.run(
+            queue, job.arguments(_first(box, job.index_strides)), [*(view.memory for view in piece), *numbers, *into]
+        )
 
     boxes = _boxes(job, steps, reduced=True)
     if all(n <= step for n, step, stride in zip(job.shape, steps, job.out_strides, strict=True) if not stride):
@@ -174,7 +173,7 @@ class _Slots:
         self.strides = _dense_strides(job, shape)
         self._shape = tuple(n if stride else 1 for n, stride in zip(shape, self.strides, strict=True))
         self._slices = math.prod(self._shape)
-        self._room = max(2, min(MOST_SLOTS, SCRATCH_BYTES // (self._slices * job.statistic.state_bytes)))
+        self._room = max(2, min(limits().slots, limits().scratch_bytes // (self._slices * job.statistic.state_bytes)))
         self._used = 0
         *places, end = state_places(job.statistic, self._room * self._slices)
         memory = queue.allocate(end)
@@ -193,6 +192,4 @@ class _Slots:
         shape, strides = (self._used, *self._shape), (self._slices, *self.strides)
         axes = tuple(map(Axis, shape, zip(*[strides] * fields, (0, *out_strides), [0] * len(shape), strict=True)))
         passes = schedule(statistic, States(statistic.state_types), axes, (0,) * fields, self._queue.target, finishes)
-        passes.prepare(self._queue, self._job.arguments()).run(
-            self._queue, [*(each for each, _ in self._fields), *into]
-        )
+        passes.run(self._queue, self._job.arguments(), [*(each for each, _ in self._fields), *into])

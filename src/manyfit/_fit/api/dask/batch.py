@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import dask.array as da
@@ -14,66 +14,53 @@ import numpy as np
 from ...._backends import find
 from ...._backends.threads import as_one_task
 from ...arguments.axes import Axes, axes_of
-from ...arguments.prepare import run_maker
-from ...maths.models.model import Model
+from ...arguments.curves import axes_of_y
 from ...results.dask import LazyFitResult, with_arrays
 from ...results.result import FitResult
-from ...run.attempts import Run
+from ..local import fit_locally
+from .spanning import fit_across_chunks
 from .split import Cut, Splitter, filled, has_known_shape
-
-Fit = Callable[..., FitResult]
 
 _MOST_PREDICTORS = 64  # rows of an x that may be SciPy's (k, n) array
 
 
-@contextlib.contextmanager
-def run_by(make: Callable[..., Run]) -> Iterator[None]:
-    """Calls in this block use `make` for their Run, and give no FitWarning."""
-    token = run_maker.set(make)
-    try:
-        yield
-    finally:
-        run_maker.reset(token)
-
-
-def _trial(function: Fit, split: Splitter, geometry: Axes) -> FitResult:
+def _trial(split: Splitter, data_axes: Axes) -> FitResult:
     """A corner of the batch, with every fit skipped: that checks the call and shows its result, but reads no chunk."""
 
     def corner(cut: Cut) -> Any:
         shape = [
-            min(n, 2) if k < len(cut.axes) and cut.axes[k] not in geometry.axes else n
+            min(n, 2) if k < len(cut.axes) and cut.axes[k] not in data_axes.of_points else n
             for k, n in enumerate(cut.array.shape)
         ]
         if isinstance(cut.array, da.Array):
             return np.broadcast_to(np.array(cut.stand_in, cut.array.dtype if cut.stand_in == 1 else float), shape)
         return cut.array[tuple(map(slice, shape))]
 
-    with run_by(Run):
-        return function(**filled(split.template, list(map(corner, split.cuts))) | {"where": False, "device": "cpu"})
+    return fit_locally(filled(split.template, list(map(corner, split.cuts))) | {"where": False, "device": "cpu"})
 
 
-def _prepared(function: Fit, arguments: Mapping[str, Any], main: str, geometry: Axes) -> tuple[Splitter, FitResult]:
+def _prepared(arguments: Mapping[str, Any], main: str, data_axes: Axes) -> tuple[Splitter, FitResult]:
     """As in a local call, an x with more axes than the points holds several predictors if the model can unpack it."""
-    along, x = geometry.order[: len(geometry.batch)], arguments.get("x")
+    along, x = data_axes.order[: len(data_axes.batch)], arguments.get("x")
     shape: tuple[int, ...] = (
         getattr(x, "shape", ()) if callable(arguments.get("model")) and not hasattr(x, "columns") else ()
     )
-    if len(shape) > len(geometry.axes) and shape[0] <= _MOST_PREDICTORS:
+    if len(shape) > len(data_axes.of_points) and shape[0] <= _MOST_PREDICTORS:
         with contextlib.suppress(Exception):
-            split = Splitter({**arguments, "x": tuple(arguments["x"])}, main, geometry, along)
-            trial = _trial(function, split, geometry)
+            split = Splitter({**arguments, "x": tuple(arguments["x"])}, main, data_axes, along)
+            trial = _trial(split, data_axes)
             if trial._curve is not None and trial._curve.source["x"] != "real":
                 return split, trial
-    split = Splitter(arguments, main, geometry, along)
-    return split, _trial(function, split, geometry)
+    split = Splitter(arguments, main, data_axes, along)
+    return split, _trial(split, data_axes)
 
 
-def _fit_chunk(function: Fit, template: Mapping[str, Any], record: np.dtype, *blocks: Any) -> np.ndarray:
+def _fit_chunk(template: Mapping[str, Any], record: np.dtype, *blocks: Any) -> np.ndarray:
     def bare(block: Any) -> Any:
         return bare(block[0]) if isinstance(block, list) else block  # Dask nests a list for each axis that is used up
 
-    with as_one_task(), run_by(Run):
-        arrays = function(**filled(template, list(map(bare, blocks))))._arrays()
+    with as_one_task():
+        arrays = fit_locally(filled(template, list(map(bare, blocks))))._arrays()
     packed = np.empty(np.shape(arrays["status"]), record)
     for name, array in arrays.items():
         packed[name] = array
@@ -87,27 +74,22 @@ def _whole_fits(data: da.Array, batch_axes: tuple[int, ...]) -> da.Array:
     return data.rechunk(tuple("auto" if axis in batch_axes else -1 for axis in range(data.ndim)))
 
 
-def fit_lazily(function: Fit, arguments: Mapping[str, Any]) -> FitResult:
-    """`arguments` are all of `function`'s, by name."""
-    main = "y" if "y" in arguments else "points"
+def fit_lazily(arguments: Mapping[str, Any], main: str) -> FitResult:
+    """`main` names the data."""
     data, device = has_known_shape(arguments[main], main), arguments["device"]
     if arguments.get("groups") is not None:
         raise ValueError(f"groups needs all its points at once, but {main} is a Dask array. Pass {main}.compute().")
     if main == "y":
-        model, axis = arguments["model"], arguments["axis"]
-        is_image = isinstance(model, Model) and model._dimensions == 2 and arguments["x"] is None and axis == -1
-        geometry = axes_of(main, data.shape, (-2, -1) if is_image else axis)
+        data_axes = axes_of_y(arguments, data.shape)
     else:
-        geometry = axes_of("points[..., 0]", data.shape if data.dtype.kind == "c" else data.shape[:-1], -1)
+        data_axes = axes_of("points[..., 0]", data.shape if data.dtype.kind == "c" else data.shape[:-1], -1)
     arguments = {**arguments, "device": device if device is None or isinstance(device, str) else find(device).name}
-    if not geometry.batch and any(data.numblocks[axis] > 1 for axis in geometry.axes):
-        from .spanning import fit_across_chunks
+    if not data_axes.batch and any(data.numblocks[axis] > 1 for axis in data_axes.of_points):
+        return fit_across_chunks(arguments, main, data_axes)
 
-        return fit_across_chunks(function, arguments, main, geometry)
-
-    batch_axes = geometry.order[: len(geometry.batch)]
+    batch_axes = data_axes.order[: len(data_axes.batch)]
     arguments[main] = data = _whole_fits(data, batch_axes)
-    split, trial = _prepared(function, arguments, main, geometry)
+    split, trial = _prepared(arguments, main, data_axes)
     fields = {name: np.asarray(array) for name, array in trial._arrays().items()}
     record = np.dtype([(name, a.dtype, a.shape[len(batch_axes) :]) for name, a in fields.items()], align=True)
     pairs = []
@@ -123,7 +105,7 @@ def fit_lazily(function: Fit, arguments: Mapping[str, Any]) -> FitResult:
             index,
         ]
     packed = da.blockwise(
-        functools.partial(_fit_chunk, function, split.template, record),
+        functools.partial(_fit_chunk, split.template, record),
         batch_axes,
         *pairs,
         name=f"manyfit-fit-{uuid.uuid4().hex}",

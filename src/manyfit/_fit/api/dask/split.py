@@ -53,10 +53,10 @@ def has_known_shape(array: Any, name: str) -> Any:
 class Splitter:
     """Makes a `template` of the arguments with a Slot for each of `cuts`. The data are the first, cut `along` axes."""
 
-    def __init__(self, arguments: Mapping[str, Any], main: str, geometry: Axes, along: tuple[int, ...]) -> None:
-        self._axes_of, self._along = geometry, along
-        self._batch_axes = geometry.order[: len(geometry.batch)]
-        self.cuts = [Cut(arguments[main], tuple(range(len(geometry.shape))), 1.0)]
+    def __init__(self, arguments: Mapping[str, Any], main: str, data_axes: Axes, along: tuple[int, ...]) -> None:
+        self._axes_of, self._along = data_axes, along
+        self._batch_axes = data_axes.order[: len(data_axes.batch)]
+        self.cuts = [Cut(arguments[main], tuple(range(len(data_axes.shape))), 1.0)]
         self.template = template = {**arguments, main: Slot(0), "progress": False}
         for name in ("x", "sigma"):
             if name in arguments:
@@ -99,13 +99,13 @@ class Splitter:
     def _per_point(self, value: Any, name: str) -> Any:
         if value is None:
             return None
-        geometry, shape = self._axes_of, np.shape(has_known_shape(value, name))
-        lies_along = len(shape) == 1 and len(geometry.axes) == 1
-        padded = (1,) * (len(geometry.shape) - len(shape)) + shape
-        follows = all(padded[axis] in (1, geometry.shape[axis]) for axis in geometry.axes)
-        if geometry.batch and (lies_along or not follows):  # one fit's points, or a mistake that the trial reports
+        data_axes, shape = self._axes_of, np.shape(has_known_shape(value, name))
+        lies_along = len(shape) == 1 and len(data_axes.of_points) == 1
+        padded = (1,) * (len(data_axes.shape) - len(shape)) + shape
+        follows = all(padded[axis] in (1, data_axes.shape[axis]) for axis in data_axes.of_points)
+        if data_axes.batch and (lies_along or not follows):  # one fit's points, or a mistake that the trial reports
             return _computed(value)
-        return self._cut(value, name, tuple(range(len(geometry.shape))), 0, 1.0)
+        return self._cut(value, name, tuple(range(len(data_axes.shape))), 0, 1.0)
 
     def _per_fit(self, value: Any, name: str, stand_in: float = 1.0) -> Any:
         return value if value is None else self._cut(value, name, self._batch_axes, 0, stand_in)

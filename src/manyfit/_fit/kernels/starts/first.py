@@ -8,22 +8,21 @@ import math
 from .... import _lang as lang
 from ...._lang import I32, I64, Value, Var, maths, select
 from ...maths.losses import weighed
-from ...maths.models.terms import Terms
 from ...maths.problem import NormalEquations, Vector
 from ..algebra.base import Summing
 from ..algebra.in_registers import InRegisters
 from ..fit_list import fit_in, slot_range
 from ..points import Points, fit_number, prepared_place
-from ..spec import OWN, KernelSpec
+from ..spec import KernelSpec
 from .guess import Guess
-from .peak_search import plan_for_search, search
+from .peak_search import search
 
 _WIDEST_FACTOR = 6.0  # by which a trial start differs from the given one
 _WIDEST_SHIFT = 3.0  # or by how much, if that is zero
 
 
 def needs_moments(spec: KernelSpec) -> bool:
-    return spec.attempt.problem.needs_moments or any(table == OWN for table, _ in spec.options.start)
+    return spec.attempt.problem.needs_moments or any(source.kind == "own" for source in spec.options.start)
 
 
 def bounds_of(spec: KernelSpec, fit: Value) -> tuple[Vector, Vector]:
@@ -42,7 +41,9 @@ def first_parameters(
     """In the user's terms, and within the bounds. Bounds that leave no room make the start NaN, which is invalid."""
     fit = points.fit
     options, own = spec.options, spec.attempt.problem.guess(origin, moments) if moments and origin else []
-    start = [own[j] if source[0] == OWN else fit_number(spec, source, fit) for j, source in enumerate(options.start)]
+    start = [
+        own[j] if source.kind == "own" else fit_number(spec, source, fit) for j, source in enumerate(options.start)
+    ]
     lower, upper = bounds_of(spec, fit)
     for j, *_ in options.widths if spec.attempt.has_floors else ():
         start[j] = select(start[j] < lower[j], -start[j], start[j])
@@ -86,8 +87,6 @@ def guess_starts(spec: KernelSpec) -> None:
     lang.flush_denormals()
     guess = spec.options.guess
     assert guess is not None
-    if any(isinstance(step[0], Terms) for step in guess):
-        spec = spec._replace(plan=plan_for_search(spec.plan))
     team, type, size = lang.Team(spec.plan.team), spec.attempt.type, len(spec.options.start)
     for slot, is_real in team.problems(*slot_range()):
         fit = fit_in(slot)

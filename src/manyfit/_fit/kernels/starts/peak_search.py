@@ -25,7 +25,7 @@ from ..algebra.gram import PrivateGram
 from ..algebra.in_registers import InRegisters
 from ..algebra.on_chip import OnChip
 from ..points import Points
-from ..spec import PREPARED, KernelSpec
+from ..spec import KernelSpec
 from .peak_numbering import numbered
 from .sketch import Bump, Sketch
 from .stand_ins import StandIns, limits, within
@@ -33,16 +33,6 @@ from .stand_ins import StandIns, limits, within
 _OUTLYING = 1.5**2  # the square of the residual at which outliers begin, in units of the noise
 _EARLY_PASSES, _PASSES = 3, 12  # at most, after a move: while peaks are still to come, and with all in place
 _MARGIN = 0.03  # of the span, by which a bump may miss the place that the user gave
-
-
-def plan_for_search(plan: Plan) -> Plan:
-    """From the plan of any other guess. A launch's groups go on until all fits are done, however they share them."""
-    target = lang.target()
-    if target.is_cpu and plan.team == 1 and plan.points_on_chip and not plan.blocked:
-        return plan
-    # OpenCL on a CPU, whose cache passes for on-chip memory, takes minutes to compile so many barriers.
-    is_emulated = target.shuffle_width == 1 and target.on_chip_bytes >= 2**17
-    return Plan(plan.lanes, 1 if is_emulated else plan.lanes)
 
 
 def search(spec: KernelSpec, team: lang.Team, points: Points, terms: Terms, starts: Vector) -> Vector:
@@ -99,7 +89,7 @@ class _Search:
         heights, no = [limits(spec, fit, j) for _, j in terms.peaks], lang.constant(False, BOOL)
         self._may_dip = functools.reduce(operator.or_, [low < 0 for low, _ in heights], no)
         self._may_rise = functools.reduce(operator.or_, [high > 0 for _, high in heights], no)
-        is_placed = spec.options.bounds or all(spec.options.start[j + 1][0] != PREPARED for _, j in terms.peaks)
+        is_placed = spec.options.bounds or all(spec.options.start[j + 1].kind != "prepared" for _, j in terms.peaks)
         self._windows = [
             [((limit - sketch.low) / sketch.span).to(F32) for limit in limits(spec, fit, j + 1, or_start=True)]
             for _, j in (terms.peaks if is_placed else ())

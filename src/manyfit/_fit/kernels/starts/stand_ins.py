@@ -21,7 +21,7 @@ from ...maths.linear import add_up
 from ...maths.models.terms import SHAPES, Terms
 from ...maths.problem import Curve, Linearisation, Point, Row, SharedNumbers, Vector
 from ..points import fit_number
-from ..spec import PREPARED, KernelSpec
+from ..spec import KernelSpec
 from .sketch import Sketch
 
 _SLOWEST, _FASTEST = 0.1, 60.0  # of rates, over the whole span: the one loses digits, and the other may overflow
@@ -34,7 +34,7 @@ def within(value: Value, low: Operand, high: Operand) -> Value:
 def limits(spec: KernelSpec, fit: Value, j: int, *, or_start: bool = False) -> tuple[Value, Value]:
     """Where the user wants parameter j: at its fixed value, or within its bounds; or else at its start, if so asked."""
     options = spec.options
-    if j in options.fixed or (or_start and options.start[j][0] != PREPARED):
+    if j in options.fixed or (or_start and options.start[j].kind != "prepared"):
         return (given := fit_number(spec, options.start[j], fit)), given
     if options.bounds:
         return fit_number(spec, options.bounds[j][0], fit), fit_number(spec, options.bounds[j][1], fit)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,16 +12,7 @@ import numpy as np
 from ...._trace import special_function
 from ..problem import MOST_PARAMETERS
 from . import projection
-from .model import Model, with_names
-
-_MAKERS: dict[str, Callable[..., Model]] = {}
-
-
-def from_recipe(recipe: Sequence[Sequence[Any]]) -> Model:
-    """A recipe lists a sum's terms, each a ready-made model's name and its arguments, and then maybe "ordered"."""
-    terms = [_MAKERS[name](*arguments) for name, *arguments in recipe if name != "ordered"]
-    total = functools.reduce(operator.add, terms)
-    return total.ordered() if len(terms) < len(recipe) else total
+from .model import MAKERS, Model, with_names
 
 
 def _ready(
@@ -35,7 +25,7 @@ def _ready(
         model._recipe, model._dimensions = [[function.__name__]], dimensions
         if widths:
             model._center, model._widths = 1, tuple((j,) for j in widths)
-        _MAKERS[function.__name__] = lambda: model
+        MAKERS[function.__name__] = lambda: model
         return model
 
     return make
@@ -191,7 +181,7 @@ def polynomial(n: int) -> Model:
     return model
 
 
-_MAKERS["polynomial"] = polynomial
+MAKERS["polynomial"] = polynomial
 
 
 def _guess_spot(xy: Any, z: Any) -> tuple[Any, ...]:

@@ -89,12 +89,20 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._recipe is not None:
-            from .catalogue import from_recipe
-
             return from_recipe, (self._recipe,)
         if len(self._parts) > 1:
             return _sum, (self._parts, self._is_ordered)
         return (Model.ordered, self._parts) if self._is_ordered else (Model, (self._function, self._guess))
+
+
+MAKERS: dict[str, Callable[..., Model]] = {}  # by name; `catalogue` fills it
+
+
+def from_recipe(recipe: Sequence[Sequence[Any]]) -> Model:
+    """A recipe lists a sum's terms, each a ready-made model's name and its arguments, and then maybe "ordered"."""
+    terms = [MAKERS[name](*arguments) for name, *arguments in recipe if name != "ordered"]
+    total = functools.reduce(operator.add, terms)
+    return total.ordered() if len(terms) < len(recipe) else total
 
 
 def with_names(function: Function, names: Sequence[str], title: str) -> Function:

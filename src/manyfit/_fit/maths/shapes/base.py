@@ -43,14 +43,14 @@ def smallest_eigenvector(m: Matrix) -> Vector:
 class ShapeProblem(Problem):
     dimensions: int
     iterates: bool = True
-    needs_origin = True
+    needs_origin = has_even_steps = True
 
     def moments(self, origin: Vector, type: lang.Type) -> Linearisation:
         """|p|² against the coordinates and one, all from the origin."""
         one = lang.constant(1, type)
 
         def at(point: Point) -> list[Row]:
-            offsets = [coordinate - origin for coordinate, origin in zip(point.x, origin, strict=True)]
+            offsets = [coordinate - start for coordinate, start in zip(point.x, origin, strict=True)]
             return [Row(dot(offsets, offsets), [*offsets, one])]
 
         return Linearisation([one] * (self.dimensions + 1), at)

@@ -117,7 +117,7 @@ class CircleInSpace(ShapeProblem):
         zero, one = (lang.constant(number, normal[0].type) for number in (0, 1))
 
         def at(point: Point) -> list[Row]:
-            offsets = [coordinate - origin for coordinate, origin in zip(point.x, constants, strict=False)]
+            offsets = [coordinate - start for coordinate, start in zip(point.x, constants, strict=False)]
             local = [dot(offsets, axis) - shift for axis, shift in zip(axes, parameters, strict=False)]
             height = dot(local, normal)
             within = [entry - height * n for entry, n in zip(local, normal, strict=True)]

@@ -35,7 +35,7 @@ class Sphere(ShapeProblem):
             *centre, radius = taubin(origin, moments).by_centre()
         else:
             offsets, radius = linear_sphere(moments.matrix, moments.gradient)
-            centre = [origin + offset for origin, offset in zip(origin, offsets, strict=True)]
+            centre = [start + offset for start, offset in zip(origin, offsets, strict=True)]
         nudge = self.nudge(radius)
         return [
             *(entry + radius * (nudge * tilt) for entry, tilt in zip(centre, (0.8, 0.6, 0.3), strict=False)),
@@ -47,7 +47,7 @@ class Sphere(ShapeProblem):
         one = lang.constant(1, radius.type)
 
         def at(point: Point) -> list[Row]:
-            offsets = [coordinate - origin for coordinate, origin in zip(point.x, centre, strict=True)]
+            offsets = [coordinate - start for coordinate, start in zip(point.x, centre, strict=True)]
             square = lang.constant(tiny(radius), radius.type)
             for offset in offsets:
                 square = lang.mad(offset, offset, square)

@@ -1,0 +1,95 @@
+"""The arguments of `curve_fit` that shapes do not have: the model, x and y."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..._arrays import Call
+from ..._arrays.view import Shape
+from ..maths.models import Model
+from ..maths.orthogonal import forms_of
+from .axes import Axes, axes_of
+from .binding import bind
+from .cautions import about_columns, about_negative_counts, has_negative_counts
+from .guess import traced_guess
+from .intake import Intake, real_parts
+from .parameters import (
+    Posed,
+    Sources,
+    checked_loss,
+    draws_for,
+    gather_options,
+    plain_row,
+    unstarted,
+    with_floors,
+    with_middle,
+)
+from .predictors import TracedModel, pixel_grid
+from .probes import Given
+from .signature import FormulaFunction, describe
+
+
+def axes_of_y(given: Mapping[str, Any], shape: Shape) -> Axes:
+    model, axis = given["model"], given["axis"]
+    is_image = isinstance(model, Model) and model._dimensions == 2 and given["x"] is None and axis == -1
+    return axes_of("y", shape, (-2, -1) if is_image else axis)
+
+
+def pose_curves(given: Mapping[str, Any]) -> Posed:
+    model, x, y, sigma = given["model"], given["x"], given["y"], given["sigma"]
+    loss, fixed, bounds = given["loss"], given["fixed"], given["bounds"]
+    call, f_scale = Call(y, given["device"]), checked_loss(loss, given["f_scale"])
+    data, is_ready_made = call.take(y, "y"), isinstance(model, Model)
+    intake = Intake.of(call, axes_of_y(given, data.view.shape), given["groups"], data.view.dtype.kind == "c")
+    if intake.is_complex and loss == "poisson":
+        raise ValueError('y is complex, but loss="poisson" is for counts.')
+    parts = real_parts(data) if intake.is_complex else [data]
+    columns = [column for part in parts for column in intake.arrange(part, "y", "y")]
+    grid = intake.axes.points if is_ready_made and model._dimensions and x is None else None
+    if grid is not None and (len(grid) != model._dimensions or intake.grouping is not None):
+        raise ValueError(
+            f"x is None, which numbers the points along {model._dimensions} of y's axes. Pass x, or such an axis=."
+        )
+
+    p0 = plain_row(given["p0"], intake.index)
+    names, defaults, function = signature = describe(model._function if is_ready_made else model, x, p0)
+    binding, x_columns, x_types = bind(
+        intake, signature, x if grid is None else pixel_grid(grid), Given(model, p0, fixed, bounds)
+    )
+    sigma_columns, sigma_types = intake.sigma(sigma, loss)
+    columns += x_columns + sigma_columns
+    data_types = [data.view.dtype, *([] if grid else x_types), *sigma_types]
+
+    sources, guess = Sources(intake, binding.padded_numbers), model._guess_under(loss) if is_ready_made else None
+    options = gather_options(sources, names, p0, "prepared" if guess else defaults, fixed, bounds, loss)
+    if guess is not None and any(source.kind == "prepared" for source in options.start):
+        options = options._replace(guess=traced_guess(sources, columns, model, guess, binding, len(names)))
+    if is_ready_made:
+        options = with_floors(
+            sources, options._replace(widths=model._widths, peaks=model._peaks), _floored(model, loss)
+        )
+    draws = draws_for(given["starts"], given["seed"], len(names))
+    draws = with_middle(sources, options, unstarted(names, defaults, p0, options), draws)
+    problems = forms_of(binding.expression, len(names), options.fixed, sources.bounded(options))
+
+    cautions = about_columns(intake, given["axis"]) if len(intake.axes.of_points) == 1 else ()
+    if loss == "poisson" and has_negative_counts(y, sigma):
+        cautions += about_negative_counts(intake, data, given["where"])
+    along = intake.axes.of_points if intake.grouping is None else (1,)
+    source = {"x": binding.form, **_saved_form(model, function)}
+    traced = TracedModel.of(binding, function, along, intake.is_complex, grid, source)
+    return Posed(intake, names, problems, columns, data_types, sources, options, draws, f_scale, traced, cautions)
+
+
+def _floored(model: Model, loss: str) -> tuple[int, ...]:
+    """What has its natural limit at zero: a Voigt's widths, and a level background of counts."""
+    is_level = all(part._offset != "c0" or len(part.names) == 1 for part in model._parts)
+    has_background = loss == "poisson" and model._offset is not None and is_level
+    return (*model._may_vanish, model.names.index(str(model._offset))) if has_background else model._may_vanish
+
+
+def _saved_form(model: Any, function: Any) -> dict[str, Any]:
+    if isinstance(function, FormulaFunction):
+        return {"formula": function.text, "predictors": function.columns}
+    return {"model": model._recipe} if isinstance(model, Model) and model._recipe else {}
