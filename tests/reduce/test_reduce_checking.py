@@ -74,6 +74,52 @@ def test_types_and_views_are_followed(function, a):
     assert_allclose(mf.map_reduce(function, a, axis=()), function(a), rtol=1e-6)
 
 
+def storing(make, value, above=0):
+    def function(p):
+        q = make(p)
+        q[p > above] = value(p[p > above])
+        return q
+
+    return function
+
+
+STORING = {
+    "zeros_like": storing(np.zeros_like, lambda p: p / 2),
+    "copy": storing(lambda p: p.copy(), lambda p: 0.5),
+    "derived": storing(lambda p: np.where(p > 3, abs(-p) // 2, 1) * 3, lambda p: p / 4),
+    "beyond the probes": storing(np.copy, lambda p: -2.5, above=10**6),
+    "converted": storing(lambda p: (p / 3).astype(int), np.sqrt),
+    "full_like": lambda p: np.full_like(p, 2.5) + p,
+    "piecewise": lambda p: np.piecewise(p, [p < 1], [0.5, lambda x: x / 3]),
+    "reciprocal": lambda p: np.reciprocal(p * 2 + 1),
+    "float zeros": storing(lambda p: np.zeros_like(p, dtype=float), lambda p: p / 2),
+    "float power": storing(lambda p: p**1.0, lambda p: p / 2),
+    "float absolute": storing(np.fabs, lambda p: 0.5),
+    "float bound": storing(lambda p: np.maximum(p, 0.0), lambda p: 0.5),
+    "float conversion": storing(lambda p: p.astype(float), lambda p: p / 2),
+}
+
+
+@pytest.mark.parametrize("name", STORING)
+def test_floats_stored_among_integers_are_truncated_as_in_numpy(device, name):
+    p = np.r_[-9:10, 10**7]
+    for a in (p, p.astype(float), p):
+        assert_allclose(mf.map_reduce(STORING[name], a, axis=(), device=device), STORING[name](a), rtol=1e-14)
+
+
+def test_stored_integers_neither_wrap_nor_lose_digits():
+    def halved(p):
+        p /= 2
+        p[p > 100] = 0.25
+        return p
+
+    assert_allclose(mf.map_reduce(halved, BYTES, axis=()), [0, 1.5, 100, 0.25])
+    assert_allclose(mf.map_reduce(storing(np.zeros_like, lambda p: p * 300), BYTES, axis=()), BYTES * 300.0)
+    start = 1_700_000_000_000_000_000
+    later = storing(np.zeros_like, lambda p: p + 1)
+    assert_allclose(mf.map_reduce(lambda p: later(p) - start, start + np.arange(3), axis=()), [1, 2, 3])
+
+
 def test_a_conversion_decides_the_type_of_a_comparison(device):
     def function(p, w):
         return (p.astype(float) == 0.1) + 2.0 * (w.astype(np.float32) == np.float32(0.1)) + 4.0 * (p == 0.1)

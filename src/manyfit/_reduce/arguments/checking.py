@@ -49,6 +49,9 @@ def checked_recording(function: Function, arguments: Sequence[Any], arrays: Sequ
         way = TypedRecording if is_typed or substitute else Recording, substitute
         try:
             trace = _record(way, function, arguments, arrays)
+            if trace.stores and way[0] is Recording and any(type.kind in "iu" for type in trace.declared.values()):
+                way = TypedRecording, substitute
+                trace = _record(way, function, arguments, arrays)
             _check(way, function, arguments, trace, codes)
         except Exception as error:
             if not (errors or substitute or isinstance(error, TraceError)):
