@@ -20,6 +20,8 @@ from .substitution import Substitution
 Result = TypeVar("Result")
 
 LITERALLY = 2  # for `substitute`: and with no shortcuts in complex arithmetic, which makes a slower kernel
+# And the function may catch our refusals. Only when all else has failed, and never without a comparison on the real x.
+LAST_RESORT = 3
 
 
 class Recorder(BaseRecorder):
@@ -60,7 +62,8 @@ class Recorder(BaseRecorder):
                 traceable, args = substitution.of_model(function), tuple(map(substitution, args))
             result = traceable(*args)
             for refusal in refusals:
-                if refusal.was_caught_by_user:  # what it did instead is not what it does with real values
+                # What it did instead need not be what it does with real values.
+                if refusal.was_caught_by_user and (refusal.is_branch or substitute != LAST_RESORT):
                     raise refusal
             return self._result(result)
         except (TraceError, ValueError, MemoryError) as error:

@@ -90,7 +90,12 @@ class Traced:
     __eq__ = _operators("equal")[0]  # type: ignore[assignment]
     __ne__ = _operators("not_equal")[0]  # type: ignore[assignment]
 
-    __bool__ = _refuse("it branches on a parameter or on x. Use np.where(condition, a, b), np.maximum or np.minimum.")
+    def __bool__(self) -> bool:
+        raise TraceError(
+            "it branches on a parameter or on x. Use np.where(condition, a, b), np.maximum or np.minimum.",
+            is_branch=self.size == 1,  # a real array of several points has no truth either
+        )
+
     __float__ = __int__ = __index__ = __complex__ = _refuse(
         "it turns a parameter or x into a Python number. Drop the float(), and use NumPy's functions for math's.",
         lambda self: 1 < self.size < SELECTION,

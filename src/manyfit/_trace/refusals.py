@@ -15,9 +15,13 @@ raised: ContextVar[list[TraceError] | None] = ContextVar("raised", default=None)
 class TraceError(TypeError):
     """A function does something that cannot run in a kernel."""
 
-    def __init__(self, *args: object, numpy_too: bool = False) -> None:
-        """With `numpy_too` a real value would be refused as well, so a function may rightly catch this."""
+    def __init__(self, *args: object, numpy_too: bool = False, is_branch: bool = False) -> None:
+        """With `numpy_too` a real value would be refused as well, so a function may rightly catch this.
+
+        If one that `is_branch` is caught, the trace lacks an arm of an `if`, which no probe need reach.
+        """
         super().__init__(*args)
+        self.is_branch = is_branch
         if not numpy_too and (refusals := raised.get()) is not None:
             refusals.append(self)
 
