@@ -31,8 +31,6 @@ from .._expr.operations import STEPS
 from .driver import Recorder, first_that_works, ways
 from .refusals import Mismatch, source_line
 
-__all__ = ["Mismatch", "Trace", "checked_trace", "compare", "first_that_works", "made_up", "outcome", "uniform", "ways"]
-
 _CLOSE = 2.0**-40  # the error allowed for one operation in float64: special functions take most of it
 _MOST_DOUBTS = 256  # points at which the rounding error is bounded
 # The steps of a guess round as these do.

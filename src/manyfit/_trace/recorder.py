@@ -65,7 +65,7 @@ class Traced:
     __pandas_priority__ = 5000  # a Series leaves its arithmetic with a traced value to us
 
     def __init__(self, recorder: BaseRecorder, place: int, shape: Shape, is_truth: bool = False) -> None:
-        self.recorder: Any = recorder
+        self.recorder = recorder
         self.place = place
         self.shape = shape
         self.is_truth = is_truth

@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..._trace import Recorder, Traced, formula
+from ..._trace import Traced, formula
 from ..maths.problem import MOST_PARAMETERS
 from .parameters import row_length
 
@@ -31,7 +31,7 @@ class FormulaFunction:
         self.predictors = None if predictors is None else tuple(predictors.values())
 
     def __call__(self, x: Any, *parameters: Traced) -> Traced:
-        recorder: Recorder = parameters[0].recorder
+        recorder = parameters[0].recorder
         if self.columns is None and isinstance(x, Sequence):
             raise ValueError("a formula's predictors need names. Pass x as a mapping such as {'u': u, 'v': v}.")
         given = {"x": x} if self.columns is None else {name: x[key] for name, key in self.columns.items()}
