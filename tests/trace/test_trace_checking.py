@@ -26,6 +26,13 @@ def catching(x, a, b):
     return a * x + b + extra
 
 
+def on_arrays_or_numbers(x, a, b):
+    try:
+        return np.array([a * math.exp(-b * t) for t in x])
+    except TypeError:
+        return a * math.exp(-b * x)
+
+
 def clipping_arrays(x, a, b):
     y = a * x - b
     if isinstance(y, np.ndarray):
@@ -66,6 +73,7 @@ def per_length(x, a, b):
 
 MISLEADING = {
     "catches": (catching, T),
+    "falls back": (on_arrays_or_numbers, T),
     "isinstance": (clipping_arrays, T),
     "isscalar": (lambda x, a, b: a * x**2 + (b * x if np.isscalar(b) else b), T),
     "conversion": (lambda x, a, b: a * np.asarray(x, dtype=int) + b, T),
@@ -146,6 +154,38 @@ def test_a_verdict_is_not_reused_for_other_bounds_switches_or_x(device):
     sized = MISLEADING["size"][0]
     for x in (T - 1, T):
         assert_allclose(mf.curve_fit(sized, x, sized(x, *TRUTH), START, device=device).params, TRUTH)
+
+
+def test_a_model_that_catches_our_errors_stands_only_on_the_x_that_it_was_compared_on(device):
+    rows = np.array([T, T / 2])
+    y = 2 * np.exp(-1.3 * rows)
+    assert_allclose(mf.curve_fit(on_arrays_or_numbers, rows, y, START, device=device).params, [TRUTH] * 2)
+    if device != "cpu":
+        with pytest.raises(TraceError, match="loops over points"):
+            mf.curve_fit(on_arrays_or_numbers, mf.to_device(rows, device), y, START, device=device)
+
+    far = interpolate.interp1d([1e6, 2e6], [1e6, 0])  # which raises for any made-up x
+
+    def model(x, a, b):
+        try:
+            return a * x + b + far(x)
+        except Exception:
+            return a * x + b
+
+    for _ in range(3):
+        assert_allclose(mf.curve_fit(model, rows, 2 * rows + 1.3, START, device=device).params, [TRUTH] * 2)
+    with pytest.raises(TraceError, match="needs a real array"):
+        mf.curve_fit(model, rows + 1e6, 2 * rows + 1.3, START, device=device)
+
+
+def test_a_model_that_catches_our_errors_and_never_runs_is_refused():
+    def model(x, a, b):
+        if a.__class__ is np.float64:
+            raise RuntimeError
+        return on_arrays_or_numbers(x, a, b)
+
+    with pytest.raises(TraceError, match="loops over points"):
+        mf.curve_fit(model, np.array([T, T / 2]), np.array([T, T]), START)
 
 
 def test_a_guess_is_checked_on_the_points_that_are_present():

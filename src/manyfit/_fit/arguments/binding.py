@@ -19,7 +19,8 @@ import numpy as np
 from ..._arrays import Input, View
 from ..._arrays.view import Shape, noting_reads
 from ..._trace import Traced, TraceError
-from ..._trace.checking import Mismatch, first_that_works, ways
+from ..._trace.driver import LAST_RESORT, first_that_works, ways
+from ..._trace.refusals import Mismatch
 from .intake import Columns, Intake
 from .predictors import (
     Binding,
@@ -169,7 +170,8 @@ def bind(intake: Intake, model: Signature, x: Any, given: Given) -> tuple[Bindin
         if reads_a_label(binding, x):
             raise TraceError("it indexes x by label. Pass x.to_numpy().")
         views = {key: view for (key, which), (_, view) in zip(binding.reads, columns, strict=False) if which is None}
-        with noting_reads():  # a check, which a replay may leave out
+        # A replay may leave the check out, unless the trace stands only on this very x.
+        with contextlib.nullcontext() if substitute == LAST_RESORT else noting_reads():
             return prober.checked(binding, views, intake.axes.batch), columns
 
     def with_real_x(form: Callable[[Any], Any], substitute: int) -> tuple[Binding, Columns]:
@@ -179,10 +181,14 @@ def bind(intake: Intake, model: Signature, x: Any, given: Given) -> tuple[Bindin
 
     errors: list[Exception] = []
     order = ways(model.function, prober.fingerprint)
-    found = first_that_works(with_traced_x, order, errors)
-    for form in real_forms(original) if found is None and _is_shared(intake, taken) else ():
-        found = found or first_that_works(functools.partial(with_real_x, form), order, errors)
-    if found is None:
+
+    def with_any_x(order: tuple[int, ...], errors: list[Exception]) -> tuple[Binding, Columns] | None:
+        found = first_that_works(with_traced_x, order, errors)
+        for form in real_forms(original) if found is None and _is_shared(intake, taken) else ():
+            found = found or first_that_works(functools.partial(with_real_x, form), order, errors)
+        return found
+
+    if (found := with_any_x(order, errors) or with_any_x((LAST_RESORT,), [])) is None:
         raise _most_telling(errors, order, all(intake.axes.arrange(each.view) for each in taken.values()))
     binding, columns = found
     if intake.grouping is not None and symbolic(binding.substitute, extra_points=1)[0][:2] != binding[:2]:

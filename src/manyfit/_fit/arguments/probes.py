@@ -17,7 +17,9 @@ import numpy as np
 from ..._arrays import View
 from ..._arrays.kinds import is_from
 from ..._arrays.view import Shape
+from ..._trace import TraceError
 from ..._trace.checking import Trace, compare, made_up, outcome, uniform
+from ..._trace.driver import LAST_RESORT
 from ..._trace.identity import fingerprint
 from ..maths.models.model import Model
 from .parameters import plain_row
@@ -183,6 +185,8 @@ def compare_model(
                 for key, which in binding.reads
             ]
             inputs.append([*row[:, None], *(_at(read, binding.grid, places) for read in reads)])
+    if binding.substitute == LAST_RESORT and not any(np.isfinite(each).any() for each in results):
+        raise TraceError("the model catches our errors, and cannot be compared with its trace.")
     if results:
         is_used = [("array", k) in binding.expression for k in range(len(binding.arrays))]
         arrays = [_at(a, binding.grid, places) if used else 0 for a, used in zip(binding.arrays, is_used, strict=True)]
@@ -271,14 +275,19 @@ class Prober:
             is_pointwise = self._is_pointwise(binding)
         binding = binding._replace(is_pointwise=is_pointwise, is_users=True)
         case = tuple(n.bit_length() for n in binding.grid) if is_pointwise else binding.shapes, _roughly(start)
-        if case not in cases and (short := cut_down(binding, function, x, len(names))) is not None:
+        short = None if case in cases else cut_down(binding, function, x, len(names))
+        is_doubtful = binding.substitute == LAST_RESORT  # it stands on this very x, so its pass is not remembered
+        if is_doubtful and (short is None or any(view.queue is not None for view in views.values())):
+            raise TraceError("the model catches our errors, and cannot be compared with its trace on this x.")
+        if short is not None:
             are_few = bool(cases) or 4 * math.prod(short.grid) > _MOST_WORK
             with np.errstate(all="ignore"):
                 probes = _probes(short, views, batch, functools.partial(_parameter_rows, start, held, limits), are_few)
             compare_model(short, function, x, names, probes)
             if len(_passed) >= _MOST_KEPT or len(cases) >= _MOST_KEPT:
                 _passed.clear()
-            _passed.setdefault(kind, (is_pointwise, set()))[1].add(case)
+            if not is_doubtful:
+                _passed.setdefault(kind, (is_pointwise, set()))[1].add(case)
         return binding
 
     def _is_pointwise(self, binding: Binding) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +14,7 @@ from ..._arrays import to_numpy
 from ..._arrays.view import Shape
 from ..._expr.in_numpy import evaluate_in_numpy
 from ..._trace import TraceError
-from ..._trace.checking import first_that_works, ways
+from ..._trace.driver import LAST_RESORT, first_that_works, ways
 from ..arguments.groups import number_groups
 from ..arguments.predictors import (
     Binding,
@@ -141,20 +142,22 @@ def _traced_anew(model: TracedModel, x: Any, parameters: np.ndarray) -> Binding:
             others = made_up_x(short.predictor_shapes)[: 1 if make else None]
             probes = [(row, values) for row in rows for values in others]
             compare_model(short, function, x, (), probes)
+        elif substitute == LAST_RESORT:
+            raise TraceError("it catches our errors, and cannot be compared with its trace.")
         return binding
 
     makers: list[Any] = [] if form == "real" else [None]
     if form == "real" or all(shapes[key] == np.shape(part) for key, part in parts.items()):
         makers += real_forms(x)
     errors: list[Exception] = []
-    for make in makers:
-        if binding := first_that_works(functools.partial(attempt, make), ways(function), errors):
+    for order, make in itertools.product((ways(function), (LAST_RESORT,)), makers):
+        if binding := first_that_works(functools.partial(attempt, make), order, errors):
             return binding
     raise errors[1]
 
 
 def _trace(model: TracedModel, x: Any, shapes: dict[Any, Shape], count: int, substitute: int) -> Binding:
-    """With stand-ins of these shapes for x's predictors or, if there are none, with x itmodel."""
+    """With stand-ins of these shapes for x's predictors or, if there are none, with x itself."""
     assert model.function is not None
 
     def make_x(read: Reader) -> Any:
