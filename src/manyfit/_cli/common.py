@@ -81,6 +81,7 @@ def load_table(path: Path, *outputs: Path | None, is_wide: bool = False, is_grou
     table = read_table(path, is_wide=is_wide, is_grouped=is_grouped)
     for note in table.notes:
         say(note)
+    table.tell = say
     return table
 
 

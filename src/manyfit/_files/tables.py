@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from . import sniff
 from .wording import listed
 
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+(?:{1}\d*)?"  # thousands, with the two marks left open
+_OPEN = r"[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}"  # with three decimals, or thousands
 _PLAIN = str.maketrans("０１２３４５６７８９．－−", "0123456789.--")
 _UNSEEN = str.maketrans("\u00a0\u202f", "  ", "\u200b\ufeff")  # spaces that no one can tell from a blank, or see
 
@@ -37,8 +39,11 @@ class Table:
         self.source = source
         self.names = names
         self.notes = notes
+        self.tell: Callable[[str], None] = notes.append  # takes the doubts that arise when a column is used
         self._cells = cells  # indexed by line number
         self._separator = separator
+        self._all_cells = cells  # how numbers are written is judged by all the rows, also in a part of them
+        self._checked: set[str] = set()
 
     def __len__(self) -> int:
         return len(self._cells)
@@ -47,16 +52,18 @@ class Table:
         return int(self._cells.index[row])
 
     def only(self, rows: np.ndarray) -> Table:
-        part = Table(self.source, self.names, self._cells[rows], self._separator, self.notes, self.has_header)
-        part._decimal_mark = self._decimal_mark
+        part = copy.copy(self)
+        part._cells, part._decimal_mark = self._cells[rows], self._decimal_mark
         return part
 
     def header_numbers(self, names: Sequence[str]) -> np.ndarray:
         """Columns' names, read as the cells below them are."""
-        cells = pd.DataFrame([self.names], index=[self.line(0) - 1], dtype=str)
-        header = Table(self.source, self.names, cells, self._separator, [], True)
+        cells = pd.DataFrame(list(names), index=[self.line(0) - 1] * len(names), dtype=str)
+        header = Table(self.source, ["x"], cells, self._separator, [], True)
+        header.tell = self.tell
         header._decimal_mark = self._decimal_mark or header._decimal_mark
-        return header.matrix(names)[0]
+        header._proven_mark = self._proven_mark or header._proven_mark
+        return header.numbers("x")
 
     def find(self, name: str) -> str | None:
         """The column of that name, or else the only one that differs from it in case or padding alone."""
@@ -109,6 +116,7 @@ class Table:
         typed = self._cells[self.names.index(name)]
         if is_numeric(typed):
             return typed.to_numpy(float)
+        self._check_thousands(name)
         cells = typed.mask(typed.str.lower().isin(sniff.MISSING), "nan")
         if self._decimal_mark != "," and not cells.str.contains("_", regex=False).any():
             try:
@@ -135,28 +143,55 @@ class Table:
     def matrix(self, names: Sequence[str]) -> np.ndarray:
         return np.column_stack([self.numbers(name) for name in names])
 
+    def _check_thousands(self, name: str) -> None:
+        """1.200 below 800 is hardly 1.2. Where only the look of a column says so, it is read as it stands."""
+        if self._proven_mark or name in self._checked:
+            return
+        mark, cells = self._decimal_mark or ".", self._all_cells[self.names.index(name)]
+        marked = cells[cells.str.contains(mark, regex=False)]
+        if len(marked) and marked.str.fullmatch(_OPEN).all():
+            whole = cells[cells.str.fullmatch("[-+]?[0-9]+")].astype(float).abs().to_numpy().max(initial=0)
+            least = marked.str.extract("([0-9]+)")[0].astype(float).min()
+            is_padded = 0 < whole < 1000 and marked.str.endswith("0").any()  # decimals would pad the others too
+            is_far = 1000**0.5 * least < whole < 1000  # nearer to the whole numbers as thousands than as decimals
+            is_foreign = self._separator == ";" and mark == "." and whole < 1000  # semicolons go with decimal commas
+            if is_far and (is_padded or self._separator == ";"):
+                problem = f"could hold a decimal {mark!r} or thousands. Drop the mark or, if it is decimal, append a 0"
+                self._refuse(marked, marked != "", name, problem)
+            if self._separator and (is_padded or is_far or is_foreign):
+                self.tell(
+                    f"{self.source}, line {marked.index[0]}, column {name!r}: took the {mark!r} of {marked.iloc[0]} "
+                    "for a decimal mark. If it stands between thousands, remove it."
+                )
+        self._checked.add(name)
+
+    @functools.cached_property
+    def _sample(self) -> list[str]:
+        """Numbers from all over a text file."""
+        cells = self._all_cells.iloc[:: max(1, self._all_cells.size // 20_000)].to_numpy().ravel()
+        return list(filter(sniff.is_value, cells)) if self._separator else []
+
     @functools.cached_property
     def _decimal_mark(self) -> str | None:
+        is_comma = self._separator == ";" and any("," in cell for cell in self._sample)
+        return self._proven_mark or ("," if is_comma else None)
+
+    @functools.cached_property
+    def _proven_mark(self) -> str | None:
         """By the numbers that can be read in only one way; None if there is none."""
-        if self._separator is None:
-            return None
         votes = {".": 0, ",": 0}
-        sample = self._cells.iloc[:: max(1, self._cells.size // 20_000)]
-        for cell in filter(sniff.is_value, sample.to_numpy().ravel()):
+        for cell in self._sample:
             if marks := [mark for mark in cell if mark in ".,"]:
                 if marks.count(marks[-1]) > 1:  # only thousands repeat
                     votes["." if marks[-1] == "," else ","] += not re.search(r"[.,]\d{1,2}[.,]", cell)  # nor a date
-                elif len(marks) > 1 or not re.fullmatch(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}", cell):
+                elif len(marks) > 1 or not re.fullmatch(_OPEN, cell):
                     votes[marks[-1]] += 1
-        if any(votes.values()):
-            return max(votes, key=votes.__getitem__)
-        has_commas = any("," in cell and sniff.is_number(cell) for cell in sample.to_numpy().ravel())
-        return "," if has_commas and self._separator == ";" else None
+        return max(votes, key=votes.__getitem__) if any(votes.values()) else None
 
     def _refuse(self, cells: pd.Series, is_bad: pd.Series, name: str, problem: str) -> None:
         if is_bad.any():
-            line = is_bad.idxmax()
-            raise ValueError(f"{self.source}, line {line}, column {name!r}: {cells[line][:60]!r} {problem}.")
+            line, cell = next(cells[is_bad.to_numpy(bool)].items())
+            raise ValueError(f"{self.source}, line {line}, column {name!r}: {cell[:60]!r} {problem}.")
 
 
 def _loosely(name: str) -> str:

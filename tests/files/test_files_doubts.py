@@ -1,0 +1,72 @@
+"""What can be read in two ways is refused or, where the plain reading may well be right, read with a note."""
+
+import openpyxl
+import pytest
+from command import as_frame, refusal, run, save
+
+pytestmark = pytest.mark.usefixtures("folder")
+
+
+def table(text):
+    return save(text.replace(" / ", "\n") + "\n")
+
+
+def sheet(*rows):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save("t.xlsx")
+    return "t.xlsx"
+
+
+def sums_and_notes(text):
+    code, out, err = run("reduce --op nansum", table(text))
+    assert code == 0, err
+    return pytest.approx(as_frame(out).iloc[0].tolist()), err
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x;y / 1;600 / 2;800 / 3;1.000 / 4;1.200",
+        "x;y / 1;600 / 2;800 / 3;1,000 / 4;1,200",
+        "x;y / 1;-600 / 2;NA / 3;-1.013 / 4;-1.207",
+        "x\ty / 1\t600 / 2\t800 / 3\t1.000 / 4\t1.200",
+    ],
+)
+def test_marks_that_seem_to_stand_between_thousands_are_refused(text):
+    for command in ("reduce", "circle", "fit --model a*x", "fit --model a*x --keep x=3:"):
+        assert "line 4, column 'y'" in (message := refusal(command, table(text)))
+        assert "or thousands" in message
+    assert run("reduce -c x t.csv")[::2] == (0, "")
+
+
+def test_thousands_in_the_header_of_a_wide_table():
+    assert "or thousands" in refusal("fit --model a*x --each row", table("id;600;800;1.000 / A1;3;4;5"))
+    assert as_frame(run("fit --model a*x --each row", table("id;500;1.000 / A1;0,5;1"))[1]).a[0] == pytest.approx(1e-3)
+
+
+def test_thousands_as_text_in_a_workbook():
+    assert "or thousands" in refusal("reduce", sheet(["y"], [600], ["1.200"]))
+    assert run("reduce", sheet(["y"], [600], [1.125])) == (0, "y\n601.125\n", "")
+
+
+@pytest.mark.parametrize(
+    ("text", "total", "is_noted"),
+    [
+        ("x,y / 1,1.125 / 2,100", 101.125, True),
+        ("x,y / 1,1.250 / 2,2", 3.25, True),
+        ("x;y / 1;1.200 / 2;1.400", 2.6, True),
+        ("x,y / 1,1.200 / 2,1.400", 2.6, False),
+        ("x,y / 1,1.125 / 2,2", 3.125, False),
+        ("x,y / 1,0 / 2,1.200", 1.2, False),
+        ("x;y / 1;1,200 / 2;1,400", 2.6, False),
+        ("x;y / 1;600 / 2;1.2000", 601.2, False),
+        ("x;y / 1;6000 / 2;1.200", 6001.2, False),
+        ("x;y / 0.5;600 / 2.5;1.200", 601.2, False),
+        ("x;y / 0,5;600 / 2,5;1.200", 1800, False),
+    ],
+)
+def test_three_decimals_stay_decimals(text, total, is_noted):
+    sums, notes = sums_and_notes(text)
+    assert (sums, notes.count("for a decimal mark")) == ([3, total], is_noted)
