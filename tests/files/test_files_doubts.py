@@ -70,3 +70,11 @@ def test_thousands_as_text_in_a_workbook():
 def test_three_decimals_stay_decimals(text, total, is_noted):
     sums, notes = sums_and_notes(text)
     assert (sums, notes.count("for a decimal mark")) == ([3, total], is_noted)
+
+
+def test_a_name_with_a_blank_between_blanks():
+    sums, notes = sums_and_notes("x pos   y / 1  3  7 / 2  5  7")
+    assert (sums, "took 'x pos' for two columns' names" in notes) == ([3, 8, 14], True)
+    assert "Quote names that hold blanks" in refusal("reduce", table("x pos   y / 1  3 / 2  5"))
+    for clean in ('"x pos"   y  z', "x pos y", "x   pos   y", "x pos  y"):
+        assert sums_and_notes(clean + " / 1   3  7 / 2   5  7") == ([3, 8, 14], "")

@@ -107,6 +107,8 @@ def _from_lines(
         notes += [f"{source}: skipped {what} (line {listed(list(map(int, left_out)), 5)})."] if left_out else []
     if any(map(sniff.is_number, layout.header or ())):
         notes.append(f"{source}: took line {layout.first_row} for the header, though it holds numbers.")
+    if layout.separator == sniff.BLANKS and (name := _name_with_a_blank(lines, layout, table.line(0))):
+        notes.append(f"{source}: took {name!r} for two columns' names. If it is one, quote it and name each column.")
     return table.only(~cells.index.isin(summaries)) if summaries else table
 
 
@@ -153,10 +155,21 @@ def _parse(lines: list[str], layout: sniff.Layout) -> tuple[pd.DataFrame, list[i
     return cells, [place + layout.first_row + 1 for place in comments]
 
 
+def _name_with_a_blank(lines: list[str], layout: sniff.Layout, first_line: int) -> str | None:
+    """Two names that stand closer than the others, in a header that is not lined up with the first row."""
+    header = next((line for line in lines[: layout.first_row] if line.split() == layout.header), "").expandtabs()
+    pair = re.search(r"\S+ \S+", header)
+    names, cells = (re.finditer(r"\S+", line) for line in (header, lines[first_line - 1].expandtabs()))
+    is_lined_up = all(a.start() < b.end() and b.start() < a.end() for a, b in zip(names, cells, strict=False))
+    return pair[0] if pair and "  " in header.strip() and not is_lined_up else None
+
+
 def _check_blanks(cells: pd.DataFrame, lines: list[str], layout: sniff.Layout) -> None:
     if layout.separator == sniff.BLANKS:
         for line in cells.index[cells[layout.width - 1] == ""]:
             if len(sniff.split(lines[line - 1], layout.separator)) < layout.width:
+                if layout.header and (cells[layout.width - 1] == "").all():
+                    raise ValueError("the header has more names than any row has cells. Quote names that hold blanks")
                 raise ValueError(
                     f"line {line} has fewer than {layout.width} cells, and blanks do not show which is missing. "
                     "Write NA there"
