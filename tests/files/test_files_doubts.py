@@ -78,3 +78,27 @@ def test_a_name_with_a_blank_between_blanks():
     assert "Quote names that hold blanks" in refusal("reduce", table("x pos   y / 1  3 / 2  5"))
     for clean in ('"x pos"   y  z', "x pos y", "x   pos   y", "x pos  y"):
         assert sums_and_notes(clean + " / 1   3  7 / 2   5  7") == ([3, 8, 14], "")
+
+
+@pytest.mark.parametrize("last", [" / 6,15", ", / 6,15", ", / ,15", ", / 6,15 / 2,5"])
+def test_totals_without_a_label_after_an_empty_row_are_refused(last):
+    for command in ("reduce", "fit --model a*x"):
+        assert "line 6 holds the totals" in refusal(command, table("x,y / 1,3 / 2,5 / 3,7 / " + last))
+
+
+def test_totals_without_a_label_in_a_workbook():
+    assert "line 6 holds the totals" in refusal("reduce", sheet(["x", "y"], [1, 3], [2, 5], [3, 7], [], [6, 15]))
+
+
+@pytest.mark.parametrize(
+    ("last", "expected", "note"),
+    [("6,15", [12, 30], "line 5 for data, though it holds"), (" / 2,5", [8, 20], "line 6 for data, though it stands")],
+)
+def test_other_last_rows_that_may_be_summaries_are_pointed_out(last, expected, note):
+    sums, notes = sums_and_notes("x,y / 1,3 / 2,5 / 3,7 / " + last)
+    assert (sums, note in notes) == (expected, True)
+
+
+@pytest.mark.parametrize("text", ["x,y / 1,3 / 2,5 / 3,7 / 6,9", "x,y /  / 1,3 /  / 2,5 /  / 3,7 /  / 6,9"])
+def test_an_ordinary_last_row_gets_no_note(text):
+    assert sums_and_notes(text) == ([12, 24], "")

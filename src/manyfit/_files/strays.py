@@ -6,10 +6,9 @@ A row is left out only where the file proves what it is. Where it only looks so,
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ import pandas as pd
 from . import sniff
 from .tables import Table
 
+_MOST_ROWS_IN_A_REPORT = 10_000  # a longer table is not added up just to look for a total
 _CORNERS = r"(?:well|sample|name|id|label|time|t|x|nm|wavelength|wavenumber|dose|conc\w*|year)s?(?:[ _(\[/].*)?|"
 _SUMMARIES: dict[str, Callable[..., Any]] = {
     "totals?|subtotals?|sum|summe|gesamt|somme": np.sum,
@@ -133,6 +133,45 @@ def notes_below(cells: pd.DataFrame, has_title: bool) -> list[int]:
     return []
 
 
+def _agreements(table: Table, row: int, rows: np.ndarray, statistic: Callable[..., Any]) -> Iterator[bool]:
+    """For each number of a row, whether it is that statistic of the `rows`, to the digits that it has."""
+    given, above = table.only(np.arange(len(table)) == row), table.only(rows)
+    for name in table.names:
+        try:
+            if not (value := given.numbers(name)[0]) or np.isnan(value):
+                continue
+            values = above.numbers(name)
+        except ValueError:  # a cell that is no number is reported if it is used
+            continue
+        values = values[np.isfinite(values)]
+        digits = len(f"{value:.9f}".rstrip("0").partition(".")[2])
+        if len(values) > 1:
+            yield bool(np.isclose(statistic(values), value, 1e-9, 0.51 * 10.0**-digits))
+
+
+def bare_summary(table: Table, cells: pd.DataFrame, lines: Sequence[str]) -> list[str]:
+    """Notes on last rows that no label calls a summary, but a gap sets off or the rows above add up to."""
+
+    def is_total(row: int, end: int) -> bool:
+        found = _agreements(table, row, np.arange(len(table)) < end, np.sum)
+        return next(found, False) and all(found)
+
+    gaps = np.flatnonzero(np.diff(cells.index) > 1) + 1
+    start = int(gaps[0]) if len(gaps) == 1 else 0
+    is_apart = 0 < len(table) - start < min(start, 4) and not lines[table.line(start) - 2].strip(' \t,;|"')
+    for row in range(start, len(table)) if is_apart else ():
+        if is_total(row, start):
+            raise ValueError(
+                f"{table.source}, line {table.line(row)} holds the totals of the rows above, and looks like a "
+                "summary. Remove it or, if it is data, the empty row above it."
+            )
+    last = len(table) - 1
+    if is_apart or (2 < last < _MOST_ROWS_IN_A_REPORT and is_total(last, last)):
+        line, cause = (table.line(start), "stands apart") if is_apart else (table.line(last), "holds the totals")
+        return [f"{table.source}: took line {line} for data, though it {cause}. If it is a summary, remove it."]
+    return []
+
+
 def summaries(table: Table, cells: pd.DataFrame, is_grouped: bool) -> list[int]:
     """The last rows, if their labels name statistics and the rows above do give that total, mean or median."""
     statistics = _SUMMARIES | _SPREADS
@@ -142,15 +181,7 @@ def summaries(table: Table, cells: pd.DataFrame, is_grouped: bool) -> list[int]:
         found = [
             each for words, each in statistics.items() if re.search(rf"\b(?:{words})\b", label or "sum", re.IGNORECASE)
         ]
-        given, above = table.only(np.arange(len(table)) == row), table.only(rows)
-        for name in above.numeric_names() if found else ():
-            with contextlib.suppress(ValueError):  # a cell that is no number is reported if it is used
-                value, values = given.numbers(name)[0], above.numbers(name)
-                values = values[np.isfinite(values)]
-                digits = len(f"{value:.9f}".rstrip("0").partition(".")[2])
-                if len(values) > 1 and value and np.isclose(found[0](values), value, 1e-9, 0.51 * 10.0**-digits):
-                    return True
-        return False
+        return bool(found) and any(_agreements(table, row, rows, found[0]))
 
     def refuse(labels: pd.Series, row: int) -> None:
         raise ValueError(
