@@ -102,3 +102,19 @@ def test_other_last_rows_that_may_be_summaries_are_pointed_out(last, expected, n
 @pytest.mark.parametrize("text", ["x,y / 1,3 / 2,5 / 3,7 / 6,9", "x,y /  / 1,3 /  / 2,5 /  / 3,7 /  / 6,9"])
 def test_an_ordinary_last_row_gets_no_note(text):
     assert sums_and_notes(text) == ([12, 24], "")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected", "is_noted"),
+    [
+        ("0,1 / 1,30 / 2,50", [3, 81], True),
+        ("0,1,2,3 / 1,0,1,1 / 0,0,1,0", [1, 1, 4, 4], True),
+        ("0 / 1.5 / 2.5", [4], True),
+        ("0 / 0.5 / 2", [2.5], False),
+        ("0.0,1.0 / 1,30 / 2,50", [3, 81], False),
+        ("x,y / 0,1 / 1,30 / 2,50", [3, 81], False),
+    ],
+)
+def test_a_first_row_that_may_number_the_columns_is_pointed_out(text, expected, is_noted):
+    sums, notes = sums_and_notes(text)
+    assert (sums, "took line 1 for data" in notes) == (expected, is_noted)

@@ -107,6 +107,8 @@ def _from_lines(
         notes += [f"{source}: skipped {what} (line {listed(list(map(int, left_out)), 5)})."] if left_out else []
     if any(map(sniff.is_number, layout.header or ())):
         notes.append(f"{source}: took line {layout.first_row} for the header, though it holds numbers.")
+    if layout.header is None and strays.may_number_columns(cells):
+        notes.append(f"{source}: took line {table.line(0)} for data. If it only numbers the columns, remove it.")
     notes += [] if summaries or is_grouped else strays.bare_summary(table, cells, lines)
     if layout.separator == sniff.BLANKS and (name := _name_with_a_blank(lines, layout, table.line(0))):
         notes.append(f"{source}: took {name!r} for two columns' names. If it is one, quote it and name each column.")

@@ -118,6 +118,12 @@ def header_of_numbers(cells: pd.DataFrame, header: Sequence[str] | None, is_expe
     return None
 
 
+def may_number_columns(cells: pd.DataFrame) -> bool:
+    """Whether the first row is 0, 1, …, as pandas names columns. A curve may well begin at (0, 1) too."""
+    is_numbering = len(cells) > 1 and cells.iloc[0].tolist() == list(map(str, range(cells.shape[1])))
+    return is_numbering and (cells.shape[1] > 1 or not cells.iloc[1:1000, 0].str.isdecimal().any())
+
+
 def notes_below(cells: pd.DataFrame, has_title: bool) -> list[int]:
     """The last rows, if they hold only text that is unlike the labels, and a gap or a title like them sets them off."""
     is_data = (cells.iloc[:, 1:] != "").any(axis=1).to_numpy()
