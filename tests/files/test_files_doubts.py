@@ -118,3 +118,11 @@ def test_an_ordinary_last_row_gets_no_note(text):
 def test_a_first_row_that_may_number_the_columns_is_pointed_out(text, expected, is_noted):
     sums, notes = sums_and_notes(text)
     assert (sums, "took line 1 for data" in notes) == (expected, is_noted)
+
+
+@pytest.mark.parametrize("first", ["3 2", "2 3"])
+def test_the_shape_above_two_columns_is_refused(first):
+    rows = " / 1 3 / 2 5 / 3 7"
+    assert "line 1 could be data or the count of the rows and columns" in refusal("reduce", table(first + rows))
+    assert sums_and_notes("x y / 3 2" + rows) == ([9, 17], "")
+    assert sums_and_notes("4 2" + rows) == ([10, 17], "")

@@ -53,6 +53,10 @@ def _value(cell: str) -> float:
 def has_count(cells: pd.DataFrame, is_short: bool) -> bool:
     """Whether a table without a header begins with the number of its rows. A short line lacks separators too."""
     first, rows, width = [cell for cell in cells.iloc[0] if cell], len(cells) - 1, cells.shape[1]
+    if rows > 1 and width == 2 and sorted(first) == sorted([str(rows), "2"]):
+        raise ValueError(
+            f"line {cells.index[0]} could be data or the count of the rows and columns. Remove it, or add a header"
+        )
     if not rows or not all(map(str.isdecimal, first)) or (len(first) > 1 and first[1:] != [str(width)]):
         return False
     is_equal, line = first[0] == str(rows), cells.index[0]
