@@ -126,3 +126,22 @@ def test_the_shape_above_two_columns_is_refused(first):
     assert "line 1 could be data or the count of the rows and columns" in refusal("reduce", table(first + rows))
     assert sums_and_notes("x y / 3 2" + rows) == ([9, 17], "")
     assert sums_and_notes("4 2" + rows) == ([10, 17], "")
+
+
+@pytest.mark.parametrize(
+    ("record", "rows", "cause"),
+    [
+        ("##YFACTOR=0.001", "1, 3000 / 2, 5000", "scaled"),
+        ("##XFactor= 2.5E-1 $$ nm", "1 3 / 2 5", "scaled"),
+        ("##FACTOR= 1, 0.5", "1 3 / 2 5", "scaled"),
+        ("##XYDATA=(X++(Y..Y))", "1 3 5 / 3 7 9", "packed"),
+    ],
+)
+def test_jcamp_that_needs_decoding_is_refused(record, rows, cause):
+    message = refusal("reduce", table(f"##TITLE=a / {record} / {rows} / ##END="))
+    assert f"line 2, {record}, says that the numbers are {cause}" in message
+
+
+def test_jcamp_with_plain_points_is_read():
+    text = "##TITLE=a / ##XFACTOR=1.0 / ##YFACTOR= 1.000E+00 $$ none / ##XYDATA=(X++(Y..Y)) / 1 3 / 2 5 / ##END="
+    assert sums_and_notes(text)[0] == [3, 8]

@@ -68,6 +68,7 @@ def _from_lines(
 ) -> Table:
     with _named(source):
         layout = sniff.find_layout(lines, sheet_separator)
+        strays.check_records(lines[: layout.first_row], layout.width)
         cells, comments = _parse(lines, layout)
         count: list[int] = []
         if len(cells) and layout.header is None:

@@ -223,6 +223,19 @@ def summaries(table: Table, cells: pd.DataFrame, is_grouped: bool) -> list[int]:
     return []
 
 
+def check_records(lines: Sequence[str], width: int) -> None:
+    """Raises ValueError if JCAMP-DX's records above the rows say that these are not plain points."""
+    for number, line in enumerate(lines, 1):
+        name, _, value = line.partition("$$")[0].strip().upper().partition("=")  # $$ begins a comment
+        is_factor = re.fullmatch(r"##\s*[XYRI]?[ _-]?FACTOR\s*", name)
+        is_scaled = is_factor and any(_value(each) != 1 for each in re.split(r",\s+|\s+", value.strip()) if each)
+        if is_scaled or (name.startswith("##") and "++(" in value and width > 2):
+            raise ValueError(
+                f"line {number}, {line.strip()[:60]}, says that the numbers are {'scaled' if is_scaled else 'packed'}, "
+                "and JCAMP-DX is not decoded here. Export the points as CSV"
+            )
+
+
 def check_one_block(cells: pd.DataFrame, lines: Sequence[str], header: Sequence[str] | None, is_grouped: bool) -> None:
     """Raises ValueError where another table begins. Labels that group the rows keep the tables apart themselves."""
 
