@@ -145,3 +145,15 @@ def test_jcamp_that_needs_decoding_is_refused(record, rows, cause):
 def test_jcamp_with_plain_points_is_read():
     text = "##TITLE=a / ##XFACTOR=1.0 / ##YFACTOR= 1.000E+00 $$ none / ##XYDATA=(X++(Y..Y)) / 1 3 / 2 5 / ##END="
     assert sums_and_notes(text)[0] == [3, 8]
+
+
+@pytest.mark.parametrize(("name", "shown"), [("", "column 2"), ("about 5", "about 5")])
+def test_a_column_without_an_x_in_a_wide_table_holds_no_points(name, shown):
+    _, out, err = run("fit --model a*x --each row", table(f"well,{name},10,20,30 / A1,0.5,1,2,3 / A2,1,2,4,6"))
+    assert as_frame(out).a.tolist() == pytest.approx([0.1, 0.2])
+    assert f"took {shown!r} for labels" in err
+
+
+def test_the_index_that_pandas_saves_is_no_point_of_a_wide_table():
+    _, out, err = run("fit --model a*x --each row", table(",10,20,30 / 0,1,2,3 / 1,2,4,6"))
+    assert (as_frame(out).a.tolist(), "for labels" in err) == (pytest.approx([0.1, 0.2]), False)

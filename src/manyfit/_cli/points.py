@@ -143,7 +143,10 @@ class Picker:
                 "begin it with a word, above a column of labels."
             )
         columns = [table.column(name) for name in columns]
-        self._by = self._by or [name for name in table.names if name not in columns]
+        if not self._by:
+            if doubtful := [name for name in self._free(*columns) if name != table.names[0]]:
+                say(f"took {listed(doubtful)} for labels, not points, since the header gives no x there.")
+            self._by = [name for name in table.names if name not in columns]
         self._note_unused(columns)
         return self._points({"x": table.header_numbers(columns)[None]}, table.matrix(columns), ("x", "y"))
 
