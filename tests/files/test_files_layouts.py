@@ -218,3 +218,11 @@ def test_a_workbook_with_a_cover_and_numbers_as_text():
         sheet.append(row)
     book.save("t.xlsx")
     assert result("reduce", "t.xlsx").v.tolist() == [1212.25]
+
+
+@pytest.mark.parametrize("title", ["", '"A 5 inch / plate" / ', '5" plate / '])
+def test_names_that_wrap_in_their_cells(title):
+    frame = result("reduce", typed(title + '"Time / (s)","Signal / (mV)" / 1,2 / 3,4'))
+    assert frame.to_dict("list") == {"Time (s)": [4], "Signal (mV)": [6]}
+    assert "line 5, column 'b'" in refusal("reduce", typed('"a / (s)",b / 1,2 / 3,4 / 5,six'))
+    assert "well no" in result("fit", typed('"well / no",1,2,3 / A1,2,4,6'), *LINE, "--each", "row")

@@ -88,7 +88,7 @@ def _from_lines(
     header = (layout.header or []) + [""] * layout.width
     kept = [place for place in cells.columns if header[place] or (cells[place] != "").any()]
     prefix = "column " * (is_wide and layout.header is not None)  # or else the column's number would pass for an x
-    names = [header[place].lstrip("#").strip() or f"{prefix}{place + 1}" for place in kept]
+    names = [header[place].lstrip("#").strip().replace("\n", " ") or f"{prefix}{place + 1}" for place in kept]
     if layout.header is not None and (extra := [place for place in kept if place >= len(layout.header)]):
         line = (cells[extra[0]] != "").idxmax()
         raise ValueError(f"{source}, line {line}: there are more cells than the header's {len(layout.header)}.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import itertools
 import re
@@ -159,6 +160,22 @@ def _sample(lines: Sequence[str]) -> dict[int, str]:
     return dict(comments)
 
 
+def _join_wrapped(sample: dict[int, str], lines: Sequence[str], separator: str) -> dict[int, int]:
+    """Makes one line of those that a quoted cell spans, as a wrapped name does. Returns the line after each."""
+    ends = {}
+    for number in list(sample):
+        if '"' in sample.get(number, "") and not _PLAIN_COMMENT.match(sample[number]):
+            rest = map(lines.__getitem__, range(number, len(lines)))
+            reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
+            with contextlib.suppress(csv.Error):  # the quote is a stray one
+                next(reader)
+                ends[number] = number + reader.line_num
+                sample[number] = " ".join(lines[number : ends[number]])
+                for later in range(number + 1, ends[number]):
+                    sample.pop(later, None)
+    return ends
+
+
 def find_layout(lines: Sequence[str], separator: str | None = None) -> Layout:
     """Raises ValueError if there is no table, or if it can be read in two ways."""
     sample = _sample(lines)
@@ -169,6 +186,7 @@ def find_layout(lines: Sequence[str], separator: str | None = None) -> Layout:
     if not plain:
         raise ValueError("it is empty")
     separator = separator or (stated[1] if stated else _separator(plain))
+    ends = _join_wrapped(sample, lines, separator)
     rows = {number: cells for number, line in sample.items() if _used(cells := split(line, separator))}
     if not rows:
         raise ValueError("it is empty")
@@ -185,7 +203,8 @@ def find_layout(lines: Sequence[str], separator: str | None = None) -> Layout:
     if place is not None:
         skipped = [number for number in rows if number < place]
         units = _units_line(rows, place)
-        return Layout(separator, rows[place], max(width, len(rows[place])), (units or place) + 1, skipped, units)
+        last = units or place
+        return Layout(separator, rows[place], max(width, len(rows[place])), ends.get(last, last + 1), skipped, units)
 
     first = min(
         (number for number, cells in rows.items() if any(map(is_number, cells[:1])) or number in full), default=0
