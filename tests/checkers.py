@@ -50,23 +50,11 @@ def sanitizer_report(tool, function, *args):
 
     `tool` is one of SANITIZERS; the rest is as for `oclgrind_report`. Skips the test without the program or a GPU.
     """
-    return _sanitized(tool, python_calling(function, "cuda", *args))
-
-
-def sanitizer_report_of_tests(tool, *selection):
-    """The same for the tests that pytest selects by these arguments, which run on CUDA alone and must pass."""
-    return _sanitized(
-        tool, [sys.executable, "-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", *map(str, selection)]
-    )
-
-
-def _sanitized(tool, command):
     if not shutil.which("compute-sanitizer") or "cuda" not in [device.name for device in mf.devices()]:
         pytest.skip("needs compute-sanitizer and a CUDA GPU")
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
     done = subprocess.run(
-        ["compute-sanitizer", "--tool", tool, "--print-limit", "5", *command],
-        env=environment | {"MANYFIT_TEST_DEVICES": "cuda"},
+        ["compute-sanitizer", "--tool", tool, "--print-limit", "5", *python_calling(function, "cuda", *args)],
+        env=os.environ | {"MANYFIT_TEST_DEVICES": "cuda"},
         capture_output=True,
         text=True,
     )
