@@ -19,6 +19,8 @@ PASSES = [(1, 1), (1, 500), (1, 10**4), (1, 10**6), (20, 1000), (100, 100), (100
 PASSES += [(10**4, 4), (10**4, 12), (10**4, 200)]
 TRAININGS = [(1, 1), (1, 32), (1, 4096), (64, 1), (64, 32), (64, 1024), (4096, 1), (4096, 4), (4096, 32), (4096, 256)]
 STEPS = 32
+PASS_PLANS = ("units", "rows", "warps", "tiles", "multi_launch")
+TRAINING_PLANS = ("units", "lanes", "warps", "tiles", "passes")
 
 
 def data(shape, dtype, device, on_host):
@@ -51,8 +53,8 @@ def forcing(planner, candidates, name):
 
 def points(device):
     most = 2e9 if device == "cpu" else 2e11  # multiply-adds of a call
-    passes = {name: forcing(choice.plan_pass, choice.pass_plans, name) for name in choice.PASS_PLANS}
-    trainings = {name: forcing(choice.plan_training, choice.training_plans, name) for name in choice.TRAINING_PLANS}
+    passes = {name: forcing(choice.plan_pass, choice.pass_plans, name) for name in PASS_PLANS}
+    trainings = {name: forcing(choice.plan_training, choice.training_plans, name) for name in TRAINING_PLANS}
     designs = [*((sizes, "float32") for sizes in [*SIZES, LARGE]), *((sizes, "float64") for sizes in SIZES[1:3])]
     for sizes, dtype in designs:
         count, design = parameter_count(sizes), f"{'-'.join(map(str, sizes))}/{dtype}"

@@ -1,5 +1,7 @@
 """Many small problems at the speed of the hardware, on SIMD CPUs, CUDA and OpenCL."""
 
+# ruff: noqa: F403, F405 (the reductions are listed in `__all__`)
+
 import importlib as _importlib
 import typing as _typing
 
@@ -13,26 +15,7 @@ if _typing.TYPE_CHECKING:
     from ._loading import load
     from ._nets import Population
     from ._rbm import RBM
-    from ._reduce import (
-        argmax,
-        argmin,
-        map_reduce,
-        max,
-        mean,
-        min,
-        nanargmax,
-        nanargmin,
-        nanmax,
-        nanmean,
-        nanmin,
-        nanstd,
-        nansum,
-        nanvar,
-        std,
-        sum,
-        summarize,
-        var,
-    )
+    from ._reduce import *
 
 __all__ = [
     "RBM", "DeviceArray", "DeviceError", "FitResult", "FitWarning", "Population", "Status", "argmax", "argmin",
@@ -42,27 +25,22 @@ __all__ = [
 ]  # fmt: skip
 __version__ = "0.1.0"
 
-# A family is imported when it is first used, so that no program waits for the ones it leaves alone.
-_FAMILIES = {
-    "_fit": ("FitResult", "curve_fit", "fit_circle", "fit_circle_3d", "fit_sphere"),
-    "_reduce": (
-        *("argmax", "argmin", "max", "mean", "min", "std", "sum", "var"),
-        *("nanargmax", "nanargmin", "nanmax", "nanmean", "nanmin", "nanstd", "nansum", "nanvar"),
-        *("map_reduce", "summarize"),
-    ),
-    "_nets": ("Population",),
-    "_rbm": ("RBM",),
-    "_loading": ("load",),
+# A family is imported when it is first used, so that no program waits for the ones it leaves alone. The names that
+# are not listed here are the reductions.
+_HOMES = {
+    **dict.fromkeys(["FitResult", "curve_fit", "fit_circle", "fit_circle_3d", "fit_sphere"], "._fit"),
+    "Population": "._nets",
+    "RBM": "._rbm",
+    "load": "._loading",
 }
-_HOMES = {name: family for family, names in _FAMILIES.items() for name in names}
 
 
 def __getattr__(name: str) -> _typing.Any:
     if name == "models":
         return _importlib.import_module(".models", __name__)
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'manyfit' has no attribute {name!r}")
-    globals()[name] = found = getattr(_importlib.import_module(f".{_HOMES[name]}", __name__), name)
+    globals()[name] = found = getattr(_importlib.import_module(_HOMES.get(name, "._reduce"), __name__), name)
     return found
 
 

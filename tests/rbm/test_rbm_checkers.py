@@ -59,7 +59,8 @@ def test_compute_sanitizer_is_clean(tool, plan):
     ],
 )
 def test_persistent_kernels_compile(arch, program, task, sizes):
-    assert nvrtc_compiles(persistent_kernel(program, sizes, plan_for(sizes, task, 1, h100())), arch=arch)
+    plan = plan_for(sizes, task, 1, h100())
+    assert nvrtc_compiles((persistent_kernel, plan.lanes, program, sizes, plan), arch=arch)
 
 
 @pytest.mark.parametrize("on_chip_bytes", [16 * 1024, 64 * 1024, 227 * 1024])
@@ -76,8 +77,7 @@ def test_persistent_kernels_compile(arch, program, task, sizes):
 def test_a_plan_fits_its_device(sizes, jobs, on_chip_bytes):
     target = replace(h100(), on_chip_bytes=on_chip_bytes)
     plan = plan_for(sizes, Task.CENTRED, jobs, target)
-    body, lanes, *rest = persistent_kernel(Divergence(False, True, True, True, True), sizes, plan)
-    kernel = lang.build(body, target, lanes, *rest)
+    kernel = lang.build(persistent_kernel, target, plan.lanes, Divergence(False, True, True, True, True), sizes, plan)
     assert kernel.on_chip_offsets()[1] <= on_chip_bytes
     assert plan.groups(jobs) <= target.units or not kernel.has_launch_barrier
 

@@ -7,6 +7,7 @@ from reduce_reference import check, forced, random_values
 
 import manyfit as mf
 from manyfit._reduce.arguments.prepare import job_for
+from manyfit._reduce.kernels.sources import Elements
 from manyfit._reduce.run.passes import schedule
 
 # Between them, every kernel with whole and ragged vectors, teams of every kind, tiles, parts and a leftover axis.
@@ -52,9 +53,9 @@ def test_compute_sanitizer_is_clean(tool):
 def test_every_kernel_compiles_with_nvrtc(arch):
     kernels = set()
     for shape, axis in [((10**6, 3), 0), ((10**6, 3), 1)]:
-        job = job_for("summarize", (np.dtype("f4"),), 0, None, shape, (axis,), False, None, 0, False)
+        job = job_for("summarize", Elements((np.dtype("f4"),)), shape, ((axis,), False, None, 0), False)
         axes = job.axes(shape, [(3, 1)], job.out_strides)
         for step in schedule(job.statistic, job.source, axes, (0,), h100(), True).steps:
-            assert nvrtc_compiles(step.spec, arch=arch)
-            kernels.add(step.spec[0].__name__)
+            assert nvrtc_compiles(step.key, arch=arch)
+            kernels.add(step.key[0].__name__)
     assert kernels == {"across", "along", "short"}

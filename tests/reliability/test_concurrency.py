@@ -15,6 +15,7 @@ from numpy.testing import assert_array_equal
 import manyfit as mf
 from manyfit._arrays import transfer
 from manyfit._backends import cpu_device, find, registry
+from manyfit._planning import override
 
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
 
@@ -27,11 +28,10 @@ def test_many_threads_call_every_family_at_once(device):
     assert [each for each in warnings.filters if each not in filters and each[2:4] == (Warning, None)] == []
 
 
-def test_many_threads_stream_at_once_and_leave_few_buffers_pinned(device, monkeypatch):
-    monkeypatch.setattr(transfer, "_LEAST_CHUNK_BYTES", 2**16)
-    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+def test_many_threads_stream_at_once_and_leave_few_buffers_pinned(device):
+    with override({transfer.least_chunk_bytes: lambda: 2**16}), concurrent.futures.ThreadPoolExecutor(8) as pool:
         results = list(pool.map(lambda _: fit(device, Y[:2000]).params, range(16)))
-    assert_array_equal(results, [fit(device, Y[:2000]).params] * 16)
+        assert_array_equal(results, [fit(device, Y[:2000]).params] * 16)
     assert len(transfer._idle.get(find(device), ())) <= transfer._MOST_WORKERS
 
 

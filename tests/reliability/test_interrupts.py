@@ -17,6 +17,7 @@ import manyfit as mf
 from manyfit import _lang as lang
 from manyfit._arrays import Call, transfer
 from manyfit._backends import find
+from manyfit._planning import override
 
 
 def long_call(name, device):
@@ -62,10 +63,10 @@ def nothing():
 
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt, ZeroDivisionError])
-def test_workers_stop_in_the_middle_of_their_chunks(device, failure, monkeypatch):
+@override({transfer.least_chunk_bytes: lambda: 16})
+def test_workers_stop_in_the_middle_of_their_chunks(device, failure):
     if device == "cpu":
         pytest.skip("the CPU reads host data in place")
-    monkeypatch.setattr(transfer, "_LEAST_CHUNK_BYTES", 16)
     once, finished = threading.Lock(), []
 
     def work(queue, _, outputs):

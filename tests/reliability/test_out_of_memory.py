@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import manyfit as mf
 from manyfit._arrays import transfer
 from manyfit._backends import find, registry
+from manyfit._planning import override
 
 CLEAR = r'out of memory.*device="cpu"'
 
@@ -73,8 +74,8 @@ def test_with_a_budget_for_allocations(device, monkeypatch):
             patch.setattr(kind, "allocate", within_budget)
             yield
 
-    monkeypatch.setattr(transfer, "CHUNK_BYTES", 2**20)
-    check(device, 12_800, nearly_full)
+    with override({transfer.chunk_bytes: lambda: 2**20}):
+        check(device, 12_800, nearly_full)
     assert len(refused) > 4
 
 

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import manyfit as mf
 from manyfit._arrays import transfer
+from manyfit._planning import override
 
 
 @pytest.mark.parametrize("dtype", ["f4", pytest.param("f8", marks=pytest.mark.slow_on_pocl)])
@@ -64,7 +65,7 @@ def test_random_expressions_agree_with_numpy_and_with_complex_steps(device):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_a_fit_does_not_depend_on_its_place_in_the_batch_nor_on_the_chunks(device, seed, monkeypatch):
+def test_a_fit_does_not_depend_on_its_place_in_the_batch_nor_on_the_chunks(device, seed):
     rng = np.random.default_rng(seed)
     count = int(rng.integers(300, 700))
     y = rng.uniform(1, 300, (count, 1)) * np.exp(-rng.uniform(0.2, 3, (count, 1)) * T) + rng.normal(
@@ -73,10 +74,11 @@ def test_a_fit_does_not_depend_on_its_place_in_the_batch_nor_on_the_chunks(devic
     y[:, 3:][rng.random((count, 13)) < 0.1] = np.nan
     whole, order = fit(device, y), rng.permutation(count)
     assert whole.success.all()
-    monkeypatch.setattr(transfer, "_LEAST_CHUNK_BYTES", int(rng.integers(2**12, 2**16)))
-    moved = fit(device, y[order])
+    least = int(rng.integers(2**12, 2**16))
+    with override({transfer.least_chunk_bytes: lambda: least}):
+        moved = fit(device, y[order])
+        parts = [fit(device, part) for part in np.split(y, [count // 3, count // 3 + 40])]
     for name in ("params", "stderr", "chi2", "n_iter"):
         assert_array_equal(getattr(moved, name), getattr(whole, name)[order])
-    parts = [fit(device, part) for part in np.split(y, [count // 3, count // 3 + 40])]
     assert_allclose(np.concatenate([part.chi2 for part in parts]), whole.chi2, rtol=1e-10)
     assert (np.abs(np.concatenate([part.params for part in parts]) - whole.params) < 1e-5 * whole.stderr).all()

@@ -13,7 +13,7 @@ from .._backends import Device, Memory, Queue, fastest_for_host, requested
 from .._backends.replay import Recording
 from .intake import Input, take
 from .kinds import kind_of
-from .transfer import Work, run_whole, stream, upload
+from .transfer import Work, placed, reachable, run_whole, stream
 from .view import Shape, View
 
 Outputs = Mapping[str, tuple[Shape, np.dtype]]
@@ -40,9 +40,8 @@ class Call:
 
     def choose(self, work: float, nbytes: int, *, float64: bool, at_once: int = 0) -> Device:
         """The named device, else the one that holds the data, else the fastest; see `fastest_for_host`."""
-        self.device = (
-            self._requested or self._resident or fastest_for_host(work, nbytes, float64=float64, at_once=at_once)
-        )
+        settled = self._requested or self._resident
+        self.device = settled or fastest_for_host(work, nbytes, float64=float64, at_once=at_once)
         if float64 and not self.device._target.has_float64:
             raise self.device._no_float64()
         return self.device
@@ -71,7 +70,7 @@ class Call:
         if is_empty:
             return results
         queue = self.device._queue()
-        inputs = [view if view.queue is None or view.queue.device is self.device else _on_host(view) for view in inputs]
+        inputs = [reachable(view, self.device) for view in inputs]
         if queue.target.is_cpu:
             work(queue, inputs, {name: Memory.of(array) for name, array in results.items()})
         elif batch is None:
@@ -92,11 +91,8 @@ class Call:
         with queue:
             made = {name: self.kind.empty(shape, dtype) for name, (shape, dtype) in outputs.items()}
             if work is not None:
-                placed = [
-                    view if view.queue and view.queue.device is self.device else upload(_on_host(view), queue)
-                    for view in inputs
-                ]
-                work(queue, placed, {name: memory for name, (_, memory) in made.items()})
+                views = [placed(view, queue) for view in inputs]
+                work(queue, views, {name: memory for name, (_, memory) in made.items()})
             if self._must_wait:
                 queue.finish()
         return {name: result for name, (result, _) in made.items()}
@@ -104,7 +100,3 @@ class Call:
     def deliver(self, results: Mapping[str, Any]) -> dict[str, Any]:
         convert = self.kind.deliver if self.is_queued else self.kind.from_host
         return {name: convert(result) for name, result in results.items()}
-
-
-def _on_host(view: View) -> View:
-    return view if view.queue is None else View.of(view.numpy())

@@ -48,11 +48,8 @@ def _tensor(capsule: Any) -> _Tensor:
 def view_of(capsule: Any, queue: Queue | None) -> View:
     """The capsule stays unconsumed and owns the memory, so dropping the view releases it."""
     tensor = _tensor(capsule)
-    if (
-        tensor.lanes != 1
-        or not (tensor.code in _KINDS or (tensor.code, tensor.bits) == (_BFLOAT, 16))
-        or tensor.bits < 8
-    ):
+    is_known = tensor.code in _KINDS or (tensor.code, tensor.bits) == (_BFLOAT, 16)
+    if not is_known or tensor.lanes != 1 or tensor.bits < 8:
         raise TypeError("its type is not one that manyfit reads; convert it to float32")
     dtype = np.dtype(f"{_KINDS[tensor.code]}{tensor.bits // 8}") if tensor.code in _KINDS else BFLOAT16
     shape = tuple(tensor.shape[: tensor.ndim]) if tensor.ndim else ()

@@ -186,9 +186,8 @@ class _Jax(Kind):
 
     def deliver(self, result: DeviceArray) -> Any:
         narrowed = self._jax.dtypes.canonicalize_dtype(result.dtype) != result.dtype  # float64 without x64
-        return (
-            self.from_host(np.asarray(result)) if narrowed or not result.size else self._jax.dlpack.from_dlpack(result)
-        )
+        is_copied = narrowed or not result.size
+        return self.from_host(np.asarray(result)) if is_copied else self._jax.dlpack.from_dlpack(result)
 
     def from_host(self, array: np.ndarray) -> Any:
         return self._jax.device_put(array, self._device)

@@ -17,7 +17,8 @@ import numpy as np
 from .._backends import Device, Memory, Queue
 from .._backends.base import Abandoned
 from .._backends.threads import run_together, thread_count
-from .._sizes import round_up
+from .._planning import overridable
+from .._sizes import ceil_div, round_up
 from .view import Shape, View, c_strides
 
 Box = tuple[slice, ...]
@@ -25,10 +26,10 @@ Work = Callable[[Queue, Sequence[View], Mapping[str, Memory]], None]
 
 # Few threads with large chunks: each of a chunk's calls into the driver hands the GIL round. On an H100 host, 500 MB
 # took 75 ms with twelve threads and chunks of 8 MB, and 36 ms with four and 16 MB.
-CHUNK_BYTES = 32 * 2**20
+chunk_bytes: Callable[[], int] = overridable(lambda: 32 * 2**20)
+least_chunk_bytes: Callable[[], int] = overridable(lambda: 4 * 2**20)
 _MOST_WORKERS = 6
 _SMALL_BYTES = 2**20  # goes in one plain copy
-_LEAST_CHUNK_BYTES = 4 * 2**20
 _SHRINKING = 1, 8, 64  # by how much chunks are cut down, at each attempt
 _ALIGNMENT = 256
 
@@ -109,7 +110,7 @@ def _fill(staging: np.ndarray, source: np.ndarray) -> None:
 
 def _chunk_count(nbytes: int) -> int:
     """As many for every worker, unless that makes them small."""
-    return min(math.ceil(nbytes / _LEAST_CHUNK_BYTES), _MOST_WORKERS * math.ceil(nbytes / CHUNK_BYTES / _MOST_WORKERS))
+    return min(ceil_div(nbytes, least_chunk_bytes()), round_up(ceil_div(nbytes, chunk_bytes()), _MOST_WORKERS))
 
 
 def upload(view: View, queue: Queue) -> View:
@@ -144,9 +145,9 @@ def placed(view: View, queue: Queue) -> View:
     return view if view.queue or queue.target.is_cpu else upload(view, queue)
 
 
-def _offsets(sizes: Sequence[int]) -> list[int]:
+def offsets(sizes: Sequence[int], start: int = 0) -> list[int]:
     """Where each piece starts when they are laid end to end, and then where the last ends."""
-    return list(itertools.accumulate((round_up(size, _ALIGNMENT) for size in sizes), initial=0))
+    return list(itertools.accumulate((round_up(size, _ALIGNMENT) for size in sizes), initial=start))
 
 
 def run_whole(queue: Queue, inputs: Sequence[View], outputs: Mapping[str, np.ndarray], work: Work) -> None:
@@ -179,8 +180,8 @@ def stream(queue: Queue, batch: Shape, inputs: Sequence[View], outputs: Mapping[
     def run_chunk(side: Queue, first: int, box: Box) -> None:
         views, results = parts(first, box)
         dense = {k: _Dense(view) for k, view in enumerate(views) if not view.queue}
-        *starts, sent = _offsets([piece.source.nbytes for piece in dense.values()])
-        *result_starts, returned = _offsets([array.nbytes for array in results.values()])
+        *starts, sent = offsets([piece.source.nbytes for piece in dense.values()])
+        *result_starts, returned = offsets([array.nbytes for array in results.values()])
         staging, memory = side.staging(max(sent, returned)), side.allocate(sent + returned)
         for (k, piece), start in zip(dense.items(), starts, strict=True):
             _fill(staging[start:], piece.source)
@@ -193,15 +194,15 @@ def stream(queue: Queue, batch: Shape, inputs: Sequence[View], outputs: Mapping[
             np.copyto(array.reshape(-1).view(np.uint8), staging[start : start + array.nbytes])
 
     def run_all(shrunk: int) -> None:
-        if each > CHUNK_BYTES // shrunk // 4:  # large problems: it is each one's upload that is shared out
-            room = min(8 * CHUNK_BYTES, queue.device._largest_buffer) // shrunk
+        if each > chunk_bytes() // shrunk // 4:  # large problems: it is each one's upload that is shared out
+            room = min(8 * chunk_bytes(), queue.device._largest_buffer) // shrunk
             for first, box in boxes(batch, max(1, room // each)):
                 run_whole(queue, *parts(first, box), work)
             return
         with queue:
             queue.finish()  # the workers' queues do not wait for this one
         chunks = _chunk_count(each * problems)
-        most = min(math.ceil(problems / chunks), CHUNK_BYTES // shrunk // each)
+        most = min(math.ceil(problems / chunks), chunk_bytes() // shrunk // each)
         _in_parallel(queue.device, boxes(batch, most), math.ceil(problems / most), run_chunk)
 
     for shrunk in _SHRINKING[:-1]:

@@ -74,9 +74,8 @@ class View:
 
     def unbroadcast(self) -> View:
         """Each repeated axis cut to length one."""
-        return self.restride(
-            tuple([n if s else min(n, 1) for n, s in zip(self.shape, self.strides, strict=True)]), self.strides
-        )
+        shape = tuple([n if s else min(n, 1) for n, s in zip(self.shape, self.strides, strict=True)])
+        return self.restride(shape, self.strides)
 
     def __getitem__(self, index: tuple[int | slice, ...]) -> View:
         """Integers and slices, for the leading axes."""

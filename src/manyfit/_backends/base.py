@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from .. import _lang as lang
-from .memory import Arguments, Given, KernelKey, Memory, Step
+from .memory import Arguments, Given, KernelKey, Memory, Phases, Step
 from .threads import fork_safe_lock
 
 KERNELS_KEPT = 128  # per device; older ones are unloaded and come back from the disk cache
@@ -164,14 +164,7 @@ class Queue(ABC):
         return int(value[0])
 
     def iterate(
-        self,
-        phases: Sequence[tuple[KernelKey, int]],
-        args: Arguments,
-        pending: Memory,
-        *,
-        limit: int,
-        work: float,
-        may_wait: bool = False,
+        self, phases: Phases, args: Arguments, pending: Memory, *, limit: int, work: float, may_wait: bool = False
     ) -> None:
         """Run two or more (kernel, groups) phases in turn, `limit` times at most, until the counter `pending` is zero.
 

@@ -15,14 +15,11 @@ _OPERATORS = {
 _FUNCTIONS = {"abs": "fabs", "mad": "fma"}  # the others have their C names
 _COMMON = {
     "cast": "({type}){0}",
-    "copy": "{0}",
-    "get": "{0}",
-    "here": "{0}",
+    **dict.fromkeys(["copy", "get", "here", "uniform"], "{0}"),
     "load": "{0}[{1}]",
     "neg": "-{0}",
     "reciprocal": "1 / {0}",
     "select": "{0} ? {1} : {2}",
-    "uniform": "{0}",
     "volatile": "{0}[{1}]",  # without a launch barrier, no group may wait for another
 }
 
@@ -91,9 +88,8 @@ class _Printer:
             case "mma":
                 return self.spellings[f"mma.{node.attr}" if node.attr else "mma"].format(*args, name=name_of(node))
             case "wide":
-                return self.spellings[f"wide.{node.args[0].op}"].format(
-                    *args, type=type, attr=node.attr, name=name_of(node)
-                )
+                spelling = self.spellings[f"wide.{node.args[0].op}"]
+                return spelling.format(*args, type=type, attr=node.attr, name=name_of(node))
         return f"const {type} {name_of(node)} = {self._expression(node, args)}"
 
     def _expression(self, node: Node, args: list[str]) -> str:

@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 import ctypes
+import struct
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._lang.ir import Node
+
 Arguments = Mapping[str, Any]  # a number or a Memory for each name that the kernel uses; others are ignored
 KernelKey = tuple[Callable[..., None], int, *tuple[Hashable, ...]]  # the body, lanes per group, the body's arguments
+Phases = Sequence[tuple[KernelKey, int]]  # of a loop: each kernel, and its groups
+
+SLOT = 8
+_CODES = {"f4": "f4x", "f8": "d", "i4": "i4x", "u4": "I4x", "i8": "q", "u8": "Q"}
 
 
 class Memory:
@@ -51,3 +58,17 @@ class Step(NamedTuple):
 
     def placed(self, memories: Sequence[Memory]) -> Arguments:
         return {name: memories[arg[0]] + arg[1] if type(arg) is Given else arg for name, arg in self.args.items()}
+
+
+class Packer:
+    """Packs the 8-byte slots that the CPU and CUDA take: `header` int64 of their own, then the kernel's arguments."""
+
+    def __init__(self, header: int, arguments: Sequence[Node]) -> None:
+        codes = ["Q" if node.op == "buffer" else _CODES[node.type.str[1:]] for node in arguments]
+        self.slots = header + len(codes)
+        self._format = struct.Struct("=" + "q" * header + "".join(codes))
+        self._names = [(node.attr, node.op == "buffer") for node in arguments]
+        self.names = [node.attr for node in arguments]
+
+    def pack(self, args: Arguments, *header: int) -> bytes:
+        return self._format.pack(*header, *[args[name].address if place else args[name] for name, place in self._names])

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from .base import Device, DeviceError
-from .threads import fork_safe_lock, thread_count
+from .threads import at_fork, fork_safe_lock, thread_count
 
 # Rough rates for `fastest_for_host`, from an H100 with a 16-core host.
 _OPERATIONS_PER_THREAD = 3e10
@@ -33,8 +33,7 @@ def _note_fork() -> None:
 
 
 _listed: list[Device] = []
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_note_fork)
+at_fork(after_in_child=_note_fork)
 
 
 def _once(function: Callable[[], Sequence[Device]]) -> Callable[[], Sequence[Device]]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._sizes import round_up
 from .base import Prepared, Queue
-from .memory import Arguments, Given, KernelKey, Memory, Step
+from .memory import Arguments, Given, KernelKey, Memory, Phases, Step
 
 _MOST_STEPS = 32
 _ALIGNMENT = 256  # also the room for all counters, at the start of the scratch memory
@@ -24,7 +24,7 @@ _held = threading.local()
 class _Loop(NamedTuple):
     """The arguments of `Queue.iterate`. The step holds those of the kernels, and the counter as "pending"."""
 
-    phases: Sequence[tuple[KernelKey, int]]
+    phases: Phases
     step: Step
     options: Mapping[str, Any]
 
@@ -124,7 +124,7 @@ class Recording(Queue):
         if groups:
             self._add(Step(key, groups, args, work, on_chip))
 
-    def iterate(self, phases: Sequence[tuple[KernelKey, int]], args: Arguments, pending: Memory, **rest: Any) -> None:
+    def iterate(self, phases: Phases, args: Arguments, pending: Memory, **rest: Any) -> None:
         self._queue.iterate(phases, args, pending, **rest)
         self._add(_Loop(phases, Step(*phases[0], {**args, "pending": pending}), rest))
 

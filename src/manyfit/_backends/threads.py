@@ -14,6 +14,7 @@ from pathlib import Path
 
 _MOST_THREADS = 1024
 _is_task = ContextVar("is_task", default=False)
+at_fork: Callable[..., None] = getattr(os, "register_at_fork", lambda **_: None)  # Windows has no fork
 
 
 def thread_count() -> int:
@@ -54,15 +55,13 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(_MOST_THREADS, "manyfit")  # threads start only when all others are busy
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)
+at_fork(after_in_child=_pool.cache_clear)
 
 
 def fork_safe_lock() -> threading.RLock:
     """A lock for the life of the process. A fork waits for it, since the thread that holds it would be left behind."""
     lock = threading.RLock()
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+    at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
     return lock
 
 

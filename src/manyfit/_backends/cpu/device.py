@@ -12,8 +12,7 @@ from ... import _lang as lang
 from ..._sizes import ceil_div
 from ..base import Device, Queue
 from ..cache import cached
-from ..memory import Arguments, KernelKey, Memory
-from ..packing import Packer
+from ..memory import Arguments, KernelKey, Memory, Packer
 from ..threads import thread_count
 from . import jit, thread_pool, vectorise
 
@@ -25,14 +24,10 @@ _CACHE_LINE = 64
 
 
 def target_for(machine: jit.Machine) -> lang.Target:
+    vector_bytes = machine.vector_bytes
     # On-chip arrays live on the thread's stack, and should stay in the second-level cache.
     return lang.Target(
-        is_cpu=True,
-        max_lanes=64,
-        shuffle_width=64,
-        on_chip_bytes=256 * 1024,
-        units=64,
-        vector_bytes=machine.vector_bytes,
+        is_cpu=True, max_lanes=64, shuffle_width=64, on_chip_bytes=256 * 1024, units=64, vector_bytes=vector_bytes
     )
 
 

@@ -41,7 +41,7 @@ class _Vectoriser:
         self.all_lanes = literal(True, BOOL, self.width)
         self.mask = self.all_lanes
         self.names = {node: f"%a{k}" for k, node in enumerate(kernel.arguments)}
-        self.exits: list[tuple[str, str | None]] = []  # of the open loops: the label after each, and its mask
+        self.exits: list[str] = []  # the label after each open loop
         for array in kernel.arrays:
             length = (array.attr or 0) * (self.width if array.op == "private" else 1)
             self.names[array] = self.code.alloca(f"[{length} x {type_name(array.type)}]") if length else "%sized"
@@ -157,7 +157,7 @@ class _Vectoriser:
         self.code.label(top)
         if running:
             self.mask = self.code.let(f"load {self.mask_type}, ptr {running}")
-        self.exits.append((after, running))
+        self.exits.append(after)
         self.block(node.body)
         self.exits.pop()
         self._continue(top, running)
@@ -170,7 +170,7 @@ class _Vectoriser:
         self.code.do(f"br label %{top}")
 
     def _while(self, node: Node) -> None:
-        self._enter_if(node.args[0], self.exits[-1][0])
+        self._enter_if(node.args[0], self.exits[-1])
 
     # Collectives. The lanes of a vector move in step, so a barrier is nothing.
 
@@ -253,15 +253,13 @@ class _Vectoriser:
             self.code.do(f"store {element} {self._scalar(value)}, ptr {place}, align {size}")
             return
         vector, mask = self._typed_vector(value), (self.mask_type, self.mask)
-        unmasked = self.mask == self.all_lanes
+        unmasked, tail = self.mask == self.all_lanes, (("i32", str(size)), mask)
         if stride == 1 and (unmasked or size >= 4):
-            self.code.call("void", f"llvm.masked.store.{kind}.p0", vector, ("ptr", place), ("i32", str(size)), mask)
+            self.code.call("void", f"llvm.masked.store.{kind}.p0", vector, ("ptr", place), *tail)
             return
         places = self._addresses(array, place, stride)
         if unmasked:
-            self.code.call(
-                "void", f"llvm.masked.scatter.{kind}.v{self.width}p0", vector, places, ("i32", str(size)), mask
-            )
+            self.code.call("void", f"llvm.masked.scatter.{kind}.v{self.width}p0", vector, places, *tail)
         else:
             step = f"store {element} %x0, ptr %x1"
             self.code.lane_by_lane(f"scatter_{kind}", self.width, None, [vector, places, mask], step)
@@ -269,7 +267,5 @@ class _Vectoriser:
     def _atomic_add(self, node: Node) -> str:
         array, index, value = node.args
         args = [self._typed_vector(value), self._addresses(array, *self._address(array, index))]
-        step = "%y = atomicrmw add ptr %x1, i32 %x0 monotonic"
-        return self.code.lane_by_lane(
-            "each_atomic_add", self.width, node.type, [*args, (self.mask_type, self.mask)], step
-        )
+        step, mask = "%y = atomicrmw add ptr %x1, i32 %x0 monotonic", (self.mask_type, self.mask)
+        return self.code.lane_by_lane("each_atomic_add", self.width, node.type, [*args, mask], step)

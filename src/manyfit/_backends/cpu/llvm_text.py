@@ -23,16 +23,8 @@ _BINARY = {  # float, signed, unsigned
     "eq": ("fcmp oeq", "icmp eq", "icmp eq"),
     "ne": ("fcmp une", "icmp ne", "icmp ne"),
 }
-_INTRINSICS = {
-    "abs": "fabs",
-    "copysign": "copysign",
-    "floor": "floor",
-    "fma": "fma",
-    "mad": "fmuladd",
-    "popcount": "ctpop",
-    "rint": "rint",
-    "sqrt": "sqrt",
-}
+_INTRINSICS = {"abs": "fabs", "mad": "fmuladd", "popcount": "ctpop"}
+_INTRINSICS |= {name: name for name in ("copysign", "floor", "fma", "rint", "sqrt")}
 
 
 def type_name(type: Type, width: int = 0) -> str:

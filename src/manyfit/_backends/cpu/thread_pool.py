@@ -10,12 +10,12 @@ from __future__ import annotations
 import atexit
 import ctypes
 import functools
-import os
 import threading
 from collections.abc import Callable
 from typing import Any
 
 from ..cache import cached
+from ..threads import at_fork
 from . import jit
 
 _SERVE, _START, _WAIT = range(3)
@@ -178,5 +178,4 @@ def _finish_all() -> None:
         crew.finish()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_idle.clear)
+at_fork(after_in_child=_idle.clear)

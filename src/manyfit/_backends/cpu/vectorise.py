@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..._lang.ir import Kernel
-from ..packing import SLOT
+from ..memory import SLOT
 from .lanes import function_of
 from .llvm_text import Function, type_name
 

@@ -10,8 +10,7 @@ from cuda.bindings import driver as cu
 from ... import _lang as lang
 from ..base import DeviceError
 from . import compiler
-from .context import Context
-from .driver import checked
+from .driver import Context, checked
 from .program import Program
 from .queue import CudaQueue, SideQueue
 

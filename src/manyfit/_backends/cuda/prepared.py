@@ -11,10 +11,8 @@ from typing import Any
 from cuda.bindings import driver as cu
 
 from ..base import Prepared
-from ..memory import Arguments, Given, Memory, Step
-from ..packing import SLOT
-from .context import Context
-from .driver import checked
+from ..memory import SLOT, Arguments, Given, Memory, Step
+from .driver import Context, checked
 
 
 class CudaPrepared(Prepared):

@@ -11,10 +11,9 @@ from collections.abc import Sequence
 from cuda.bindings import driver as cu
 
 from ... import _lang as lang
-from ..packing import SLOT, Packer
+from ..memory import SLOT, Packer
 from . import source
-from .context import Context
-from .driver import checked
+from .driver import Context, checked
 
 
 class Program:

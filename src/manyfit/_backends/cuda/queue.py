@@ -13,10 +13,9 @@ from cuda.bindings import driver as cu
 
 from ..._sizes import ceil_div, round_up
 from ..base import Abandoned, Prepared, Queue, forked_error
-from ..memory import Arguments, KernelKey, Memory, Step
+from ..memory import Arguments, KernelKey, Memory, Phases, Step
 from . import driver
-from .context import Context
-from .driver import OUT_OF_MEMORY, checked
+from .driver import OUT_OF_MEMORY, Context, checked
 from .prepared import CudaPrepared
 from .program import Program
 
@@ -125,14 +124,7 @@ class CudaQueue(Queue):
         return CudaPrepared(self.device, steps)
 
     def iterate(
-        self,
-        phases: Sequence[tuple[KernelKey, int]],
-        args: Arguments,
-        pending: Memory,
-        *,
-        limit: int,
-        work: float,
-        may_wait: bool = False,
+        self, phases: Phases, args: Arguments, pending: Memory, *, limit: int, work: float, may_wait: bool = False
     ) -> None:
         """The whole loop runs in cooperative launches, with grid barriers between the phases."""
         if not self.target.has_launch_barrier:

@@ -20,6 +20,7 @@ from ..._sizes import power_below
 from ..base import Abandoned, Device, DeviceError, Queue, forked_error
 from ..cache import cached
 from ..memory import Arguments, KernelKey, Memory
+from ..threads import at_fork
 from . import source
 
 _NVIDIA = 0x10DE
@@ -54,12 +55,10 @@ class OpenClDevice(Device):
     def __init__(self, ordinal: int, handle: Any) -> None:
         self._handle, self._process = handle, os.getpid()
         is_on_stacks = not _is_gpu(handle) and not _is_simulator(handle)
-        lanes = min(
-            _LANES_ON_A_STACK if is_on_stacks else _LANES, handle.max_work_group_size, handle.max_work_item_sizes[0]
-        )
+        lanes = _LANES_ON_A_STACK if is_on_stacks else _LANES
         target = lang.Target(
             is_cpu=False,
-            max_lanes=power_below(lanes),
+            max_lanes=power_below(min(lanes, handle.max_work_group_size, handle.max_work_item_sizes[0])),
             shuffle_width=1,
             on_chip_bytes=handle.local_mem_size - _RESERVED_ON_CHIP,
             units=handle.max_compute_units,
@@ -70,8 +69,7 @@ class OpenClDevice(Device):
         name = f"opencl:{ordinal}" if ordinal else "opencl"
         super().__init__(name, description, target, is_gpu=_is_gpu(handle), largest_buffer=handle.max_mem_alloc_size)
         self._queues: weakref.WeakSet[Queue] = weakref.WeakSet()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._never_release)
+        at_fork(after_in_child=self._never_release)
 
     def _never_release(self) -> None:
         """Releasing a kernel, a queue or its buffers is a call into the driver too, and would come at exit."""
@@ -212,14 +210,11 @@ class _OpenClQueue(Queue):
     def write(self, memory: Memory, array: np.ndarray) -> None:
         # A blocking write would wait for the kernels ahead of it, so small arrays are copied and held instead.
         is_small = array.nbytes <= 2**16
-        data = array.tobytes() if is_small else array
+        buffer, data = memory.owner.buffer, array.tobytes() if is_small else array
         with self._driver(), self._allocating:
             self._copies = [copy for copy in self._copies if copy.command_execution_status > 0]
-            self._copies.append(
-                cl.enqueue_copy(
-                    self._queue, memory.owner.buffer, data, dst_offset=memory.address, is_blocking=not is_small
-                )
-            )
+            copy = cl.enqueue_copy(self._queue, buffer, data, dst_offset=memory.address, is_blocking=not is_small)
+            self._copies.append(copy)
 
     def read(self, array: np.ndarray, memory: Memory) -> None:
         with self._driver():

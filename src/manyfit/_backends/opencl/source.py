@@ -64,11 +64,8 @@ def source_text(kernel: Kernel, *, is_nvidia: bool) -> str:
         if node.op == "scalar":
             parameters.append(f"const {type} {name}")
             continue
-        space = "__global" if node in kernel.written else "__global const"
-        parameters += [
-            f"{space} uchar *{'' if node in kernel.written else 'restrict '}{name}_base",
-            f"const long {name}_at",
-        ]
+        space, restrict = ("__global", "") if node in kernel.written else ("__global const", "restrict ")
+        parameters += [f"{space} uchar *{restrict}{name}_base", f"const long {name}_at"]
         declarations.append(f"  {space} {type} *const {name} = ({space} {type} *)({name}_base + {name}_at);")
     for array in kernel.on_chip_offsets()[0]:
         type, name = dialect.type_name(array.type), name_of(array)
@@ -77,16 +74,12 @@ def source_text(kernel: Kernel, *, is_nvidia: bool) -> str:
             declarations.append(f"  __local {type} *const {name} = (__local {type} *){name}_base;")
         else:
             declarations.append(f"  __local {type} {name}[{array.attr}] __attribute__((aligned(16)));")
-    return "\n".join(
-        [
-            _PRELUDE,
-            f"__kernel __attribute__((reqd_work_group_size({kernel.lanes}, 1, 1)))",
-            f"void {ENTRY}({', '.join(parameters)}) {{",
-            "  __local int vote;",
-            "  const int lane = get_local_id(0), group = get_group_id(0), groups = get_num_groups(0);",
-            *declarations,
-            *body_text(kernel, dialect),
-            "}",
-            "",
-        ]
-    )
+    body = "\n".join([*declarations, *body_text(kernel, dialect)])
+    return f"""{_PRELUDE}
+__kernel __attribute__((reqd_work_group_size({kernel.lanes}, 1, 1)))
+void {ENTRY}({", ".join(parameters)}) {{
+  __local int vote;
+  const int lane = get_local_id(0), group = get_group_id(0), groups = get_num_groups(0);
+{body}
+}}
+"""

@@ -83,9 +83,8 @@ class Ensemble:
 
     def unscaled(self) -> Population:
         """The same nets in float64, with the scales folded into their first and last layers."""
-        weights, biases = (
-            [np.array(a, np.float64) for a in layers] for layers in (self.nets.weights, self.nets.biases)
-        )
+        weights = [np.array(layer, np.float64) for layer in self.nets.weights]
+        biases = [np.array(layer, np.float64) for layer in self.nets.biases]
         weights[0] /= self.inputs.divisor
         biases[0] -= weights[0] @ self.inputs.centre
         weights[-1] *= self.targets.spread[:, None]

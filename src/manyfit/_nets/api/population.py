@@ -17,7 +17,6 @@ from ..._backends import Device, DeviceError, find, requested
 from ..._status import FitWarning, Status
 from ..arguments import arrays
 from ..arguments.design import choose_device, fastest_for, make_design
-from ..arguments.training import checked_batch, checked_rates, checked_tables
 from ..maths.optimisers import DEFAULT_RATES
 from ..plan.workspace import Task
 from ..results import saving
@@ -164,14 +163,14 @@ class Population:
         for name, value in (("patience", patience), ("stop_ratio", stop_ratio)):
             if value is not None and validation is None:
                 raise ValueError(f"{name} is {value!r}, but it watches the validation loss. Pass validation=(x, y).")
-        tables = checked_tables(members, x, y, sample_weight, validation, loss)
+        tables = arrays.checked_tables(members, x, y, sample_weight, validation, loss)
         rows = tables["x"].shape[1]
         settings = Settings(
             tables,
             checked_count(epochs, "epochs", 0),
-            checked_batch(batch_size, optimizer, rows),
+            arrays.checked_batch(batch_size, optimizer, rows),
             optimizer,
-            checked_rates(optimizer, learning_rate, momentum, weight_decay, len(self)),
+            arrays.checked_rates(optimizer, learning_rate, momentum, weight_decay, len(self)),
             loss,
             LARGEST_COUNT if patience is None else checked_count(patience, "patience", 1),
             math.inf if stop_ratio is None else checked_real(stop_ratio, "stop_ratio", 1),

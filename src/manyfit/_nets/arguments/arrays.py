@@ -8,13 +8,16 @@ from typing import Any
 import numpy as np
 
 from ..._arrays import Call, View, to_numpy
-from ..._arrays.checks import check_row_count, checked_choice, checked_each, real_array
+from ..._arrays.checks import check_row_count, checked_choice, checked_count, checked_each, real_array
 from ..._arrays.intake import filled, take
 from ..._backends import Device
 from ..._sizes import spans
 from ..maths.architecture import Architecture
+from ..maths.optimisers import DEFAULT_RATES
+from ..run.state import Members
 
 LOSSES = ("squared", "cross_entropy")
+_AUTO_BATCH = 32
 _SMALL_BYTES = 2**24
 
 per_net = functools.partial(checked_each, of="nets", broadcasts=True)
@@ -164,3 +167,44 @@ def joined_layers(weights: Any, biases: Any) -> tuple[list[int], np.ndarray, Dev
         sizes += [outputs] if k else [inputs, outputs]
         pieces += [matrix.reshape(nets, -1), np.broadcast_to(bias, (nets, outputs))]
     return sizes, np.concatenate(pieces, axis=1), resident
+
+
+def checked_batch(batch_size: Any, optimiser: str, rows: int) -> int:
+    if isinstance(batch_size, str):
+        checked_choice(batch_size, "batch_size", ["auto"], ", a number of rows, or None for all")
+        batch_size = None if optimiser == "rprop" else _AUTO_BATCH
+    return rows if batch_size is None else min(rows, checked_count(batch_size, "batch_size", 1, 2**63))
+
+
+def checked_rates(optimiser: str, learning_rate: Any, momentum: Any, weight_decay: Any, nets: int) -> np.ndarray:
+    rate = DEFAULT_RATES[optimiser] if learning_rate is None else learning_rate
+    given = {"learning_rate": rate, "momentum": momentum, "weight_decay": weight_decay}
+    rates = [per_net(value, name, nets) for name, value in given.items()]
+    if optimiser != "sgd" and rates[1].any():
+        raise ValueError(f'momentum is {rates[1].max()}, but optimizer is "{optimiser}". Use optimizer="sgd" with it.')
+    if optimiser == "rprop" and rates[2].any():
+        raise ValueError(f'weight_decay is {rates[2].max()}, but RPROP has none. Use optimizer="adam" or "sgd".')
+    return np.stack(rates, axis=1)
+
+
+def checked_tables(members: Members, x: Any, y: Any, sample_weight: Any, validation: Any, loss: str) -> dict[str, View]:
+    architecture, nets = members.architecture, len(members)
+    pairs = {"": (x, y)}
+    if validation is not None:
+        if not isinstance(validation, tuple | list) or len(validation) != 2:
+            raise TypeError(f"validation must be a pair (x, y) of held-out rows, not {type(validation).__name__}.")
+        pairs["validation_"] = validation[0], validation[1]
+    tables = {}
+    for prefix, (given_x, given_y) in pairs.items():
+        call = call_on(members.device, given_x)
+        x_name, y_name = (f"{prefix.replace('_', ' ')}{name}" for name in "xy")
+        tables[f"{prefix}x"] = view = inputs(call, given_x, x_name, architecture, nets)
+        rows, counts = view.shape[1], None
+        tables[f"{prefix}y"] = wanted = targets(call, given_y, y_name, architecture, nets, rows)
+        if sample_weight is not None and not prefix:
+            weights = sample_weights(sample_weight, nets, rows, architecture.type)
+            tables["sample_weight"] = View.of(weights[..., None]).broadcast((nets, rows, 1))
+            counts = weights.min(axis=0) > 0
+        check_shared_rows(view, x_name, counts)
+        check_shared_rows(wanted, y_name, counts, are_probabilities=loss == "cross_entropy")
+    return tables

@@ -10,6 +10,7 @@ import numpy as np
 from ... import _lang as lang
 from ..._arrays.access import decode, storage_type
 from ..._lang import I32, I64, U64, Operand, Type, Value, Var, random
+from ..maths.architecture import Layer
 from ..maths.optimisers import Update
 
 WIDEST_LOAD = 16  # bytes
@@ -22,6 +23,7 @@ class Region:
 
     def __init__(self, array: lang.Array, start: Operand = 0) -> None:
         self._array = array
+        self.type = array.type
         self._start = start
 
     @staticmethod
@@ -46,7 +48,7 @@ class Region:
 
     def run(self, index: Operand, count: int) -> list[Value]:
         """`count` neighbours, a power of two or a multiple of four, from a place aligned to that."""
-        each = min(count, WIDEST_LOAD // self._array.type.itemsize)
+        each = min(count, WIDEST_LOAD // self.type.itemsize)
         return [value for k in range(0, count, each) for value in self._array.wide(self._start + index + k, each)]
 
 
@@ -110,7 +112,7 @@ class Examples:
         self.x = Table(f"{prefix}x", sources.x, type, position)
         self._y = Table(f"{prefix}y", sources.y, type, position) if sources.y else None
         self._weights = Table("sample_weight", Source(type, 0), type, position) if sources.is_weighted else None
-        self._type = type
+        self._type, self._position = type, position
         self.count = lang.scalar(f"{prefix}rows", I32)
         self.is_weighted = sources.is_weighted
 
@@ -119,6 +121,10 @@ class Examples:
 
     def weight(self, row: Value) -> Value:
         return self._weights[row, 0] if self._weights else lang.constant(1, self._type)
+
+    def results(self, name: str, layer: Layer, row: Value) -> Region:
+        """The layer's "sums" or "outputs" that the caller gets, from `row` on."""
+        return Region.row(f"{name}{layer.number}", self._type, self._position.to(I64) * self.count + row, layer.outputs)
 
 
 class Order:

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ... import _lang as lang
-from ..._lang import I32, I64, Team, Value, Var, select
+from ..._lang import I32, Team, Value, Var, select
 from ..._lang.sums import KahanSum
 from ..maths.architecture import Architecture
 from ..maths.neurons import Neurons
@@ -33,11 +33,6 @@ class Pass(NamedTuple):
     sources: Sources
 
 
-def _outputs(architecture: Architecture, position: Value, examples: Examples, row: Value) -> Region:
-    last = architecture.layers[-1]
-    return Region.row(f"outputs{last.number}", architecture.type, position.to(I64) * examples.count + row, last.outputs)
-
-
 def _store_loss(team: Team, total: KahanSum, slot: Value, where: Value, adds: Value | None = None) -> None:
     type = total.value.type
     losses, share = lang.buffer("losses", type), team.sum([total.value])[0] * lang.scalar("loss_scale", type)
@@ -55,7 +50,7 @@ def tiles_pass(spec: Pass, plan: Plan) -> None:
     workers = Workers(architecture.strip, lang.group() % size if plan.is_multi_launch else 0, size)
     position = lang.scalar("first", I32) + job // parts
     net, examples = chosen_net(position), Examples(sources, architecture.type, position)
-    tile, total = Tile(architecture, task, plan, workers, job, net, position), KahanSum(architecture.type)
+    tile, total = Tile(architecture, task, plan, workers, job, net), KahanSum(architecture.type)
     order = Order(net, lang.scalar("epoch", I32)) if task == "gradients" else None
     first_top, end = lang.scalar("begin", I32) + job % parts * plan.rows, lang.scalar("end", I32)
     scale, everywhere = lang.scalar("scale", architecture.type), lang.constant(True, lang.BOOL)
@@ -92,7 +87,7 @@ def units_pass(spec: Pass, plan: Plan) -> None:
             if task == "outputs":
                 with lang.when(writes):
                     for unit, scored in enumerate(tape.scored):
-                        _outputs(architecture, position, examples, row)[unit] = scored.output
+                        examples.results("outputs", architecture.layers[-1], row)[unit] = scored.output
         if task == "loss":
             with lang.when(writes):
                 lang.buffer("losses", type)[position - first] = total.value * lang.scalar("loss_scale", type)
@@ -126,7 +121,7 @@ def rows_pass(spec: Pass, plan: Plan) -> None:
                 for unit, scored in neurons.outputs(loss, units, line.__getitem__, partial(examples.target, row)):
                     cost.value += scored.loss
                     if task == "outputs":
-                        _outputs(architecture, position, examples, row)[unit] = scored.output
+                        examples.results("outputs", architecture.layers[-1], row)[unit] = scored.output
             total.add(select(place < examples.count, cost.value, 0))
     if task == "loss":
         _store_loss(workers.team, total, lang.group(), lang.constant(True, lang.BOOL))
@@ -157,7 +152,7 @@ def warps_pass(spec: Pass, plan: Plan) -> None:
                 cost += select(exists, scored.loss, 0)
                 if task == "outputs":
                     with lang.when(exists & (place < examples.count)):
-                        _outputs(architecture, position, examples, place)[unit] = scored.output
+                        examples.results("outputs", architecture.layers[-1], place)[unit] = scored.output
             total.add(select(place < examples.count, cost, 0))
     if task == "loss":
         _store_loss(workers.team, total, lang.group(), lang.constant(True, lang.BOOL))

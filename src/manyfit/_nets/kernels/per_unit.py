@@ -80,9 +80,8 @@ class Units:
             tape.responses.append([])
             for first, cells in zip(range(0, layer.outputs, team.size), units, strict=True):
                 total, is_short = dot(_weights(cells), signal), first + team.size > layer.outputs
-                tape.responses[-1].append(
-                    self._neurons.hidden(layer, team.lane + first, total, may_be_padding=is_short)
-                )
+                response = self._neurons.hidden(layer, team.lane + first, total, may_be_padding=is_short)
+                tape.responses[-1].append(response)
         shares = self._through(self._outgoing, [each.output for each in tape.responses[-1]])
         totals = [share + bias for share, bias in zip(shares, _weights(self._biases), strict=True)]
         outputs, target = partial(range, len(totals)), partial(examples.target, row)

@@ -11,7 +11,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ... import _lang as lang
-from ..._lang import Operand, Type, Value, Var
+from ..._arrays.view import Shape
+from ..._lang import Operand, Value, Var
 from ..._sizes import ceil_div
 from ..maths.architecture import QUAD
 from .operands import Region
@@ -93,20 +94,14 @@ class Workers:
             cells[index] = value
 
     def multiply(
-        self,
-        type: Type,
-        shape: tuple[int, int, int],
-        left: Matrix,
-        right: Matrix,
-        bias: Region | None = None,
-        into: Matrix | None = None,
+        self, shape: Shape, left: Matrix, right: Matrix, bias: Region | None = None, into: Matrix | None = None
     ) -> Iterator[tuple[Value, Value, list[Value]]]:
         """Loop over the strips of `left @ right + bias`: each one's row, first column, and this lane's entries.
 
         `shape` is (rows, columns, depth). Columns come in whole strips, and the rows of `left` in memory in fours.
         `into` is what the caller will add the result to, which a CPU fetches meanwhile.
         """
-        rows, columns, depth = shape
+        (rows, columns, depth), type = shape, right.cells.type
         tall, wide = self._tile(rows, columns // self.strip)
         down, across = rows // tall, columns // (wide * self.strip)
         step = min(depth, QUAD)

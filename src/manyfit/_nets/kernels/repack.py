@@ -24,10 +24,8 @@ class _Cell(NamedTuple):
 
 def _cells(strip: int) -> Iterator[_Cell]:
     team = Team(strip)
-    inputs, outputs, depth, width, start, public_start, layer, levels = (
-        lang.scalar(name, I32)
-        for name in ("inputs", "outputs", "depth", "width", "start", "public_start", "number", "levels")
-    )
+    names = "inputs", "outputs", "depth", "width", "start", "public_start", "number", "levels"
+    inputs, outputs, depth, width, start, public_start, layer, levels = (lang.scalar(name, I32) for name in names)
     top = lang.group().to(I64) * LINES_PER_GROUP
     stop = lang.minimum(top + LINES_PER_GROUP, lang.scalar("lines", I64))
     for line in lang.count(top + team.place, stop, team.per_group):

@@ -8,7 +8,7 @@ from operator import mul
 from typing import NamedTuple
 
 from ... import _lang as lang
-from ..._lang import I32, I64, Operand, Value, Var, select
+from ..._lang import I32, Value, Var, select
 from ..._lang.sums import KahanSum
 from ..._sizes import round_up
 from ..maths.architecture import QUAD, Architecture, Layer
@@ -37,20 +37,13 @@ def stage_count(architecture: Architecture, task: Task) -> int:
 
 
 class Tile:
-    """The workspace of job number `job`, for the population's net `net`, which is at `position` of the call."""
+    """The workspace of job number `job`, for the population's net `net`."""
 
     def __init__(
-        self,
-        architecture: Architecture,
-        task: Task,
-        plan: Plan,
-        workers: Workers,
-        job: Value,
-        net: Value,
-        position: Value,
+        self, architecture: Architecture, task: Task, plan: Plan, workers: Workers, job: Value, net: Value
     ) -> None:
         is_cpu = lang.target().is_cpu
-        self._architecture, self._workers, self._position = architecture, workers, position
+        self._architecture, self._workers = architecture, workers
         self._type = type = architecture.type
         self._rows = plan.rows
         self._space = space = Workspace.of(architecture, task, plan.rows, is_cpu)
@@ -136,7 +129,7 @@ class Tile:
         weights, biases = Matrix(self.weights + layer.start, layer.width), self.weights + layer.bias
         (outputs, stride, _), slopes = self._signals(k + 1), self._deltas(k + 1).cells
         shape = self._rows, layer.width, layer.depth
-        for r, first, totals in workers.multiply(self._type, shape, self._signals(k), weights, biases):
+        for r, first, totals in workers.multiply(shape, self._signals(k), weights, biases):
             if layer == self._architecture.layers[-1]:
                 workers.write(outputs, r * stride + first, totals)
                 continue
@@ -148,8 +141,9 @@ class Tile:
                 workers.write(slopes, r * stride + first, [response.slope for response in responses])
             for unit, response in zip(units, responses, strict=True) if task == "activations" else ():
                 with lang.when((rows.top + r < rows.end) & (unit < layer.outputs)):
-                    self._deliver(f"sums{k}", layer, rows, r * layer.outputs + unit, response.sum)
-                    self._deliver(f"outputs{k}", layer, rows, r * layer.outputs + unit, response.output)
+                    place = r * layer.outputs + unit
+                    rows.examples.results("sums", layer, rows.top)[place] = response.sum
+                    rows.examples.results("outputs", layer, rows.top)[place] = response.output
 
     def _score(self, task: Task, loss: str, rows: Rows, total: KahanSum) -> None:
         """A lane takes one output unit of one row, or under the softmax the whole row."""
@@ -170,13 +164,9 @@ class Tile:
                 elif task != "loss":
                     place = i * together + unit if together > 1 else i
                     with lang.when(weight != 0):
-                        self._deliver(f"outputs{last.number}", last, rows, place, scored.output)
+                        rows.examples.results("outputs", last, rows.top)[place] = scored.output
                         if task == "activations":
-                            self._deliver(f"sums{last.number}", last, rows, place, scored.sum)
-
-    def _deliver(self, name: str, layer: Layer, rows: Rows, place: Operand, value: Value) -> None:
-        top = self._position.to(I64) * rows.examples.count + rows.top
-        Region.row(name, self._type, top, layer.outputs)[place] = value
+                            rows.examples.results("sums", last, rows.top)[place] = scored.sum
 
     def _backward(self, layer: Layer) -> None:
         """From the deltas of `layer` to those of the layer before."""
@@ -184,7 +174,7 @@ class Tile:
         cells, stride, _ = self._deltas(k)
         weights = Matrix(self._transposed + self._space.transposed[k], stride)
         shape = self._rows, self._space.widths[k], round_up(layer.outputs, QUAD)
-        for r, first, totals in workers.multiply(self._type, shape, self._deltas(k + 1), weights):
+        for r, first, totals in workers.multiply(shape, self._deltas(k + 1), weights):
             workers.write(cells, r * stride + first, list(map(mul, workers.read(cells, r * stride + first), totals)))
 
     def _add_gradients(self, rows: Rows) -> None:
@@ -192,7 +182,7 @@ class Tile:
         for layer in self._architecture.layers:
             signals, deltas = self._signals(layer.number)._replace(is_transposed=True), self._deltas(layer.number + 1)
             shape, into = (layer.depth, layer.width, self._rows), Matrix(self.gradient + layer.start, layer.width)
-            for k, first, totals in workers.multiply(self._type, shape, signals, deltas, into=into):
+            for k, first, totals in workers.multiply(shape, signals, deltas, into=into):
                 line = into.cells + k * layer.width
                 pairs = zip(workers.read(line, first), totals, strict=True)
                 workers.write(line, first, [select(rows.is_first, total, earlier + total) for earlier, total in pairs])

@@ -65,7 +65,7 @@ def train_tiles(spec: Training, plan: Plan) -> None:
     lang.limit_registers(plan.registers)
     architecture, type, always = spec.architecture, spec.architecture.type, lang.constant(True, BOOL)
     net, workers = (lang.scalar("first", I32) + lang.group()).to(I64), Workers(architecture.strip)
-    tile = Tile(architecture, "gradients", plan, workers, lang.group(), net, net)
+    tile = Tile(architecture, "gradients", plan, workers, lang.group(), net)
     optimiser = Optimiser(spec.rule, type, net)
     examples, batch = Examples(spec.sources, type, net), lang.scalar("batch", I32)
 

@@ -77,13 +77,6 @@ def blocks_in(units: int) -> int:
     return ceil_div(units, SIDE)
 
 
-def strip_for(sizes: tuple[int, ...], type: Type, target: Target) -> int:
-    """On the CPU a strip is one vector, unless that is wider than every layer."""
-    if not target.is_cpu:
-        return QUAD
-    return max(QUAD, min(target.vector_bytes // type.itemsize, power_of_two(max(sizes[1:]))))
-
-
 @functools.lru_cache(256)
 def _layers(sizes: tuple[int, ...], strip: int) -> tuple[Layer, ...]:
     layers, start = [], 0
@@ -115,3 +108,10 @@ class Design:
 
     def subset(self, nets: np.ndarray) -> Design:
         return replace(self, widths=self.widths[nets], gains=self.gains[nets], identities=self.identities[nets])
+
+    def architecture(self, target: Target) -> Architecture:
+        strip = QUAD
+        if target.is_cpu:  # one vector, unless that is wider than every layer
+            strip = max(QUAD, min(target.vector_bytes // self.dtype.itemsize, power_of_two(max(self.sizes[1:]))))
+        is_clamped, is_ragged = self.clamp is not None, bool((self.widths != self.sizes).any())
+        return Architecture(self.sizes, self.hidden, self.output, is_clamped, is_ragged, self.dtype, strip)

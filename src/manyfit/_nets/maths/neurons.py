@@ -17,7 +17,8 @@ from ..._lang import F32, I32, Operand, Value, Var, maths, select
 from .architecture import Activation, Architecture, Layer
 
 Unit = TypeVar("Unit")
-
+Loop = Callable[[], Iterable[Unit]]
+PerUnit = Callable[[Unit], Value]
 
 _POWER_OF_TWO = (1.0, 0.693146978, 0.240222421, 0.0555073374, 0.00967151265, 0.00132647271)  # minimax on ±½, to 1e-7
 
@@ -102,7 +103,7 @@ class Neurons:
         count = len(architecture.sizes)
         self._widths = [lang.buffer("widths", I32)[net * count + k] for k in range(1, count)]
 
-    def hidden(self, layer: Layer, unit: Operand, total: Value, *, may_be_padding: bool = True) -> Response:
+    def hidden(self, layer: Layer, unit: Operand, total: Value, *, may_be_padding: bool) -> Response:
         response = self._respond(self._architecture.hidden, total)
         if self._architecture.is_ragged:
             is_real = self._widths[layer.number] > unit
@@ -113,12 +114,7 @@ class Neurons:
         return Response(*(select(is_real, value, 0) for value in response))
 
     def outputs(
-        self,
-        loss: str,
-        units: Callable[[], Iterable[Unit]],
-        total: Callable[[Unit], Value],
-        target: Callable[[Unit], Value],
-        sharing: Sharing | None = None,
+        self, loss: str, units: Loop[Unit], total: PerUnit[Unit], target: PerUnit[Unit], sharing: Sharing | None = None
     ) -> Iterator[tuple[Unit, Scored]]:
         """Score output units of one row, over which `units()` loops. A softmax needs all, in one lane or `sharing`."""
         if self._architecture.output.name == "softmax":
@@ -136,14 +132,9 @@ class Neurons:
                 yield unit, Scored(clamped, output, error * error * 0.5, error * slope)
 
     def _softmax(
-        self,
-        loss: str,
-        units: Callable[[], Iterable[Unit]],
-        total: Callable[[Unit], Value],
-        target: Callable[[Unit], Value],
-        sharing: Sharing | None,
+        self, loss: str, units: Loop[Unit], total: PerUnit[Unit], target: PerUnit[Unit], sharing: Sharing | None
     ) -> Iterator[tuple[Unit, Scored]]:
-        def over_units(term: Callable[[Unit], Value], combine: Callable[[Value, Value], Value], start: float) -> Value:
+        def over_units(term: PerUnit[Unit], combine: Callable[[Value, Value], Value], start: float) -> Value:
             result = Var(start, self._type)
             for unit in units():
                 result.value = combine(

@@ -134,15 +134,10 @@ def by_tiles(architecture: Architecture, task: Task, rows: int, target: Target) 
     room = (target.on_chip_bytes if target.on_chip_bytes < 2**17 else target.on_chip_bytes // 2) - 4096
     room //= architecture.type.itemsize
     lanes = _tile_lanes(architecture, rows, target)
-    is_roomy = lanes <= 128 and 128 * lanes <= space.tile_cells + matrices <= room
-    return Plan(
-        "tiles",
-        lanes,
-        rows,
-        registers=168 if is_roomy else 0,  # on-chip memory limits the groups anyway
-        tiles_on_chip=space.tile_cells <= room,
-        matrices_on_chip=space.tile_cells + matrices <= room,
-    )
+    tiles_fit, all_fit = space.tile_cells <= room, space.tile_cells + matrices <= room
+    is_roomy = all_fit and lanes <= 128 and 128 * lanes <= space.tile_cells + matrices
+    registers = 168 if is_roomy else 0  # on-chip memory limits the groups anyway
+    return Plan("tiles", lanes, rows, registers=registers, tiles_on_chip=tiles_fit, matrices_on_chip=all_fit)
 
 
 def _tile_rows(rows: int, architecture: Architecture) -> int:

@@ -18,8 +18,6 @@ from .workspace import Task, Workspace
 SCRATCH_BYTES = 2**27  # of device memory, for the nets that are worked on at once
 _LONGEST_JOB = 2e9  # multiply-adds that one group does between two chances to stop
 _LEAST_CELLS = 2000  # a row through a smaller net takes a group as long
-PASS_PLANS = ("units", "rows", "warps", "tiles", "multi_launch")
-TRAINING_PLANS = ("units", "lanes", "warps", "tiles", "passes")
 
 per_launch = overridable(_progress.per_launch)
 
@@ -34,7 +32,7 @@ class Spread:
 
 
 def pass_plans(architecture: Architecture, task: Task, nets: int, rows: int, target: Target) -> dict[str, Plan]:
-    """Those of PASS_PLANS that can make one pass over `rows` rows."""
+    """Those that can make one pass over `rows` rows."""
     plans: dict[str, Plan | None] = {"multi_launch": candidates.by_multi_launch(architecture, rows, target)}
     if architecture.cells * TILE_ROWS[-1] <= _LONGEST_JOB:
         plans["tiles"] = candidates.by_tiles(architecture, task, rows, target)
@@ -48,7 +46,7 @@ def pass_plans(architecture: Architecture, task: Task, nets: int, rows: int, tar
 def training_plans(
     architecture: Architecture, moments: int, nets: int, batch: int, target: Target
 ) -> dict[str, Plan | None]:
-    """Those of TRAINING_PLANS that can train. All but "passes", which is None, run whole epochs in one kernel."""
+    """Those that can train. All but "passes", which is None, run whole epochs in one kernel."""
     plans: dict[str, Plan | None] = {}
     if 3 * max(architecture.cells, _LEAST_CELLS) * batch <= _LONGEST_JOB:
         plans["tiles"] = candidates.by_tiles(architecture, "gradients", batch, target)

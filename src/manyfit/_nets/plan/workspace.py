@@ -33,13 +33,5 @@ class Workspace(NamedTuple):
         *slopes, end = itertools.accumulate((rows * stride * learns for stride in strides[1:-1]), initial=end)
         copies = [round_up(layer.outputs, QUAD) * strides[layer.number] * learns for layer in layers[1:]]
         *transposed, transposed_cells = itertools.accumulate(copies, initial=0)
-        return Workspace(
-            widths,
-            strides,
-            tuple(signals),
-            (0, *slopes, signals[-1]),
-            end,
-            end + round_up(rows, architecture.strip),
-            (0, *transposed),
-            transposed_cells,
-        )
+        deltas, tile_cells = (0, *slopes, signals[-1]), end + round_up(rows, architecture.strip)
+        return Workspace(widths, strides, tuple(signals), deltas, end, tile_cells, (0, *transposed), transposed_cells)

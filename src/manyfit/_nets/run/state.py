@@ -5,17 +5,17 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from ..._arrays import View
 from ..._arrays.transfer import placed
-from ..._backends import Arguments, Device, KernelKey, Memory, Queue
+from ..._backends import Arguments, Device, Memory, Queue
 from ..._sizes import ceil_div, spans
 from ..kernels import repack
 from ..kernels.operands import Source
-from ..maths.architecture import Architecture, Design, strip_for
+from ..maths.architecture import Design
 from ..maths.optimisers import MOMENTS
 
 _BYTES_AT_ONCE = 2**26  # on their way to the host
@@ -56,15 +56,7 @@ class Members:
         if design.dtype == np.float64 and not device._target.has_float64:
             raise device._no_float64()
         self.design, self.device, self.queue = design, device, device._queue()
-        self.architecture = Architecture(
-            design.sizes,
-            design.hidden,
-            design.output,
-            is_clamped=design.clamp is not None,
-            is_ragged=bool((design.widths != design.sizes).any()),
-            type=design.dtype,
-            strip=strip_for(design.sizes, design.dtype, device._target),
-        )
+        self.architecture = design.architecture(device._target)
         constants = {
             "gains": design.gains.astype(design.dtype),
             "numbers": np.array(design.numbers, design.dtype),
@@ -172,7 +164,7 @@ class Members:
     ) -> None:
         type, strip = self.architecture.type, self.architecture.strip
         lanes = strip if queue.target.is_cpu else min(128, queue.target.max_lanes)
-        spec: KernelKey = (body, lanes, *cast(tuple[Hashable, ...], (type, strip, *more)))
+        spec: Any = body, lanes, type, strip, *more
         for layer in self.architecture.layers:
             lines = len(nets) * (layer.depth + 1)
             place = {"first": nets.start, "lines": lines, "levels": len(self.design.sizes), **layer._asdict()}

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from ... import _lang as lang
 from ..._lang import I32, I64, Team, Value, Var
 from .operands import Matrix
-from .products import GroupProducts, Learn
+from .products.base import GroupProducts, Learn
 
 FIRST_OFFSET = 0.5
 _OFFSET_RATE = 0.01

@@ -16,10 +16,9 @@ from dataclasses import dataclass
 from ... import _lang as lang
 from ..._lang import I8, I32, I64, Value
 from ..maths.layout import UNKNOWN, Direction
-from ..maths.streams import StreamId
 from ..maths.units import probability, softplus
-from .operands import Draw, Layer
-from .products import Products
+from .operands import Draw, Layer, StreamId
+from .products.base import Products
 from .program import Flow, Program
 
 _STREAMS = (

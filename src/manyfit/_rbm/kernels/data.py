@@ -11,8 +11,7 @@ from ..._arrays.access import decode, storage_type
 from ..._lang import BOOL, I32, I64, U64, Team, Value, Var
 from ..._lang.random import Shuffle, Stream
 from ..maths.layout import Sizes, octets
-from ..maths.streams import StreamId
-from .operands import Bits, Reals, as_byte
+from .operands import Bits, Reals, StreamId, as_byte
 
 NO_ROW = 2**31 - 1  # is bad
 

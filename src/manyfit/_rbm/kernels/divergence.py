@@ -13,11 +13,10 @@ from dataclasses import dataclass
 from ... import _lang as lang
 from ..._lang import I32, I64, Operand, Value, Var
 from ..maths.layout import Direction
-from ..maths.streams import StreamId
 from ..maths.units import probability
 from .centring import Centring
-from .operands import Draw, Layer, States
-from .products import GroupProducts, Learn, Products
+from .operands import Draw, Layer, States, StreamId
+from .products.base import GroupProducts, Learn, Products
 from .program import Flow, Program
 
 MEASURED_EVERY = 8  # persistent chains reconstruct nothing, so one batch in this many takes a pass for the error alone

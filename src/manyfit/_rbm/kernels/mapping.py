@@ -10,7 +10,7 @@ from ..._lang import I32, I64, Value
 from ..maths.layout import Direction, octets
 from ..maths.units import probability, softplus
 from .operands import Reals
-from .products import Products
+from .products.base import Products
 from .program import Flow, Program
 
 

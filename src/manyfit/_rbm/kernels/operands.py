@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Protocol
 
 from ... import _lang as lang
@@ -11,7 +12,20 @@ from ..._lang import I32, I64, U8, U32, U64, Array, Operand, Value
 from ..._lang.random import Stream
 from ..._sizes import ceil_div
 from ..maths.layout import Sizes
-from ..maths.streams import StreamId
+
+
+class StreamId(IntEnum):
+    """What keeps the uses of one seed apart. Saved machines resume from these numbers, so they never change."""
+
+    TRAIN_VISIBLE = 0
+    TRAIN_HIDDEN = 1
+    ORDER = 2
+    SAMPLE_VISIBLE = 3
+    SAMPLE_HIDDEN = 4
+    ANNEAL_VISIBLE = 5
+    ANNEAL_HIDDEN = 6
+    MODE_VISIBLE = 7
+    MODE_HIDDEN = 8
 
 
 def load_four(array: Array, index: Operand) -> list[Value]:

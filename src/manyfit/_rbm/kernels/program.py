@@ -13,11 +13,14 @@ from functools import partial
 from typing import Any
 
 from ... import _lang as lang
-from ..._backends import KernelKey
 from ..._lang import I32
 from ..maths.layout import Sizes
 from ..plan import Plan
-from .products import Products, products_for
+from .products.base import Products
+from .products.cpu import CpuProducts
+from .products.lane import LaneProducts
+from .products.simt import SimtProducts
+from .products.tensor_cores import TensorProducts
 
 
 @dataclass(frozen=True)
@@ -44,8 +47,17 @@ class Program(ABC):
     def sequence(self, flow: Flow) -> None: ...
 
 
-def _whole_kernel(program: Program, sizes: Sizes, plan: Plan) -> None:
-    products = products_for(sizes, plan)
+def _products_for(sizes: Sizes, plan: Plan) -> Products:
+    lang.flush_denormals()
+    if not plan.groups_per_job:
+        return LaneProducts(sizes, plan)
+    if lang.target().is_cpu:
+        return CpuProducts(sizes, plan)
+    return TensorProducts(sizes, plan) if plan.uses_tensor_cores else SimtProducts(sizes, plan)
+
+
+def persistent_kernel(program: Program, sizes: Sizes, plan: Plan) -> None:
+    products = _products_for(sizes, plan)
     phases = program.phases(products)
 
     def run(phase: str, **counters: Any) -> None:
@@ -61,9 +73,5 @@ def _whole_kernel(program: Program, sizes: Sizes, plan: Plan) -> None:
 
 
 def phase_kernel(program: Program, sizes: Sizes, plan: Plan, phase: str, counters: tuple[str, ...]) -> None:
-    phases = program.phases(products_for(sizes, plan))
+    phases = program.phases(_products_for(sizes, plan))
     getattr(phases, phase)(**{name: lang.scalar(name, I32) for name in counters})
-
-
-def persistent_kernel(program: Program, sizes: Sizes, plan: Plan) -> KernelKey:
-    return _whole_kernel, plan.lanes, program, sizes, plan

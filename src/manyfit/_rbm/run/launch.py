@@ -7,7 +7,7 @@ from ..._backends.threads import thread_count
 from ..._lang import F64, U16
 from ..._planning import overridable
 from ..._progress import Backlog, per_launch
-from ..kernels.products import mailboxes_length
+from ..kernels.products.mailboxes import mailboxes_length
 from ..kernels.program import Flow, Program, persistent_kernel, phase_kernel
 from ..maths.layout import Sizes
 from ..plan import Plan, cpu_groups, fits_a_lane
@@ -46,7 +46,7 @@ def launch(queue: Queue, program: Program, sizes: Sizes, plan: Plan, args: Argum
         own = {"arrived": queue.counter()} if plan.groups_per_job > 1 else {}
         if plan.uses_mailboxes:
             own["mailboxes"] = queue.allocate(args["jobs"] * mailboxes_length(sizes) * U16.itemsize)
-        queue.launch(persistent_kernel(program, sizes, plan), groups, {**args, **own}, work=work * phases)
+        queue.launch((persistent_kernel, plan.lanes, program, sizes, plan), groups, {**args, **own}, work=work * phases)
         return
 
     backlog = Backlog(queue.finish, max(1, phases_per_launch(queue, sizes, plan, args["jobs"])))

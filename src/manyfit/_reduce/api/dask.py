@@ -12,10 +12,10 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from ..._backends import Device, find
+from ..._backends import find
 from ..._backends.threads import as_one_task
-from ..arguments.prepare import reduced_axes
-from .local import Options, of_array, of_function
+from ..arguments.prepare import Options, reduced_axes
+from .local import Where, of_array, of_function
 
 
 @dataclass(frozen=True)
@@ -76,10 +76,9 @@ class _Reduction:
     def _count(self, blocks: Sequence[Any]) -> np.ndarray:
         if self.function is None:
             return self.local([blocks[0] == blocks[0]], "sum")["sum"]
+        options = self.axes, True, None, 0
         with as_one_task():
-            return of_function("sum", self.function, blocks, (self.axes, True, None, 0), self.device, counts=True)[
-                "sum"
-            ]
+            return of_function("sum", self.function, blocks, options, self.device, counts=True)["sum"]
 
     def merge(self, states: np.ndarray, axis: tuple[int, ...], keepdims: bool) -> np.ndarray:
         fields, merged = states.dtype.names or (), {}
@@ -161,11 +160,7 @@ def _aligned(arrays: Sequence[Any]) -> tuple[list[Any], tuple[int, ...]]:
 
 
 def reduce_lazily(
-    operation: str,
-    function: Callable[..., Any] | None,
-    arrays: Sequence[Any],
-    options: Options,
-    device: str | Device | None,
+    operation: str, function: Callable[..., Any] | None, arrays: Sequence[Any], options: Options, device: Where
 ) -> dict[str, Any]:
     (operands, shape), (axis, keepdims, dtype, ddof) = _aligned(arrays), options
     axes = tuple(reduced_axes(axis, shape))
@@ -185,30 +180,15 @@ def reduce_lazily(
     spans = any(len(chunks[k]) > 1 for k in axes)
     state = trial.state(*least, result=result, corner=[0] * len(shape), shape=shape).dtype if spans else record
     meta, token = np.empty((0,) * len(shape), state), uuid.uuid4().hex
-    found = da.map_blocks(
-        functools.partial(_of_chunk, reduction, result if spans else None),
-        *operands,
-        meta=meta,
-        dtype=state,
-        chunks=tuple((1,) * len(sizes) if k in axes else sizes for k, sizes in enumerate(chunks)),
-        name=f"manyfit-{operation}-{token}",
-    )
+    begin = functools.partial(_of_chunk, reduction, result if spans else None)
+    thin = tuple((1,) * len(sizes) if k in axes else sizes for k, sizes in enumerate(chunks))
+    found = da.map_blocks(begin, *operands, meta=meta, dtype=state, chunks=thin, name=f"manyfit-{operation}-{token}")
     if spans:
+        name = f"manyfit-merge-{token}"
         found = da.reduction(
-            found,
-            lambda block, **_: block,
-            reduction.merge,
-            axes,
-            keepdims=True,
-            dtype=state,
-            meta=meta,
-            name=f"manyfit-merge-{token}",
+            found, lambda block, **_: block, reduction.merge, axes, keepdims=True, dtype=state, meta=meta, name=name
         )
-        found = found.map_blocks(
-            functools.partial(reduction.finish, record=record),
-            meta=np.empty(meta.shape, record),
-            dtype=record,
-            name=f"manyfit-finish-{token}",
-        )
+        finish, meta = functools.partial(reduction.finish, record=record), np.empty(meta.shape, record)
+        found = found.map_blocks(finish, meta=meta, dtype=record, name=f"manyfit-finish-{token}")
     found = found if keepdims else found[tuple(0 if k in axes else slice(None) for k in range(len(shape)))]
     return {name: found[name] for name in record.names or ()}

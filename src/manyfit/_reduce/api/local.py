@@ -15,15 +15,15 @@ from ..._arrays.view import noting_reads
 from ..._backends import Device
 from ..._lang import F32, F64
 from ..arguments.checking import checked_recording
-from ..arguments.prepare import Axes, job_for, native
+from ..arguments.prepare import Options, job_for, native
 from ..arguments.recording import Argument
 from ..kernels.mixed import mixture_of, own_forms
-from ..kernels.sources import Function
+from ..kernels.sources import Elements, Function
 from ..maths.statistic import EMPTY
 from ..run.job import Job
 from ..run.pieces import reduce_on_device, reduce_through_device
 
-Options = tuple[Axes, bool, np.dtype | None, float]  # checked: axis, keepdims, dtype and ddof
+Where = str | Device | None
 
 # NumPy's words, which callers' filters already match.
 _WARNINGS = {
@@ -34,7 +34,7 @@ _WARNINGS = {
 
 
 def of_array(
-    operation: str, a: Any, options: Options, device: str | Device | None, quiet: bool = False, key: Hashable = None
+    operation: str, a: Any, options: Options, device: Where, quiet: bool = False, key: Hashable = None
 ) -> dict[str, Any]:
     """If `quiet`, a slice without values neither warns nor raises: it is only a chunk's part of a longer one.
 
@@ -42,7 +42,7 @@ def of_array(
     """
     call = Call(a, device)
     view, mask = call.take(a, "a")
-    job = job_for(operation, (view.dtype,), mask is not None, None, view.shape, *options, call.kind.queue is None)
+    job = job_for(operation, Elements((view.dtype,), mask is not None), view.shape, options, call.kind.queue is None)
     views = _as_pairs(job, view, mask) if job.is_complex else [view] if mask is None else [view, mask]
     is_plain = not (job.statistic.flags_empty or job.is_complex) and view.size > 0 and job.length > job.ddof
     with noting_reads() as reads:
@@ -64,7 +64,7 @@ def of_function(
     function: Callable[..., Any],
     arrays: Sequence[Any],
     options: Options,
-    device: str | Device | None,
+    device: Where,
     quiet: bool = False,
     counts: bool = False,
 ) -> dict[str, Any]:
@@ -95,7 +95,7 @@ def of_function(
     dtypes = tuple(view.dtype for view, _ in operands)
     mixture = mixture_of(trace.expression, dtypes, trace.given, type_)
     traced = Function(trace.expression, len(inputs), type_, trace.result.is_truth, mixture)
-    job = job_for(operation, dtypes, len(masks), traced, shape, *options, call.kind.queue is None)
+    job = job_for(operation, Elements(dtypes, len(masks), traced), shape, options, call.kind.queue is None)
     views = [view.broadcast(shape) for view in (*(view for view, _ in operands), *masks)]
     with np.errstate(over="ignore"):
         if mixture is None:

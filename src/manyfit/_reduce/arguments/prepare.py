@@ -13,7 +13,7 @@ import numpy as np
 from ..._arrays import BFLOAT16
 from ..._arrays.view import Shape, c_strides
 from ..._lang import BOOL, F32, F64, I32, I64, U64
-from ..kernels.sources import Elements, Function
+from ..kernels.sources import Elements
 from ..maths.statistic import Statistic
 from ..run.job import Job
 from ..run.passes import work_of
@@ -23,9 +23,15 @@ OPERATIONS = (*PLAIN, *(f"nan{name}" for name in PLAIN))
 _PLAIN_SUM_LENGTH = 128  # up to this many values, a pairwise sum needs no compensation
 
 Axes = tuple[int, ...] | None
+Options = tuple[Axes, bool, np.dtype | None, float]  # checked: axis, keepdims, dtype and ddof
 
 
-def checked_axes(axis: Any) -> Axes:
+def checked_options(axis: Any, keepdims: bool, dtype: Any, ddof: float) -> Options:
+    dtype, ddof = dtype if dtype is None else _checked_dtype(dtype), ddof if type(ddof) is int else _checked_ddof(ddof)
+    return _checked_axes(axis), bool(keepdims), dtype, ddof
+
+
+def _checked_axes(axis: Any) -> Axes:
     if axis is None:
         return None
     if type(axis) is int:
@@ -36,13 +42,13 @@ def checked_axes(axis: Any) -> Axes:
     return tuple(map(operator.index, given))
 
 
-def checked_ddof(ddof: Any) -> float:
+def _checked_ddof(ddof: Any) -> float:
     if not (isinstance(ddof, numbers.Real) and abs(float(ddof)) < 2**63):
         raise TypeError(f"ddof must be a finite number, such as 1 for the sample variance, not {ddof!r}.")
     return float(ddof)
 
 
-def checked_dtype(dtype: Any) -> np.dtype:
+def _checked_dtype(dtype: Any) -> np.dtype:
     try:
         found = np.dtype(str(dtype).removeprefix("torch.") if type(dtype).__module__ == "torch" else dtype)
     except TypeError:
@@ -92,18 +98,9 @@ def _suits_power_sums(element: np.dtype, length: int) -> bool:
 
 
 @functools.lru_cache(256)
-def job_for(
-    operation: str,
-    dtypes: tuple[np.dtype, ...],
-    masks: int,
-    function: Function | None,
-    shape: Shape,
-    axes: Axes,
-    keepdims: bool,
-    dtype: np.dtype | None,
-    ddof: float,
-    can_warn: bool,
-) -> Job:
+def job_for(operation: str, source: Elements, shape: Shape, options: Options, can_warn: bool) -> Job:
+    dtypes, masks, function = source
+    axes, keepdims, dtype, ddof = options
     name = operation.removeprefix("nan")
     element = native(dtypes[0]) if function is None else BOOL if function.is_truth else function.type
     result = _result_type(operation, name, element, dtype)
@@ -116,6 +113,7 @@ def job_for(
     is_complex = element.kind == "c"
     if is_complex:
         shape, dtypes = (*shape, 2), (_half_of(dtypes[0]),) * (1 + skips_nan)
+        source = source._replace(dtypes=dtypes)
     # An all-NaN slice is an error for nanargmax, and for the others a warning where the result is on the host.
     must_tell = skips_nan and name not in ("sum", "summarize") and (can_warn or name.startswith("arg"))
     statistic = Statistic(
@@ -132,25 +130,14 @@ def job_for(
     outputs = {key: (out_shape, type) for key, type in statistic.outputs.items()}
     if is_complex:
         outputs = {key: ((*out_shape, 2), type) for key, (_, type) in outputs.items()} | {name: (out_shape, result)}
-    source = Elements(dtypes, masks, function)
     out_strides = _strides_among([axis for axis in range(len(shape)) if axis not in reduced], shape)
     index_strides = _strides_among(reduced if statistic.is_positional else [], shape)
     types = [*map(native, dtypes), *statistic.state_types, *([function.type] if function else [])]
-    work = work_of(math.prod(shape), source)
+    work, nbytes = work_of(math.prod(shape), source), math.prod(shape) * dtypes[0].itemsize
     return Job(
-        statistic,
-        source,
-        shape,
-        out_strides,
-        index_strides,
-        length,
-        ddof,
-        outputs,
-        is_complex,
-        F64 in types,
-        work,
-        math.prod(shape) * dtypes[0].itemsize,
-    )
+        statistic, source, shape, out_strides, index_strides, length, ddof, outputs, is_complex, F64 in types,
+        work, nbytes,
+    )  # fmt: skip
 
 
 def _strides_among(axes: list[int], shape: Shape) -> Shape:

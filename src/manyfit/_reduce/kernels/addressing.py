@@ -73,9 +73,8 @@ class Place:
     def entered(self, axes: range, number: Value, *, is_split: bool = False) -> tuple[Place, Value]:
         """The `number`th place of `axes` in C order. A split slice's parts count slowest; also returns which part."""
         lengths = [length(axis) for axis in axes]
-        part, *coordinates = (
-            unravel(number, lengths) if is_split else (lang.constant(0, I32), *unravel(number, lengths[1:]))
-        )
+        found = unravel(number, lengths) if is_split else (lang.constant(0, I32), *unravel(number, lengths[1:]))
+        part, *coordinates = found
         place = Place(self._recipe, list(self.offsets))
         place.offsets[OUT] += part.to(I64) * lang.scalar("part_stride", I64)
         for axis, coordinate in zip(axes, coordinates, strict=False):
@@ -91,10 +90,8 @@ class Place:
         with lang.when(is_inside):
             for operand, (type, variables) in enumerate(zip(types, loaded, strict=True)):
                 array = lang.buffer(f"in{operand}", type)
-                is_wide = self._recipe.plan.aligned[operand]
-                values = (
-                    array.wide(self.offsets[operand], count) if is_wide else [array[p.offsets[operand]] for p in places]
-                )
+                is_wide, start = self._recipe.plan.aligned[operand], self.offsets[operand]
+                values = array.wide(start, count) if is_wide else [array[p.offsets[operand]] for p in places]
                 for variable, value in zip(variables, values, strict=True):
                     variable.value = value
         return [Item([each[k].value for each in loaded], is_inside, place.index) for k, place in enumerate(places)]

@@ -43,8 +43,7 @@ class Function(NamedTuple):
         return value != 0 if self.is_truth else lang.no_fuse(value)
 
 
-@dataclass(frozen=True)
-class Elements:
+class Elements(NamedTuple):
     """The operands are arrays of `dtypes`, then the masks of those that have one."""
 
     dtypes: tuple[np.dtype, ...]

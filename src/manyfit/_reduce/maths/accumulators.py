@@ -53,20 +53,6 @@ class Accumulator(ABC):
 
 
 @dataclass(frozen=True)
-class Count(Accumulator):
-    type: Type
-
-    def empty(self) -> list[tuple[float, Type]]:
-        return [(0, self.type)]
-
-    def of(self, samples: Sequence[Sample]) -> State:
-        return [_count(samples).to(self.type)]
-
-    def merge(self, a: State, b: State) -> State:
-        return [a[0] + b[0]]
-
-
-@dataclass(frozen=True)
 class Sum(Accumulator):
     """Blocks are summed pairwise. Integers are summed as uint64, whose wrapping suits every narrower type too."""
 
@@ -92,7 +78,11 @@ class Sum(Accumulator):
         return state[0] / count.to(self.type)
 
 
-@dataclass(frozen=True)
+class Count(Sum):
+    def of(self, samples: Sequence[Sample]) -> State:
+        return [_count(samples).to(self.type)]
+
+
 class CompensatedSum(Sum):
     """A rounded sum and what rounding took from it (Knuth's two-sum). The latter is NaN once the sum is not finite."""
 

@@ -56,9 +56,8 @@ class Statistic:
         if self.name == "summarize":
             types = {"count": I64, "mean": self.result, "var": self.result, "min": self.element, "max": self.element}
         else:
-            types = {
-                self.name: I64 if self.is_positional else self.element if self.name in ("min", "max") else self.result
-            }
+            is_extreme = self.name in ("min", "max")
+            types = {self.name: I64 if self.is_positional else self.element if is_extreme else self.result}
         return types | ({EMPTY: BOOL} if self.flags_empty else {})
 
     @cached_property

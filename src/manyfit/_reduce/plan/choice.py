@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -24,31 +25,23 @@ Strides = tuple[int | None, ...]  # of each operand, where they are compiled in
 @dataclass(frozen=True)
 class Tuning:
     lanes: int
-    block: int  # loads that a lane has in flight
     short: int  # the longest slice that gets a single lane; on a GPU twice that, of types up to 16 bits
     groups_across: int  # for each unit of the device: slices are split until there are this many groups
     groups_along: int
     least_bytes: int  # that are worth a group of their own
     span: int  # a CPU group's seats or short slices; the fewest bytes of each row that a GPU group reads
+    block: int = 8  # loads that a lane has in flight
     dense_span: int = 0  # the seats that a CPU fills with narrow rows end to end
     ahead: int = 0  # how many bytes ahead of a slice a CPU prefetches; across slices, it prefetches the next rows
 
 
 # On an H100, 400 MB of float32: across, 1e6×100 takes 139 µs with 3 groups a unit and 147 with 48, whose states cost
 # more than they balance; along, 7×14e6 takes 133 µs with 12 and 137 with 2. A block of 2 loses up to 15%.
-GPU = Tuning(lanes=256, block=8, short=16, groups_across=3, groups_along=12, least_bytes=2**16, span=512)
+GPU = Tuning(lanes=256, short=16, groups_across=3, groups_along=12, least_bytes=2**16, span=512)
 # One Zen 3 core sums wide tables at 18 GB/s with a span of 2048 and at 11 with 512: the prefetchers need long runs.
 # The dense span has narrow rows prefetched a kilobyte or two ahead, which suits a Xeon best.
 CPU = Tuning(
-    lanes=16,
-    block=8,
-    short=32,
-    groups_across=4,
-    groups_along=4,
-    least_bytes=2**19,
-    span=2048,
-    dense_span=512,
-    ahead=4096,
+    lanes=16, short=32, groups_across=4, groups_along=4, least_bytes=2**19, span=2048, dense_span=512, ahead=4096
 )
 
 
@@ -107,9 +100,8 @@ class Problem(NamedTuple):
 
 def plan_pass(problem: Problem, target: Target, tuning: Tuning) -> Launch:
     last, reduced = problem.layout.kept[-1], problem.layout.reduced
-    if reduced.length <= (
-        1 if problem.is_merge else tuning.short * (2 if max(problem.sizes) <= 2 and not target.is_cpu else 1)
-    ):
+    is_narrow = max(problem.sizes) <= 2 and not target.is_cpu
+    if reduced.length <= (1 if problem.is_merge else tuning.short * (2 if is_narrow else 1)):
         return _short(problem, target, tuning)
     if _lies_across(problem.layout):
         if target.is_cpu and (2 * last.length >= tuning.lanes or _is_dense(problem.layout)):
@@ -125,10 +117,8 @@ def _lies_across(layout: Layout) -> bool:
 
 def _is_dense(layout: Layout) -> bool:
     """Whether each row begins where the last one ended."""
-    last = layout.kept[-1]
-    return all(
-        down == last.length * right for down, right in zip(layout.reduced.strides[:OUT], last.strides, strict=False)
-    )
+    last, down = layout.kept[-1], layout.reduced.strides[:OUT]
+    return down == tuple(last.length * right for right in last.strides[:OUT])
 
 
 def _lanes(problem: Problem, target: Target, tuning: Tuning) -> int:
@@ -141,7 +131,7 @@ def _compiled(axis: Axis, wanted: bool, *, output: bool = False) -> Strides:
 
 
 def _aligned(
-    problem: Problem, axis: Axis, others: list[Axis], vector: int, *, relative: bool = False
+    problem: Problem, axis: Axis, others: Sequence[Axis], vector: int, *, relative: bool = False
 ) -> tuple[bool, ...]:
     """The operands in which vectors along `axis` are aligned; if `relative`, wherever the first operand's are."""
     rows = [problem.skews, *(other.strides for other in others if other.length > 1)]
@@ -168,7 +158,7 @@ def _short(problem: Problem, target: Target, tuning: Tuning) -> Launch:
     kept, reduced = problem.layout
     lanes = _lanes(problem, target, tuning)
     vector = math.gcd(reduced.length, _widest(problem, target))
-    aligned = _aligned(problem, reduced, list(kept), vector)
+    aligned = _aligned(problem, reduced, kept, vector)
     # A CPU's vectors should stay within one axis; a GPU lane finds its own place.
     inner = 1 if target.is_cpu and kept[-1].length >= 2 * lanes else len(kept)
     each = min(tuning.block, power_below(2 * tuning.block // max(1, reduced.length * len(problem.sizes))))
@@ -184,10 +174,10 @@ def _along(problem: Problem, target: Target, tuning: Tuning) -> Launch:
     kept, reduced = problem.layout
     lanes, slices = _lanes(problem, target, tuning), problem.layout.slices
     vector = _widest(problem, target) if reduced.strides[0] == 1 else 1
-    is_ragged = vector > 1 and (reduced.length % vector != 0 or not _aligned(problem, reduced, list(kept), vector)[0])
+    is_ragged = vector > 1 and (reduced.length % vector != 0 or not _aligned(problem, reduced, kept, vector)[0])
     if is_ragged and reduced.length < _WARP * vector:  # too much of it would be ends
         vector, is_ragged = math.gcd(vector, reduced.length), False
-        while vector > 1 and not _aligned(problem, reduced, list(kept), vector)[0]:
+        while vector > 1 and not _aligned(problem, reduced, kept, vector)[0]:
             vector //= 2
     vectors = ceil_div(reduced.length, vector)
     block = min(tuning.block, power_below(4 * tuning.block // (vector * len(problem.sizes))))
@@ -206,7 +196,7 @@ def _along(problem: Problem, target: Target, tuning: Tuning) -> Launch:
     wanted = target.units * tuning.groups_along // ceil_div(slices * team, lanes)
     parts, chunk = _split(problem, tuning, wanted, team * block * vector)
     strides = _compiled(kept[-1], False), _compiled(reduced, target.is_cpu or not problem.is_merge)
-    aligned = _aligned(problem, reduced, list(kept), vector, relative=True)
+    aligned = _aligned(problem, reduced, kept, vector, relative=True)
     ahead = 0 if problem.is_merge or reduced.strides[0] != 1 else tuning.ahead // (team * problem.sizes[0])
     plan = Plan("along", lanes, len(kept), strides, block, vector, aligned, is_ragged, team, ahead=ahead)
     args = {"chunk": chunk, "parts": slices * parts, "skew": problem.skews[0]}

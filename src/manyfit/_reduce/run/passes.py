@@ -5,21 +5,19 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ..._arrays import View
+from ..._arrays.transfer import offsets
+from ..._arrays.view import Shape, View
 from ..._backends import Arguments, Given, Memory, Queue, Step
 from ..._lang import Target
 from ..._planning import holds_plans
-from ..._sizes import ceil_div
 from ..kernels.addressing import Recipe, layout_arguments
 from ..kernels.slices import KERNELS
 from ..kernels.sources import Source, States
 from ..maths.statistic import Statistic
 from ..plan import choice
 from ..plan.layout import INDEX, OUT, Axis, Layout, first_pass, forwards, layout_of
-
-_ALIGNMENT = 256
 
 _recipe = functools.lru_cache(1024)(Recipe)
 
@@ -49,16 +47,13 @@ def work_of(elements: int, source: Source) -> float:
     return elements * (1.5 * sum(type.itemsize for type in source.types) + source.cost)
 
 
-def _names(statistic: Statistic, prefix: str) -> list[str]:
-    return [f"{prefix}{k}" for k in range(len(statistic.state_types))]
+def _named(prefix: str, fields: Sequence[Any]) -> dict[str, Any]:
+    return {f"{prefix}{k}": field for k, field in enumerate(fields)}
 
 
 def state_places(statistic: Statistic, count: int, start: int = 0) -> list[int]:
     """Where each field of `count` states starts, and then where the last ends."""
-    places = [start]
-    for type in statistic.state_types:
-        places.append(places[-1] + ceil_div(count * type.itemsize, _ALIGNMENT) * _ALIGNMENT)
-    return places
+    return offsets([count * type.itemsize for type in statistic.state_types], start)
 
 
 @functools.lru_cache(256)
@@ -71,9 +66,7 @@ def schedule(
     read = {f"in{k}": Given(1 + k, starts[k] * type.itemsize) for k, type in enumerate(source.types)}
     if source.has_numbers:
         read["numbers"] = Given(1 + len(read))
-    stored = (
-        statistic.outputs if finishes else dict(zip(_names(statistic, "state"), statistic.state_types, strict=True))
-    )
+    stored = statistic.outputs if finishes else _named("state", statistic.state_types)
     outputs = {name: Given(k, starts[OUT] * stored[name].itemsize) for k, name in enumerate(stored, 1 + len(read))}
     steps: list[Step] = []
     used = 0
@@ -94,9 +87,9 @@ def schedule(
         launch = _plan(statistic, source, layout, skews, target)
         *places, used = state_places(statistic, launch.parts * layout.slices, used)
         fields = [Given(0, place) for place in places]
-        add(launch, layout, dict(zip(_names(statistic, "state"), fields, strict=True)), False)
+        add(launch, layout, _named("state", fields), False)
         source, skews = States(statistic.state_types), (0,) * len(fields)
-        read = dict(zip(_names(statistic, "in"), fields, strict=True))
+        read = _named("in", fields)
         turned = [Axis(launch.parts, (*[layout.slices] * len(fields), 0, 0))]
         for before, after in zip([*others, *kept], renumbered, strict=True):
             turned.append(Axis(before.length, (*[after.strides[OUT]] * len(fields), before.strides[OUT], 0)))
@@ -112,9 +105,7 @@ def _dense(axes: Sequence[Axis]) -> list[Axis]:
     return [Axis(length, (*each[:OUT], strides[k], each[INDEX])) for k, (length, each) in enumerate(axes)]
 
 
-def _plan(
-    statistic: Statistic, source: Source, layout: Layout, skews: tuple[int, ...], target: Target
-) -> choice.Launch:
+def _plan(statistic: Statistic, source: Source, layout: Layout, skews: Shape, target: Target) -> choice.Launch:
     sizes = tuple(type.itemsize for type in source.types)
     problem = choice.Problem(layout, sizes, skews, statistic.state_bytes, isinstance(source, States))
     return choice.plan_pass(problem, target, choice.tuning_for(target))

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ..._arrays import View
-from ..._arrays.transfer import Box, run_whole, upload
+from ..._arrays.transfer import Box, placed, reachable, run_whole
 from ..._arrays.view import Shape, c_strides
 from ..._backends import Memory, Queue
 from ..._lang import Target
@@ -49,16 +49,12 @@ def reduce_through_device(job: Job, numbers: Numbers, queue: Queue, views: Seque
     results = {name: np.empty(shape, dtype) for name, (shape, dtype) in job.outputs.items()}
     if not all(result.size for result in results.values()):
         return results
-    kept = tuple(n if stride else 1 for n, stride in zip(job.shape, job.out_strides, strict=True))
-    laid_out = {
-        name: results[name].reshape(-1).view(type).reshape(kept) for name, type in job.statistic.outputs.items()
-    }
-    views = [
-        view if view.queue is None or view.queue.device is queue.device else View.of(view.numpy()) for view in views
-    ]
+    kept, types = _kept(job, job.shape), job.statistic.outputs
+    laid_out = {name: results[name].reshape(-1).view(type).reshape(kept) for name, type in types.items()}
+    views = [reachable(view, queue.device) for view in views]
     most, room = limits().elements, min(limits().upload_bytes, queue.device._largest_buffer)
     if sum(view.distinct_bytes for view in views if view.queue is None) <= room:
-        views = [view if view.queue else upload(view, queue) for view in views]
+        views = [placed(view, queue) for view in views]
     else:
         most = room // sum(view.dtype.itemsize for view in views)
     steps = _piece_shape(job, tuple(view.strides for view in views), queue.target, most)
@@ -107,10 +103,8 @@ def _piece_shape(job: Job, strides: tuple[Shape, ...], target: Target, most: int
             elements //= steps[axis]
             slices //= steps[axis] if is_kept else 1
         axes = job.axes(tuple(steps), strides, job.out_strides)
-        if (
-            schedule(job.statistic, job.source, axes, (0,) * len(strides), target, True).scratch_bytes
-            <= limits().scratch_bytes
-        ):
+        passes = schedule(job.statistic, job.source, axes, (0,) * len(strides), target, True)
+        if passes.scratch_bytes <= limits().scratch_bytes:
             return tuple(steps)
         most = math.prod(steps) // 2
 
@@ -128,29 +122,26 @@ def _first(box: Box, strides: Shape) -> int:
     return sum(cut.start * stride for cut, stride in zip(box, strides, strict=True))
 
 
+def _kept(job: Job, shape: Shape) -> Shape:
+    return tuple(n if stride else 1 for n, stride in zip(shape, job.out_strides, strict=True))
+
+
 def _dense_strides(job: Job, shape: Shape) -> Shape:
-    kept = tuple(n if stride else 1 for n, stride in zip(shape, job.out_strides, strict=True))
-    return tuple(dense if stride else 0 for dense, stride in zip(c_strides(kept), job.out_strides, strict=True))
+    strides = c_strides(_kept(job, shape))
+    return tuple(dense if stride else 0 for dense, stride in zip(strides, job.out_strides, strict=True))
 
 
 def _reduce_slices(
-    job: Job,
-    numbers: Numbers,
-    queue: Queue,
-    views: Sequence[View],
-    steps: Shape,
-    outputs: list[Memory],
-    out_strides: Shape,
+    job: Job, numbers: Numbers, queue: Queue, views: list[View], steps: Shape, outputs: list[Memory], out_strides: Shape
 ) -> None:
     """Reduce whole slices, piece by piece."""
 
     def run(box: Box, into: list[Memory], strides: Shape, *, finishes: bool) -> None:
-        piece = [view[box] if view.queue or queue.target.is_cpu else upload(view[box], queue) for view in views]
+        piece = [placed(view[box], queue) for view in views]
         axes = job.axes(piece[0].shape, [view.strides for view in piece], strides)
         passes = schedule(job.statistic, job.source, axes, skews_of(piece, queue.target), queue.target, finishes)
-        passes.run(
-            queue, job.arguments(_first(box, job.index_strides)), [*(view.memory for view in piece), *numbers, *into]
-        )
+        memories = [*(view.memory for view in piece), *numbers, *into]
+        passes.run(queue, job.arguments(_first(box, job.index_strides)), memories)
 
     boxes = _boxes(job, steps, reduced=True)
     if all(n <= step for n, step, stride in zip(job.shape, steps, job.out_strides, strict=True) if not stride):
@@ -170,8 +161,8 @@ class _Slots:
 
     def __init__(self, job: Job, queue: Queue, shape: Shape) -> None:
         self._job, self._queue = job, queue
+        self._shape = _kept(job, shape)
         self.strides = _dense_strides(job, shape)
-        self._shape = tuple(n if stride else 1 for n, stride in zip(shape, self.strides, strict=True))
         self._slices = math.prod(self._shape)
         self._room = max(2, min(limits().slots, limits().scratch_bytes // (self._slices * job.statistic.state_bytes)))
         self._used = 0

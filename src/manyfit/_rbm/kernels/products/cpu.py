@@ -20,6 +20,8 @@ from .base import Activate, GroupProducts, Learn, steps
 
 _DENSE_GAIN = 3  # a listed term costs about as much as this many of a plain product (784×256, AVX2)
 
+Pair = tuple[Value, Value]  # down a tile, and across it
+
 
 class CpuProducts(GroupProducts):
     def __init__(self, sizes: Sizes, plan: Plan) -> None:
@@ -93,9 +95,7 @@ class CpuProducts(GroupProducts):
             self._factors[end.value] = sign
         end.value += state.to(BOOL).to(I32)
 
-    def _add_inputs(
-        self, source: States, corner: tuple[Value, Value], size: tuple[Value, Value], first: Value, stop: Value
-    ) -> None:
+    def _add_inputs(self, source: States, corner: Pair, size: Pair, first: Value, stop: Value) -> None:
         """Add the visible units from `first` to `stop`. Both ways of doing so give the same bits."""
         is_binary = not isinstance(source, Reals)
         may_be_dense = not is_binary and self.plan.down.tall > 2
@@ -117,9 +117,7 @@ class CpuProducts(GroupProducts):
             for strip in self._listed_sums(self.parameters, self.plan.up, size, corner[1], first, is_binary):
                 self._store(*strip)
 
-    def _add_all(
-        self, source: States, corner: tuple[Value, Value], size: tuple[Value, Value], first: Value, stop: Value
-    ) -> None:
+    def _add_all(self, source: States, corner: Pair, size: Pair, first: Value, stop: Value) -> None:
         """The plain product, in which several rows share each load of the weights."""
         tall, offsets = self.plan.down.tall, range(0, self.plan.down.across * self.plan.lanes, self.plan.lanes)
         for strip in lang.count(0, size[1], offsets.stop):
@@ -138,7 +136,7 @@ class CpuProducts(GroupProducts):
                     self._sums[place] = total.value
 
     def _listed_sums(
-        self, matrix: Matrix, tiling: Tiling, size: tuple[Value, Value], left: Value, first: Value, is_binary: bool
+        self, matrix: Matrix, tiling: Tiling, size: Pair, left: Value, first: Value, is_binary: bool
     ) -> Iterator[tuple[Value, Value, list[Value]]]:
         """Loop over strips of `across` vectors: the row, the column, and the sums with the listed rows of `matrix`."""
         offsets = range(0, tiling.across * self.plan.lanes, self.plan.lanes)
@@ -160,12 +158,9 @@ class CpuProducts(GroupProducts):
 
     def _resume(self, place: Value, first: Value) -> Var:
         """A sum as the inputs before `first` left it."""
-        zero = lang.constant(0, self.sizes.type)
-        return Var(lang.select(first == 0, zero, self._sums[place]))
+        return Var(lang.select(first == 0, 0, self._sums[place]))
 
-    def _dot(
-        self, source: States, corner: tuple[Value, Value], size: tuple[Value, Value], first: Value, stop: Value
-    ) -> None:
+    def _dot(self, source: States, corner: Pair, size: Pair, first: Value, stop: Value) -> None:
         """Add the hidden units from `first` to `stop`, for `tall` rows and `across` visible units at a time."""
         tiling, sizes, team = self.plan.down, self.sizes, Team()
 

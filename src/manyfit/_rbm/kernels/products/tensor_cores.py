@@ -192,8 +192,7 @@ class TensorProducts(GpuProducts):
                 self._on_chip[start + ((number * 8 + k // 2) * pitch + k % 2)] = total.value
         lang.barrier()
         stride = tiling.height * pitch
-        for run, totals, exists in self.add_slices(
-            tiling, self._on_chip, lambda run: run // across * pitch + run % across * 4, stride
-        ):
+        runs = self.add_slices(tiling, self._on_chip, lambda run: run // across * pitch + run % across * 4, stride)
+        for run, totals, exists in runs:
             yield Run(top + run // across, left + run % across * 4, totals, exists)
         lang.barrier()
