@@ -130,6 +130,84 @@ def test_random_spikes_under_a_robust_loss(device, spike):
     assert np.mean(own <= best * (1 + 1e-4)) >= 0.99
 
 
+SPIKED = {  # x, and a truth that spans about 50
+    "gaussian": (X, [50, 4, 0.3, 5]),
+    "exponential": (np.random.default_rng(0).permutation(X), [50, 1.2, 5]),
+    "gaussian_2d": (tuple(np.indices((11, 11), float).reshape(2, -1)), [50, 4.3, 5.6, 1.2, 5]),
+    "gaussian+damped_sine": (X, [50, 4, 0.2, 20, 0.1, 0.8, 1, 5]),
+    "voigt": (X, [-50, 4, 0.3, 0.2, 5]),
+    "biexponential": (X, [30, 3, 20, 0.3, 5]),
+    "logistic4": (X, [5, 55, 3, 4]),
+    "power_law": (X + 0.5, [0.5, 2]),
+    "damped_sine": (X, [25, 0.2, 1.5, 1, 5]),
+    "gaussian_2d_rotated": (tuple(np.indices((11, 11), float).reshape(2, -1)), [50, 4.3, 5.6, 2, 1, 0.5, 5]),
+}
+
+
+def assert_finds(model, x, y, clean, share, **options):
+    fit = mf.curve_fit(model, x, y, **options)
+    assert np.mean(fit.success & (((fit.predict(x) - clean) ** 2).mean(1) < 1)) >= share
+
+
+@pytest.mark.slow_on_pocl
+@pytest.mark.parametrize(
+    ("name", "loss", "dtype"),
+    [
+        ("gaussian", "soft_l1", "f4"),
+        ("exponential", "arctan", "f8"),
+        ("gaussian_2d", "huber", "f8"),
+        *[pytest.param(name, "cauchy", "f8", marks=pytest.mark.slow) for name in SPIKED],
+    ],
+)
+def test_under_a_robust_loss_a_guess_survives_spikes_of_any_size(device, name, loss, dtype):
+    (x, truth), rng = SPIKED[name], np.random.default_rng(0)
+    model = functools.reduce(operator.add, [getattr(mf.models, part) for part in name.split("+")])
+    clean, rows = model(x, *truth), np.arange(FITS)[:, None]
+    places, signs = 4 * rng.integers(1, len(clean) // 4, (FITS, 3)), rng.choice([-1, 1], (FITS, 3))
+    for where, spikes in [
+        ((rows, places), 150 * signs),
+        ((rows, places), signs * 10 ** rng.uniform(2, 12, places.shape)),
+        ((rows[..., None], places[..., None] + [0, 1]), 1e9 * signs[..., None]),
+        (rng.random((FITS, len(clean))) < 0.05, 2.0**32 - 1),
+        ((rows, places[:, :1] - np.arange(5)), 9.97e36),
+    ]:
+        y = with_noise(np.tile(clean, (FITS, 1)), 1)
+        y[where] += spikes
+        own, best = (
+            mf.curve_fit(model, np.asarray(x, dtype), y.astype(dtype), p0, loss=loss, f_scale=2, device=device)
+            for p0 in (None, truth)
+        )
+        assert np.mean(own.success & (abs(own.predict(x) - best.predict(x)).max(1) < 0.1)) >= 0.97
+
+
+@pytest.mark.slow_on_pocl
+def test_a_tall_narrow_peak_is_no_spike(device):
+    clean = gaussian(X, 1e4, np.linspace(4, 5, FITS)[:, None], 0.7 * X[1], 5)
+    assert_finds(gaussian, X, with_noise(clean, 1), clean, 0.97, loss="cauchy", device=device)
+
+
+@pytest.mark.slow_on_pocl
+@pytest.mark.parametrize(
+    ("model", "ranges", "loss"),
+    [
+        (gaussian + exponential, [(20, 100), (2, 8), (0.1, 0.5), (500, 1000), (0.5, 1)], "cauchy"),
+        (lorentzian + gaussian, [(70, 100), (4, 6), (0.1, 0.2), (20, 70), (4, 6), (1.5, 2)], "linear"),
+    ],
+    ids=["steep decay", "broad peak"],
+)
+def test_a_narrow_peak_on_high_ground(device, model, ranges, loss):
+    truth = np.random.default_rng(0).uniform(*np.transpose(ranges), (3 * FITS, len(ranges)))
+    clean = model(X, *truth.T[..., None], 0)
+    assert_finds(model, X, with_noise(clean, 0.5), clean, 0.97, loss=loss, device=device)
+
+
+@pytest.mark.slow_on_pocl
+def test_a_sum_with_a_logistic_curve_needs_its_offset_fixed(device):
+    model = gaussian + mf.models.logistic4
+    clean = np.tile(model(X, 50, 2, 0.3, 0, 200, 5, 2, 0), (2, 1))
+    assert_finds(model, X, with_noise(clean), clean, 1, fixed={"offset": 0}, device=device)
+
+
 @pytest.mark.slow_on_pocl
 def test_a_spike_does_not_take_the_guess(device):
     x = np.arange(200.0)
@@ -210,12 +288,12 @@ def test_an_ordered_model_stays_so(tmp_path):
 
 
 def tiny_search(device):
-    """Shuffled and with a gap, so that the points are sorted; and with so many parameters that they lie on chip."""
+    """Shuffled, with a gap and a spike, so that the points are sorted; and with parameters enough to lie on chip."""
     x = np.random.default_rng(0).permutation(np.linspace(0, 10, 70))
     y = with_noise(THREE(x, *TRUTH))
-    y[5] = np.nan
+    y[5], y[9] = np.nan, 1e9
     with pytest.warns(mf.FitWarning, match="MAX_ITER"):
-        start = mf.curve_fit(THREE, x, y, max_iter=0, device=device)
+        start = mf.curve_fit(THREE, x, y, max_iter=0, loss="cauchy", device=device)
     assert_allclose(start.params, TRUTH, atol=0.3)
 
 

@@ -2,16 +2,14 @@
 
 Its expression has further steps: `("sum" | "min" | "max", value)`, `("at_largest", value, key)`,
 `("best", score, count, candidate)`, `(terms, *parameters)`, which is `peak_search`, `("found", that search, j)`,
-and a last one, `("tuple", *parameters)`. Its inputs are y, then the predictors, and each search's candidate has a
-negative number.
+and a last one, `("tuple" | "without_spikes", *parameters)`. Its inputs are y, then the predictors, and each search's
+candidate has a negative number.
 """
 
 from __future__ import annotations
 
-import functools
 import math
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from .... import _lang as lang
@@ -22,8 +20,9 @@ from ...._trace import Recorder, Traced, TraceError
 from ...maths.models.terms import Terms
 from ...maths.problem import Point, SharedNumbers, Vector
 from ..points import Points
+from .reductions import REDUCTIONS, reduced
+from .spikes import WithoutSpikes
 
-_REDUCTIONS = ("sum", "min", "max", "at_largest")
 _MOST_CANDIDATES = 4096
 
 
@@ -35,6 +34,8 @@ class _Largest:
 
 
 class GuessRecorder(Recorder):
+    ignores_spikes = False  # a guess may set it
+
     def _summary(self, name: str, *operands: Traced) -> Traced:
         return Traced(self, self.apply(name, *operands).place, ())
 
@@ -71,9 +72,9 @@ class GuessRecorder(Recorder):
     def _result(self, result: Any) -> Traced:
         if not isinstance(result, tuple | list):
             raise TraceError("it must return a tuple with a start for each parameter.")
-        if self.apply("tuple", *result).shape:
+        if (last := self.apply("without_spikes" if self.ignores_spikes else "tuple", *result)).shape:
             raise TraceError("it returns an array where one number is needed. Use y.mean(), y.max() or x[y.argmax()].")
-        return self.apply("tuple", *result)
+        return last
 
 
 class Guess:
@@ -87,6 +88,8 @@ class Guess:
         points: Points,
         search: Callable[[Terms, Vector], Vector],
     ) -> None:
+        if expression[-1][0] == "without_spikes" and any(step[0] in REDUCTIONS for step in expression):
+            points = WithoutSpikes(team, points, type)
         self._steps, self._type, self._team, self._points = expression, type, team, points
         self._search_terms, self._found = search, dict[int, Vector]()
         self._numbers = SharedNumbers(type)
@@ -97,7 +100,7 @@ class Guess:
                 self._varies.append(name == "input" and operands[0] >= 0)
                 self._search.append(place if name == "input" and operands[0] < 0 else None)
             else:
-                self._varies.append(name not in (*_REDUCTIONS, "best") and any(self._varies[k] for k in operands))
+                self._varies.append(name not in (*REDUCTIONS, "best") and any(self._varies[k] for k in operands))
                 self._search.append(
                     None
                     if name == "best"
@@ -123,7 +126,7 @@ class Guess:
                 if name in LEAVES:
                     known[place] = leaf_value(self._steps[place], self._type, number=self._numbers)
                 elif self._is_ready(place, known, operands[2] if name == "best" else -1):
-                    if name in _REDUCTIONS:
+                    if name in REDUCTIONS:
                         together.append(place)
                     elif isinstance(name, Terms):
                         self._found[place] = self._search_terms(name, [known[k] for k in operands])
@@ -156,24 +159,12 @@ class Guess:
         return known[place]
 
     def _pass(self, known: dict[int, Value], places: list[int]) -> None:
-        starts = {"sum": [0.0], "min": [math.inf], "max": [-math.inf], "at_largest": [-math.inf, math.inf, math.nan]}
-        states = [[Var(start, self._type) for start in starts[self._steps[place][0]]] for place in places]
-        for step in lang.count(0, self._points.steps):
-            (point, counts), local = self._points.at(step), dict(known)
-            for place, state in zip(places, states, strict=True):
-                name, *operands = self._steps[place]
-                value, *key = (self._value(k, local, point) for k in operands)
-                new = [*key, self._points.index(step).to(self._type), value] if key else [value]
-                old = [variable.value for variable in state]
-                for variable, before, after in zip(state, old, _merge(name, old, new), strict=True):
-                    variable.value = select(counts, after, before)
+        def terms(point: Point) -> Iterator[Vector]:
+            local = dict(known)
+            return ([self._value(k, local, point) for k in self._steps[place][1:]] for place in places)
+
         names = [self._steps[place][0] for place in places]
-        sums = [state[0].value for name, state in zip(names, states, strict=True) if name == "sum"]
-        totals = self._team.sum(sums) if sums else []
-        for place, name, state in zip(places, names, states, strict=True):
-            record = [variable.value for variable in state]
-            merge = functools.partial(_merge, name)
-            known[place] = totals.pop(0) if name == "sum" else self._team.reduce(record, merge)[-1]
+        known |= zip(places, reduced(self._team, self._points, self._type, names, terms), strict=True)
 
     def _best(self, known: dict[int, Value], score: int, count: int, candidate: int) -> Value:
         own = select(known[count] >= 1, lang.minimum(known[count], _MOST_CANDIDATES), 1).to(I32)
@@ -187,10 +178,3 @@ class Guess:
                 select(is_higher, local[score], highest.value),
             )
         return best.value
-
-
-def _merge(name: str, a: Sequence[Value], b: Sequence[Value]) -> list[Value]:
-    if name != "at_largest":
-        return [{"sum": operator.add, "min": lang.minimum, "max": lang.maximum}[name](a[0], b[0])]  # type: ignore[operator]
-    is_better = (b[0] > a[0]) | ((b[0] == a[0]) & (b[1] < a[1]))  # of equal keys, the first point's
-    return [select(is_better, new, old) for old, new in zip(a, b, strict=True)]

@@ -44,11 +44,11 @@ def _wishes(spec: KernelSpec, fit: Value, sketch: Sketch, terms: Terms, kind: st
 
 
 def _misfit(wishes: Vector, peak: Vector) -> Value:
-    """Being where the term wants it counts most. The stronger a peak, the more its shape says."""
+    """Being where the term wants it counts most. The taller a peak, the more its shape says."""
     height, _, width, *shape = peak
     taller, further, wider = (peak[k] - within(peak[k], *wishes[1 + 2 * k : 3 + 2 * k]) for k in range(3))
     misfits = [further * further * 1e4, abs(taller) / (abs(taller) + abs(height)), abs(wider) / (abs(wider) + width)]
-    return add_up([*misfits, *(height * height * width * (wishes[0] - each) * (wishes[0] - each) for each in shape)])
+    return add_up([*misfits, *(height * height * (wishes[0] - each) * (wishes[0] - each) for each in shape)])
 
 
 def _sorted(wishes: list[Vector], peaks: list[Vector], is_ordered: bool) -> list[Vector]:

@@ -32,6 +32,7 @@ from .stand_ins import StandIns, limits, within
 
 _OUTLYING = 1.5**2  # the square of the residual at which outliers begin, in units of the noise
 _EARLY_PASSES, _PASSES = 3, 12  # at most, after a move: while peaks are still to come, and with all in place
+_MIXED_PASSES = 30  # the same, where the peaks' shapes are free: these settle last, and decide which term is which
 _MARGIN = 0.03  # of the span, by which a bump may miss the place that the user gave
 
 
@@ -66,6 +67,14 @@ def _chosen(place: Value, rows: list[Vector]) -> Vector:
     return [
         add_up([select(place == k, entry, 0) for k, entry in enumerate(column)]) for column in zip(*rows, strict=True)
     ]
+
+
+def _softened(rows: Linearisation, side: Value, on_both_sides: Value | bool, point: Point) -> list[Row]:
+    """Cauchy's loss for residuals on that side, which may be peaks yet to come."""
+    (row,) = rows.at(point)
+    square, is_soft = row.residual * row.residual, (row.residual * side > 0) | on_both_sides
+    total = select(is_soft, 1 + square * (1 / _OUTLYING), 1)
+    return [row.times(maths.rsqrt(total))._replace(cost=select(is_soft, _OUTLYING * maths.log(total), square))]
 
 
 class _InMemory(OnChip):
@@ -164,7 +173,7 @@ class _Search:
         rows = self._model.rows(p)
 
         def residual(point: Point) -> Value:
-            (row,) = self._softened(rows, lang.constant(0, F32), point) if self._is_robust else rows.at(point)
+            (row,) = _softened(rows, lang.constant(0, F32), True, point) if self._is_robust else rows.at(point)
             return row.residual if row.cost is None else maths.copysign(maths.sqrt(row.cost), row.residual)
 
         def is_allowed(first: Value, last: Value, total: Value) -> Value:
@@ -179,24 +188,21 @@ class _Search:
             mean = maths.copysign(maths.sqrt(_OUTLYING * (maths.exp(mean * mean / _OUTLYING) - 1)), mean)
         return bump._replace(height=1.3 * mean / weight)
 
-    def _softened(self, rows: Linearisation, side: Value, point: Point) -> list[Row]:
-        """Cauchy's loss for residuals on that side, which may be peaks yet to come; under a robust loss, for all."""
-        (row,) = rows.at(point)
-        square, is_soft = row.residual * row.residual, (row.residual * side > 0) | self._is_robust
-        total = select(is_soft, 1 + square * (1 / _OUTLYING), 1)
-        return [row.times(maths.rsqrt(total))._replace(cost=select(is_soft, _OUTLYING * maths.log(total), square))]
-
     def _descend(self, start: Vector, active: Value, sign: Value, is_wanted: Value) -> tuple[Vector, Value, Vector]:
         """Move the ground and the first `active` peaks. Returns the parameters, the cost and, once all peaks are
         active, by how much the cost would rise without each."""
         model, algebra, is_whole = self._model, self._algebra, active == self._count
+        # The bare ground starts so far off that a robust loss would take its steep end for outliers.
+        is_robust = (is_whole | (active > 0)) & self._is_robust
         kept, trial = ([Var(each) for each in model.allowed(start)] for _ in range(2))
         lowest, strengths = Var(math.inf, F32), [Var(0, F32) for _ in model.peaks]
         damping, passes, is_running = Var(1e-3, F32), Var(0, I32), Var(is_wanted)
         with lang.loop() as go_on_if:
             p = values(trial)
             plain, strides = model.rows(p), model.strides(p)
-            rows = Linearisation(plain.factors, functools.partial(self._softened, plain, select(is_whole, 0, sign)))
+            rows = Linearisation(
+                plain.factors, functools.partial(_softened, plain, select(is_whole, 0, sign), is_robust)
+            )
             normal = algebra.normal(*algebra.accumulate(self._sketch, rows), rows.factors)
             cholesky = algebra.factor(normal, self._restraint(normal, strides, active, damping.value))
             half = cholesky.forward(normal.gradient)
@@ -218,7 +224,9 @@ class _Search:
             damping.value = select(is_lower, lang.maximum(damping.value * 0.3, 1e-6), damping.value * 30)
             is_running.value &= ~(is_lower & (gain < normal.cost * select(is_whole, 0.5 / self._points, 0.02)))
             passes.value += 1
-            most = select(is_whole, _PASSES, lang.constant(_EARLY_PASSES, I32))
+            most = select(
+                is_whole, _MIXED_PASSES if model.shape is None else _PASSES, lang.constant(_EARLY_PASSES, I32)
+            )
             go_on_if(self._team.anyone(is_running.value) & (passes.value < most))
         return values(kept), lowest.value, values(strengths)
 

@@ -7,6 +7,7 @@ one lane with a copy of its own.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -18,6 +19,8 @@ from ...maths.problem import Point, Vector
 from ...maths.solver import assign, values
 from ..points import Points, Visitor
 from ..spec import KernelSpec
+from .reductions import reduced
+from .spikes import WithoutSpikes
 
 _LEAST_NOISE = 2e-3  # of the spread: the stand-ins for the model's terms are no better than that
 
@@ -40,7 +43,9 @@ class Sketch(Points):
         self._stored = [array(F32, capacity) for _ in range(3 + len(points.stand_in().arrays))]
         self._x, self._y, self._weight = self._stored[:3]
         self._scratch = array(F32, 2 * capacity + 16)
-        self._measure(points)
+        if self._loss in ROBUST:
+            points = WithoutSpikes(team, points, spec.attempt.type)
+        self._measure(points, spec.attempt.type)
         run = (
             lang.maximum((points.length + (capacity - 1)) // capacity, 1)
             if not spec.plan.points_on_chip
@@ -55,23 +60,12 @@ class Sketch(Points):
         self._clean(run == 1)
         self.tally = self.count.to(I64), lang.constant(0, F32)
 
-    def _measure(self, points: Points) -> None:
-        type = points.stand_in().y[0].type
-        low, high, total, spread = (Var(start, type) for start in (math.inf, -math.inf, 0, 0))
-        count, first = Var(0, type), points.present_from().y[0]
-        for step in lang.count(0, points.steps):
-            point, counts = points.at(step)
-            low.value = select(counts, lang.minimum(low.value, point.x[0]), low.value)
-            high.value = select(counts, lang.maximum(high.value, point.x[0]), high.value)
-            total.value += select(counts, point.y[0] - first, 0)
-            count.value += counts.to(type)
-        below, above = self._team.reduce_each([-low.value, high.value], lang.maximum)
-        sums = self._team.sum([total.value, count.value])
-        self.low, self.span, self.level = -below, above + below, first + sums[0] / sums[1]
-        for step in lang.count(0, points.steps):
-            point, counts = points.at(step)
-            spread.value += select(counts, abs(point.y[0] - self.level), 0)
-        mean = self._team.sum([spread.value])[0] / sums[1]
+    def _measure(self, points: Points, type: lang.Type) -> None:
+        over, one = functools.partial(reduced, self._team, points, type), lang.constant(1, type)
+        self.low, high, least = over(["min", "max", "min"], lambda point: [point.x[:1], point.x[:1], point.y])
+        total, count = over(["sum"] * 2, lambda point: [[point.y[0] - least], [one]])
+        self.span, self.level = high - self.low, least + total / count
+        mean = over(["sum"], lambda point: [[abs(point.y[0] - self.level)]])[0] / count
         self.spread = select(mean > 0, mean, 1)
 
     def _fill(self, points: Points, run: Value, filled: Value) -> None:

@@ -31,33 +31,28 @@ def _ready(
     return make
 
 
-def _guess_peak(model: Model, x: Any, y: Any) -> tuple[Any, ...]:
-    center, width, amplitude, offset = projection.peak([x], y, 6, lambda *place: model(x, 1, *place, 0))
-    return amplitude, center, width, offset
+def _guess_peak(name: str) -> Callable[..., Any]:
+    def guess(x: Any, y: Any) -> tuple[Any, ...]:
+        center, width, amplitude, offset = projection.peak([x], y, 6, lambda *place: MAKERS[name]()(x, 1, *place, 0))
+        return amplitude, center, width, offset
+
+    return guess
 
 
-def _guess_gaussian(x: Any, y: Any) -> tuple[Any, ...]:
-    return _guess_peak(gaussian, x, y)
-
-
-@_ready(_guess_gaussian, widths=(2,))
+@_ready(_guess_peak("gaussian"), widths=(2,))
 def gaussian(x: Any, amplitude: Any, center: Any, sigma: Any, offset: Any) -> Any:
     """amplitude·exp(-(x - center)²/(2·sigma²)) + offset"""
     return amplitude * np.exp((x - center) ** 2 * (-0.5 / sigma**2)) + offset
 
 
-def _guess_lorentzian(x: Any, y: Any) -> tuple[Any, ...]:
-    return _guess_peak(lorentzian, x, y)
-
-
-@_ready(_guess_lorentzian, widths=(2,))
+@_ready(_guess_peak("lorentzian"), widths=(2,))
 def lorentzian(x: Any, amplitude: Any, center: Any, gamma: Any, offset: Any) -> Any:
     """amplitude/(1 + ((x - center)/gamma)²) + offset; gamma is half the width at half height."""
     return amplitude / (1 + ((x - center) / gamma) ** 2) + offset
 
 
 def _guess_voigt(x: Any, y: Any) -> tuple[Any, ...]:
-    amplitude, center, width, offset = _guess_lorentzian(x, y)
+    amplitude, center, width, offset = _guess_peak("lorentzian")(x, y)
     return amplitude, center, 0.55 * width, 0.5 * width, offset
 
 

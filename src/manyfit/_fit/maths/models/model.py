@@ -63,13 +63,17 @@ class Model:
         return alone
 
     def _guess_under(self, loss: str) -> Function | None:
-        """A robust loss expects spikes, which a lone peak's quick guess may take for the peak. Poisson's likelihood
-        needs a model that is positive everywhere, so there the guessed offset is raised."""
-        guess = self._guess
-        if loss in ROBUST and len(self._parts) == 1 and _kind(self) in SHAPES:
-            return _sum(self._parts)._guess
-        if guess is None or loss != "poisson" or self._offset is None:
-            return guess
+        """A robust loss expects spikes: our guesses then leave out the tall ones, and a lone peak is searched for,
+        since a small one may still be the highest point. Poisson's likelihood needs a model that is positive
+        everywhere, so there the guessed offset is raised."""
+        is_ours = self._recipe is not None or len(self._parts) > 1
+        is_searched = loss in ROBUST and len(self._parts) == 1 and _kind(self) in SHAPES
+        if (guess := (_sum(self._parts) if is_searched else self)._guess) is None:
+            return None
+
+        def without_spikes(x: Any, y: Any) -> Any:
+            y.recorder.ignores_spikes = True
+            return guess(x, y)
 
         def lifted(x: Any, y: Any) -> list[Any]:
             found = list(guess(x, y))
@@ -77,7 +81,9 @@ class Model:
             found[self.names.index(str(self._offset))] += shortfall * (shortfall > 0)
             return found
 
-        return lifted
+        if loss in ROBUST and is_ours:
+            return without_spikes
+        return lifted if loss == "poisson" and self._offset else guess
 
     def __repr__(self) -> str:
         return f"<manyfit model {self.__name__}({', '.join(self.names)})>"
