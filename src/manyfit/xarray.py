@@ -40,9 +40,8 @@ class _Frame:
             raise ValueError(
                 f"{name} and data differ in their coordinates or sizes. Pass {name}.reindex_like(data)."
             ) from None
-        if array.dtype.kind in "mM" or (
-            array.dtype == object and hasattr(next(iter(array.values.flat), 0), "calendar")
-        ):
+        has_calendar = array.dtype == object and hasattr(next(iter(array.values.flat), 0), "calendar")
+        if array.dtype.kind in "mM" or has_calendar:
             start = " - t[0]" if array.dtype.kind != "m" else ""
             raise TypeError(
                 f"{name} holds times, and the parameters depend on their unit. With t = data[{array.name!r}], pass "

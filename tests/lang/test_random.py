@@ -9,6 +9,7 @@ from kernels import lanes_on, run
 from scipy import stats
 
 from manyfit import _lang as lang
+from manyfit._arrays.checks import checked_seed
 from manyfit._lang import F32, F64, I32, I64, U32, U64, random
 
 # Counter, key and result, from the file kat_vectors of Random123 (D. E. Shaw Research).
@@ -84,4 +85,4 @@ def test_places_and_neighbours_are_uniform(length):
 @pytest.mark.parametrize("seed", [-1, 2**64, 0.5, None])
 def test_a_bad_seed_is_refused(seed):
     with pytest.raises((TypeError, ValueError), match=r"^seed"):
-        random.checked_seed(seed)
+        checked_seed(seed)

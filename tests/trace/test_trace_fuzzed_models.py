@@ -107,8 +107,9 @@ def verdict(seed):
     """The trace is evaluated in NumPy, at other parameters than it was checked with."""
     model, source = random_model(seed)
     intake = Intake.of(Call(X, "cpu"), axes_of("y", X.shape, -1), None)
+    given = {"model": model, "p0": START, "fixed": None, "bounds": None}
     try:
-        binding, *_ = bind(intake, describe(model, X, START), X, probes.Given(model, START, None, None))
+        binding, *_ = bind(intake, describe(model, X, START), X, given)
     except TraceError:
         return "refused", source
     reads = [summary(X, which, (0,)) for _, which in binding.reads]

@@ -8,7 +8,6 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -34,8 +33,7 @@ class At(NamedTuple):
 Slope = Callable[[At], tuple[Value | float, Value, bool]]
 
 
-@dataclass(frozen=True)
-class Operation:
+class Operation(NamedTuple):
     in_kernel: Callable[..., Value]
     slopes: tuple[Slope | None, ...]  # one for each operand; None where the result is a step function of it
     in_numpy: Callable[..., Any] | None = None  # if it is not the library's function of the same name
@@ -79,6 +77,7 @@ def _constant_slope(sign: int) -> Slope:
 
 
 _PLUS, _MINUS = _constant_slope(1), _constant_slope(-1)
+_ERF_SLOPE = 2 / math.sqrt(math.pi)  # at zero
 
 
 def _by_divisor(at: At) -> tuple[Value | float, Value, bool]:
@@ -172,12 +171,8 @@ OPERATIONS: dict[str, Operation] = {
     "arcsinh": _unary(maths.arcsinh, lambda x, y: maths.rsqrt(x * x + 1)),
     "arccosh": _unary(maths.arccosh, lambda x, y: maths.rsqrt(x * x - 1), is_singular=True),
     "arctanh": _unary(maths.arctanh, lambda x, y: maths.reciprocal(1 - x * x), is_unbounded=True),
-    "erf": _unary(
-        maths.erf, lambda x, y: maths.exp(-(x * x)) * (2 / math.sqrt(math.pi)), in_numpy=np.vectorize(math.erf, "d")
-    ),
-    "erfc": _unary(
-        maths.erfc, lambda x, y: maths.exp(-(x * x)) * (-2 / math.sqrt(math.pi)), in_numpy=np.vectorize(math.erfc, "d")
-    ),
+    "erf": _unary(maths.erf, lambda x, y: maths.exp(-(x * x)) * _ERF_SLOPE, in_numpy=np.vectorize(math.erf, "d")),
+    "erfc": _unary(maths.erfc, lambda x, y: maths.exp(-(x * x)) * -_ERF_SLOPE, in_numpy=np.vectorize(math.erfc, "d")),
     "gammaln": _special(partial(maths.call, "lgamma"), lambda x, y: special.digamma(x)),
     "j0": _special(partial(special.bessel_j, 0), lambda x, y: -special.bessel_j(1, x), is_periodic=True),
     "j1": _special(

@@ -49,6 +49,8 @@ def lane_strides(body: Block, leaves: list[Node]) -> Strides:
     while not settled:
         settled = True
         for node in nodes:
+            if strides.get(node, 0) is None:  # which is final
+                continue
             subject, stride = _effect(node, strides)
             if strides.setdefault(subject, stride) not in (stride, None):
                 strides[subject] = None

@@ -6,36 +6,25 @@ copies of an expression always round alike.
 
 from __future__ import annotations
 
+import ctypes
 import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from .builder import current
-from .ir import BOOL, I32, I64, KernelError, Node, Type
+from .ir import BOOL, F64, I32, I64, KernelError, Node, Type
 
 Operand: TypeAlias = "Value | float"
 
 _COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
 _COMMUTATIVE = frozenset({"add", "mul", "and", "or", "xor", "eq", "ne"})
-_FOLDED: dict[str, Callable[[Any, Any], Any]] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "lt": operator.lt,
-    "le": operator.le,
-    "eq": operator.eq,
-    "ne": operator.ne,
-}
+_size = operator.attrgetter("itemsize")
+_FOLDED = {op: getattr(operator, op) for op in ("add", "sub", "mul", *_COMPARISONS)}
 
 
-def _forward(op: str) -> Callable[[Value, Operand], Value]:
-    return lambda a, b: binary(op, a, b)
-
-
-def _reflected(op: str) -> Callable[[Value, Operand], Value]:
-    return lambda a, b: binary(op, b, a)
+def _operators(op: str) -> tuple[Callable[[Value, Operand], Value], ...]:
+    """The operator and its reflection."""
+    return (lambda a, b: binary(op, a, b)), (lambda a, b: binary(op, b, a))
 
 
 class Value:
@@ -67,19 +56,19 @@ class Value:
             raise KernelError(f"cannot read the bits of {self.type} as {type}")
         return self if type == self.type else apply("bitcast", type, self)
 
-    __add__, __radd__ = _forward("add"), _reflected("add")
-    __sub__, __rsub__ = _forward("sub"), _reflected("sub")
-    __mul__, __rmul__ = _forward("mul"), _reflected("mul")
-    __truediv__, __rtruediv__ = _forward("div"), _reflected("div")
-    __floordiv__, __rfloordiv__ = _forward("quotient"), _reflected("quotient")
-    __mod__, __rmod__ = _forward("remainder"), _reflected("remainder")
-    __and__, __rand__ = _forward("and"), _reflected("and")
-    __or__, __ror__ = _forward("or"), _reflected("or")
-    __xor__, __rxor__ = _forward("xor"), _reflected("xor")
-    __lshift__, __rlshift__ = _forward("shl"), _reflected("shl")
-    __rshift__, __rrshift__ = _forward("shr"), _reflected("shr")
-    __lt__, __gt__ = _forward("lt"), _reflected("lt")
-    __le__, __ge__ = _forward("le"), _reflected("le")
+    __add__, __radd__ = _operators("add")
+    __sub__, __rsub__ = _operators("sub")
+    __mul__, __rmul__ = _operators("mul")
+    __truediv__, __rtruediv__ = _operators("div")
+    __floordiv__, __rfloordiv__ = _operators("quotient")
+    __mod__, __rmod__ = _operators("remainder")
+    __and__, __rand__ = _operators("and")
+    __or__, __ror__ = _operators("or")
+    __xor__, __rxor__ = _operators("xor")
+    __lshift__, __rlshift__ = _operators("shl")
+    __rshift__, __rrshift__ = _operators("shr")
+    __lt__, __gt__ = _operators("lt")
+    __le__, __ge__ = _operators("le")
 
     def __eq__(self, other: Operand) -> Value:  # type: ignore[override]
         return binary("eq", self, other)
@@ -106,14 +95,15 @@ class Value:
 
 def constant(number: float, type: Type) -> Value:
     if type.kind == "f":
-        with np.errstate(over="ignore"):
-            number = float(type.type(number))
+        number = float(number) if type == F64 else ctypes.c_float(number).value  # which overflows without a warning
     elif type.kind == "b":
         number = bool(number)
     elif number != int(number):
         raise KernelError(f"{number} is not an integer")
     else:
-        number = int(np.uint64(int(number) % 2**64).astype(type))
+        count = 256**type.itemsize
+        least = -count // 2 if type.kind == "i" else 0
+        number = (int(number) - least) % count + least
     return Value(current().pure("const", type, (), number))
 
 
@@ -121,21 +111,23 @@ def as_value(operand: Operand, type: Type) -> Value:
     """`operand` with the given type: a Python number takes it, an integer may widen to it, the rest must have it."""
     if not isinstance(operand, Value):
         return constant(operand, type)
-    if operand.type != type and (operand.type, type) != (I32, I64):
+    if operand.node.type == type:
+        return operand
+    if (operand.type, type) != (I32, I64):
         raise KernelError(f"expected {type} but got {operand.type}; convert with .to()")
     return operand.to(type)
 
 
 def _alike(*operands: Operand) -> list[Value]:
-    types = [operand.type for operand in operands if isinstance(operand, Value)]
+    types = [operand.node.type for operand in operands if isinstance(operand, Value)]
     if not types:
         raise KernelError("at least one operand must be a traced value; use constant()")
-    type = max(types, key=lambda each: each.itemsize)
+    type = max(types, key=_size)
     return [as_value(operand, type) for operand in operands]
 
 
 def apply(op: str, type: Type, *args: Value, attr: Any = None) -> Value:
-    return Value(current().pure(op, type, tuple(arg.node for arg in args), attr))
+    return Value(current().pure(op, type, tuple([arg.node for arg in args]), attr))
 
 
 def binary(op: str, left: Operand, right: Operand) -> Value:

@@ -45,6 +45,9 @@ class Trace(NamedTuple):
     precision: type = np.float64  # the narrowest type in which the function computes
 
 
+narrowest = functools.partial(min, key=lambda type: np.dtype(type).itemsize)
+
+
 @functools.lru_cache(64)
 def uniform(count: int, seed: int = 0) -> np.ndarray:
     """Numbers between 0 and 1, always the same ones. They are not to be written."""
@@ -86,7 +89,7 @@ def compare(
     """
     expression, numbers, arrays, precision = trace
     inputs, arrays = ([np.asarray(each, float) for each in group] for group in (inputs, arrays))
-    precision = min(precision, expected.real.dtype.type, key=lambda type: np.dtype(type).itemsize)
+    precision = narrowest(precision, expected.real.dtype.type)
     with np.errstate(all="ignore"):
         got = evaluate(expression, inputs, numbers, arrays, reductions)
         got, expected = np.broadcast_arrays(np.atleast_1d(got), expected)
@@ -100,9 +103,8 @@ def compare(
         if reductions is None:
             inputs, arrays = ([np.broadcast_to(a, got.shape).flat[doubts] for a in each] for each in (inputs, arrays))
         error = _error_bound(Trace(expression, numbers, arrays, precision), inputs, reductions)
-        error = (
-            np.broadcast_to(error, doubts.shape) if reductions is None else np.broadcast_to(error, got.shape)[doubts]
-        )
+        if reductions is not None:
+            error = np.broadcast_to(error, got.shape)[doubts]
         wrong = np.flatnonzero(np.isfinite(error) & ~(excess.flat[doubts] <= 2 * error))
     if wrong.size:
         k = wrong[doubts[wrong].argmin()]

@@ -15,7 +15,6 @@ from .identity import asks_for_types, fingerprint
 from .numpy_rules import ARRAY_FUNCTIONS, UFUNCS
 from .recorder import ELEMENTWISE, SELECTION, BaseRecorder, Traced
 from .refusals import ComplexOperand, Mismatch, TraceError, raised, users_line
-from .substitution import Substitution
 
 Result = TypeVar("Result")
 
@@ -58,6 +57,8 @@ class Recorder(BaseRecorder):
         try:
             traceable = function
             if substitute:
+                from .substitution import Substitution
+
                 substitution = Substitution(self)
                 traceable, args = substitution.of_model(function), tuple(map(substitution, args))
             result = traceable(*args)

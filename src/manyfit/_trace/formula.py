@@ -63,9 +63,8 @@ class Formula:
             if "too many nested" in str(error):
                 raise self._error("is nested more than 200 brackets deep") from None
             hint = "Leave out the left-hand side" if "=" in text else "Write every product with *"
-            raise self._error(
-                f'is not valid ({getattr(error, "msg", error)}). {hint}, as in "a*exp(-k*x) + c"'
-            ) from None
+            cause = getattr(error, "msg", error)
+            raise self._error(f'is not valid ({cause}). {hint}, as in "a*exp(-k*x) + c"') from None
         found: dict[str, None] = {}
         self._check(self._tree, found, 0)
         self.names = tuple(found)

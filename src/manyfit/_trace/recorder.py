@@ -185,7 +185,7 @@ class Traced:
         raise TraceError(f"it uses .{name} of a parameter or of x. {ELEMENTWISE}")
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Traced:
-        if any(type(operand).__name__ == "Vector" for operand in operands):
+        if "Vector" in [type(operand).__name__ for operand in operands]:
             return NotImplemented
         if method != "__call__":
             raise TraceError(f"it uses {ufunc.__name__}.{method}, which mixes points. {ELEMENTWISE}")
@@ -228,8 +228,8 @@ class BaseRecorder(ABC):
             self.precision = np.finfo(dtype).dtype.type
 
     def place(self, step: Step) -> int:
-        place = self._places.setdefault(step, len(self.steps))
-        if place == len(self.steps):
+        place = self._places.setdefault(step, new := len(self.steps))
+        if place == new:
             if place == MOST_STEPS:
                 raise ValueError(f"the function takes more than {MOST_STEPS:,} operations, which is the most we trace.")
             self.steps.append(step)
@@ -241,30 +241,25 @@ class BaseRecorder(ABC):
             if operand.recorder is not self:
                 raise TraceError("it keeps a value from an earlier call. Compute the result from the arguments alone.")
             return operand
-        if type(operand) not in (float, int):
-            array = operand if isinstance(operand, np.ndarray) else np.asarray(operand)
-            if array.dtype.kind == "c":
-                raise ComplexOperand(
-                    "it gives complex numbers where real ones are needed. Take .real or abs() of them."
-                )
-            if array.dtype.kind not in "biuf" or np.ma.is_masked(array):
-                raise TraceError(
-                    f"it computes with a {type(operand).__name__}, where only numbers and plain arrays work."
-                )
-            if array.itemsize < 8:
-                self.computes_in(array.dtype)
-            if array.size != 1:
-                if len(self.arrays) == MOST_ARRAYS:
-                    raise ValueError(
-                        f"the function computes with arrays of its own more than {MOST_ARRAYS} times, which is the "
-                        "most we trace. Combine them before they meet a parameter."
-                    )
-                self.arrays.append(np.array(array) if array.size <= _COPIED else np.asarray(array))
-                return Traced(self, self.place(("array", len(self.arrays) - 1)), array.shape, array.dtype.kind == "b")
-            self.numbers.append(float(array.reshape(())))
-            return Traced(self, self.place(("number", len(self.numbers) - 1)), array.shape, array.dtype.kind == "b")
-        self.numbers.append(float(operand))
-        return Traced(self, self.place(("number", len(self.numbers) - 1)), ())
+        if type(operand) in (float, int):
+            self.numbers.append(float(operand))
+            return Traced(self, self.place(("number", len(self.numbers) - 1)), ())
+        array = operand if isinstance(operand, np.ndarray) else np.asarray(operand)
+        if array.dtype.kind == "c":
+            raise ComplexOperand("it gives complex numbers where real ones are needed. Take .real or abs() of them.")
+        if array.dtype.kind not in "biuf" or np.ma.is_masked(array):
+            raise TraceError(f"it computes with a {type(operand).__name__}, where only numbers and plain arrays work.")
+        if array.itemsize < 8:
+            self.computes_in(array.dtype)
+        if array.size == 1:
+            return Traced(self, self.lift(float(array.reshape(()))).place, array.shape, array.dtype.kind == "b")
+        if len(self.arrays) == MOST_ARRAYS:
+            raise ValueError(
+                f"the function computes with arrays of its own more than {MOST_ARRAYS} times, which is the "
+                "most we trace. Combine them before they meet a parameter."
+            )
+        self.arrays.append(np.array(array) if array.size <= _COPIED else np.asarray(array))
+        return Traced(self, self.place(("array", len(self.arrays) - 1)), array.shape, array.dtype.kind == "b")
 
     def apply(self, name: str, *operands: Any) -> Traced:
         """One of `operations.STEPS`."""
@@ -311,11 +306,8 @@ class BaseRecorder(ABC):
             return value if index is ... else self.apply("where", index, Traced(self, value.place, ()), array)
         chosen = np.zeros(array.shape, bool)
         chosen[index] = True
-        if (
-            value.shape == array.shape
-            and chosen.all()
-            and np.array_equal(np.arange(array.size)[index], np.arange(array.size))
-        ):
+        is_whole = value.shape == array.shape and chosen.all()
+        if is_whole and np.array_equal(np.arange(array.size)[index], np.arange(array.size)):
             return value
         return self.apply("where", chosen, self._spread(value, array.shape, index), array)
 

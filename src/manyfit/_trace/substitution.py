@@ -103,16 +103,12 @@ class Substitution:
         if isinstance(thing, types.ModuleType):
             return _Module(thing, self) if thing.__name__ in _MODULES or is_users_module(thing.__name__) else thing
         if isinstance(thing, types.MethodType):
-            is_normal = type(thing.__self__).__name__ == "norm_gen"
-            return (
-                getattr(self(thing.__self__), thing.__name__)
-                if is_normal
-                else types.MethodType(self(thing.__func__), thing.__self__)
-            )
+            if type(thing.__self__).__name__ == "norm_gen":
+                return getattr(self(thing.__self__), thing.__name__)
+            return types.MethodType(self(thing.__func__), thing.__self__)
         if isinstance(thing, functools.partial):
-            return functools.partial(
-                self(thing.func), *map(self, thing.args), **{k: self(v) for k, v in thing.keywords.items()}
-            )
+            keywords = {name: self(value) for name, value in thing.keywords.items()}
+            return functools.partial(self(thing.func), *map(self, thing.args), **keywords)
         if type(thing) is np.ndarray:
             return thing.view(Watched)
         if type(thing).__name__ == "norm_gen":

@@ -96,9 +96,8 @@ class Vector:
         if function in (np.stack, np.vstack) and len(args) == 1 and not options:
             return self
         traced = next(entry for entry in self if isinstance(entry, Traced))
-        return traced.__array_function__(
-            function, types, [list(a) if isinstance(a, Vector) else a for a in args], options
-        )
+        args = [list(arg) if isinstance(arg, Vector) else arg for arg in args]
+        return traced.__array_function__(function, types, args, options)
 
 
 class Watched(np.ndarray):

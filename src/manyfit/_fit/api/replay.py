@@ -20,7 +20,7 @@ from ..._backends import Device, Memory
 from ..._trace.identity import fingerprint
 from ..arguments.cautions import has_negative_counts
 from ..arguments.parameters import Posed
-from ..arguments.predictors import traced_again
+from ..arguments.predictors import TracedModel, traced_again
 from ..maths.models import Model
 from ..maths.problem import SharedNumbers
 from ..results.result import FitResult
@@ -78,17 +78,15 @@ class Repeat:
         if type(p0) is np.ndarray and p0.ndim == 1:
             changed["p0"] = p0 = p0.tolist()
         is_free = changed.get("bounds") is None and changed.get("fixed") is None
-        if is_free and type(p0) in (tuple, list) and _NUMBERS.issuperset(map(type, p0)):
-            self._start, changed["p0"] = list(map(float, p0)), ("row", len(p0))
+        if is_free and type(p0) in (tuple, list) and p0 and _NUMBERS.issuperset(map(type, p0)):
+            self._start, changed["p0"] = list(map(float, p0)), None
         values = changed.values()
         keys = [value if type(value) in _PLAIN else self._key_of(value) for value in values]
-        return made_of, *map(type, values), *keys
+        return made_of, len(self._start), *map(type, values), *keys
 
     def _key_of(self, value: Any) -> object:
         kind, form = self._kind, type(value)
-        if form in _PLAIN or isinstance(value, Device | np.dtype):
-            return form, value
-        if form is Model and value._recipe is not None:
+        if form in _PLAIN or (form is Model and value._recipe is not None):
             return form, value
         if form in (tuple, list) and len(value) <= _LONGEST_LIST:
             return form, *map(self._key_of, value)
@@ -97,10 +95,12 @@ class Repeat:
         if form is np.ndarray and kind.queue and value.nbytes <= _MOST_BYTES and value.dtype.kind in "biuf":
             return value.dtype, value.shape, value.strides, value.tobytes()
         is_own = kind.owns(value) if kind.queue else form is np.ndarray
-        if not is_own or (seen := kind.fingerprint(value)) is None:
-            raise _Unusual
-        self._arrays.append(seen[1])
-        return seen[0]
+        if is_own and (seen := kind.fingerprint(value)) is not None:
+            self._arrays.append(seen[1])
+            return seen[0]
+        if isinstance(value, Device | np.dtype):
+            return form, value
+        raise _Unusual
 
     def remember(self, job: Job, posed: Posed, reads: Sequence[Any], result: FitResult) -> None:
         """After the long way. No key stands for the values of arrays that the model captured, or for a real x."""
@@ -120,18 +120,16 @@ class Repeat:
         if replay is None or not math.isfinite(sum(self._start)):
             return None
         like, known, names = replay.note
-        curve, model, captured = like._curve, self._arguments.get("model"), []
-        if curve and curve.binding:
-            captured = curve.binding.numbers
-            if type(model) is FunctionType:
-                old = curve.binding
-                new = traced_again(old, model, self._arguments["x"], len(like.names))
-                if new is None or (new.expression, new.shapes) != (old.expression, old.shapes):
-                    return None
-                if len(new.numbers) != len(captured):
-                    return None
-                curve, captured = curve._replace(binding=new, function=model), new.numbers
-        numbers, changes = captured + self._start, {}
+        curve, model = like._curve, self._arguments.get("model")
+        if curve and type(model) is FunctionType:
+            old = curve.binding
+            new = traced_again(old, model, self._arguments["x"], len(like.names))
+            if new is None or (new.expression, new.shapes) != (old.expression, old.shapes):
+                return None
+            if len(new.numbers) != len(old.numbers):
+                return None
+            curve = TracedModel(new, model, *curve[2:])
+        numbers, changes = (curve.binding.numbers if curve else []) + self._start, {}
         if not _same(numbers, known):
             if names is None or max(map(abs, numbers)) > _LARGEST:
                 return None

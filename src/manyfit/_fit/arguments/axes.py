@@ -21,7 +21,7 @@ class Axes(NamedTuple):
     name: str  # of the argument that has `shape`
     shape: Shape
     of_points: Shape
-    order: Shape
+    of_batch: Shape
     batch: Shape
     points: Shape
 
@@ -35,7 +35,7 @@ class Axes(NamedTuple):
             return view
         lies_along = len(view.shape) == 1 and len(self.of_points) == 1
         if not lies_along and _broadcasts(view.shape, self.shape):
-            return view.broadcast(self.shape).transpose(self.order)
+            return view.broadcast(self.shape).transpose(self.of_batch + self.of_points)
         return self.share(view)
 
     def share(self, view: View) -> View | None:
@@ -70,9 +70,7 @@ class Axes(NamedTuple):
 
 
 def _broadcasts(shape: Shape, to: Shape) -> bool:
-    return shape == to or (
-        len(shape) <= len(to) and all(n in (1, m) for n, m in zip(shape[::-1], to[::-1], strict=False))
-    )
+    return len(shape) <= len(to) and all(n in (1, m) for n, m in zip(shape[::-1], to[::-1], strict=False))
 
 
 def axes_of(name: str, shape: Shape, axis: Any) -> Axes:
@@ -96,4 +94,4 @@ def _axes_of(name: str, shape: Shape, given: Shape) -> Axes:
     batch, points = (tuple(shape[axis] for axis in each) for each in (others, axes))
     if math.prod(batch) > MOST_FITS:
         raise ValueError(f"{name} holds {math.prod(batch):,} fits, and one call takes {MOST_FITS:,}. Fit it in parts.")
-    return Axes(name, shape, axes, others + axes, batch, points)
+    return Axes(name, shape, axes, others, batch, points)

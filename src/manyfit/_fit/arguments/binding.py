@@ -21,21 +21,10 @@ from ..._arrays.view import Shape, noting_reads
 from ..._trace import Traced, TraceError
 from ..._trace.driver import LAST_RESORT, first_that_works, ways
 from ..._trace.refusals import Mismatch
+from . import predictors
 from .intake import Columns, Intake
-from .predictors import (
-    Binding,
-    Predictor,
-    Read,
-    Reader,
-    concrete,
-    like,
-    parts_of,
-    reads_a_label,
-    real_forms,
-    summary,
-    trace_model,
-)
-from .probes import Given, Prober
+from .predictors import Binding, Predictor, Read, Reader, summary, trace_model
+from .probes import Prober
 from .signature import FormulaFunction, Signature
 
 
@@ -107,11 +96,8 @@ class _Tracer:
 
         grid = (axes.length + self._extra_points,) if self._extra_points else axes.points
         binding = trace_model(function, len(names), x_from, grid, self._substitute, self._intake.is_complex)
-        if (
-            (shape := binding.shapes[-1]) != grid
-            and not self._extra_points
-            and not self._share(binding, np.broadcast_to(0, shape))
-        ):
+        shape = binding.shapes[-1]
+        if shape != grid and not self._extra_points and not self._share(binding, np.broadcast_to(0, shape)):
             raise ValueError(f"the model returns shape {shape}, but one fit's points have shape {axes.points}.")
         columns = [("x", view) for view in self._views.values()] + self._masks
         for k, array in enumerate(binding.arrays):
@@ -138,36 +124,30 @@ class _Tracer:
         return axes.share(self._intake.take(array, "an array that the model uses").view)
 
 
-def bind(intake: Intake, model: Signature, x: Any, given: Given) -> tuple[Binding, Columns, list[np.dtype]]:
-    """The traced model, its columns, and the types of its x."""
-    predictors = model.function.predictors if isinstance(model.function, FormulaFunction) else None
-    prober, original = Prober(model, x, given), x
-    if hasattr(x, "columns") and predictors is None:
-        x = {key: x[key] for key in x.columns if x[key].dtype.kind in "biuf"}
-    parts = parts_of(x, predictors)
-    named = {} if x is None else {None: x} if parts is None else parts
+def bind(intake: Intake, model: Signature, x: Any, given: Mapping[str, Any]) -> tuple[Binding, Columns, list[np.dtype]]:
+    """The traced model, its columns, and the types of its x. `given` is as `Prober` takes it."""
+    keys = model.function.predictors if isinstance(model.function, FormulaFunction) else None
+    prober, named = Prober(model, x, given), {} if x is None else predictors.unpacked(x, keys)
     taken = {key: intake.call.take(part, "x" if key is None else f"x[{key!r}]") for key, part in named.items()}
 
     def symbolic(substitute: int, extra_points: int = 0) -> tuple[Binding, Columns]:
         if any(each.view.dtype.kind == "c" for each in taken.values()):
             raise TypeError("x is complex and differs between fits. Pass its two parts as a tuple.")
-        if parts is None and x is not None and len(taken[None].view.shape) > len(intake.axes.points):
+        new_tracer = functools.partial(_Tracer, intake, model, substitute, extra_points)
+        if None in taken and len(taken[None].view.shape) > len(intake.axes.points):
             with contextlib.suppress(Exception):  # any use of x but unpacking it fails, and is tried next
-                stacked, columns = _Tracer(intake, model, substitute, extra_points).run(
-                    lambda tracer: _Stack(tracer, taken[None])
-                )
+                stacked, columns = new_tracer().run(lambda tracer: _Stack(tracer, taken[None]))
                 if stacked.reads:
                     return stacked._replace(form="stack"), columns
 
         def make_x(tracer: _Tracer) -> Any:
-            traced = {key: tracer.predictor(key, each) for key, each in taken.items()}
-            return traced.get(None) if parts is None else like(x, traced)
+            return predictors.packed(x, {key: tracer.predictor(key, each) for key, each in taken.items()})
 
-        return _Tracer(intake, model, substitute, extra_points).run(make_x)
+        return new_tracer().run(make_x)
 
     def with_traced_x(substitute: int) -> tuple[Binding, Columns]:
         binding, columns = symbolic(substitute)
-        if reads_a_label(binding, x):
+        if predictors.reads_a_label(binding, x):
             raise TraceError("it indexes x by label. Pass x.to_numpy().")
         views = {key: view for (key, which), (_, view) in zip(binding.reads, columns, strict=False) if which is None}
         # A replay may leave the check out, unless the trace stands only on this very x.
@@ -176,7 +156,7 @@ def bind(intake: Intake, model: Signature, x: Any, given: Given) -> tuple[Bindin
 
     def with_real_x(form: Callable[[Any], Any], substitute: int) -> tuple[Binding, Columns]:
         with np.errstate(all="ignore"):
-            binding, columns = _Tracer(intake, model, substitute).run(lambda _: form(original))
+            binding, columns = _Tracer(intake, model, substitute).run(lambda _: form(x))
         return prober.checked(binding._replace(form="real"), {}, (), form), columns + _missing_in(intake, taken)
 
     errors: list[Exception] = []
@@ -184,7 +164,7 @@ def bind(intake: Intake, model: Signature, x: Any, given: Given) -> tuple[Bindin
 
     def with_any_x(order: tuple[int, ...], errors: list[Exception]) -> tuple[Binding, Columns] | None:
         found = first_that_works(with_traced_x, order, errors)
-        for form in real_forms(original) if found is None and _is_shared(intake, taken) else ():
+        for form in predictors.real_forms(x) if found is None and _is_shared(intake, taken) else ():
             found = found or first_that_works(functools.partial(with_real_x, form), order, errors)
         return found
 
@@ -213,11 +193,11 @@ def _is_shared(intake: Intake, taken: Mapping[Any, Input]) -> bool:
 def _missing_in(intake: Intake, taken: Mapping[Any, Input]) -> Columns:
     """Masks for the points at which a real x is missing."""
     axes, columns = intake.axes, []
-    for each in taken.values():
-        is_missing = np.isnan(concrete(each.view.numpy())) | (False if each.mask is None else each.mask.numpy())
+    for view, mask in taken.values():
+        is_missing = np.isnan(predictors.concrete(view.numpy())) | (False if mask is None else mask.numpy())
         if is_missing.size > axes.length and axes.length in is_missing.shape:  # a matrix of predictors
             along = is_missing.shape.index(axes.length)
             is_missing = is_missing.any(tuple(axis for axis in range(is_missing.ndim) if axis != along))
-        if is_missing.any() and (view := axes.share(View.of(np.asarray(is_missing)))) is not None:
-            columns.append(("mask", view))
+        if is_missing.any() and (shared := axes.share(View.of(np.asarray(is_missing)))) is not None:
+            columns.append(("mask", shared))
     return columns

@@ -12,21 +12,9 @@ from ..maths.orthogonal import forms_of
 from .axes import Axes, axes_of
 from .binding import bind
 from .cautions import about_columns, about_negative_counts, has_negative_counts
-from .guess import traced_guess
 from .intake import Intake, real_parts
-from .parameters import (
-    Posed,
-    Sources,
-    checked_loss,
-    draws_for,
-    gather_options,
-    plain_row,
-    unstarted,
-    with_floors,
-    with_middle,
-)
+from .parameters import Posed, Sources, checked_loss, draws_for, gather_options, plain_row, with_floors, with_middle
 from .predictors import TracedModel, pixel_grid
-from .probes import Given
 from .signature import FormulaFunction, describe
 
 
@@ -54,9 +42,7 @@ def pose_curves(given: Mapping[str, Any]) -> Posed:
 
     p0 = plain_row(given["p0"], intake.index)
     names, defaults, function = signature = describe(model._function if is_ready_made else model, x, p0)
-    binding, x_columns, x_types = bind(
-        intake, signature, x if grid is None else pixel_grid(grid), Given(model, p0, fixed, bounds)
-    )
+    binding, x_columns, x_types = bind(intake, signature, x if grid is None else pixel_grid(grid), {**given, "p0": p0})
     sigma_columns, sigma_types = intake.sigma(sigma, loss)
     columns += x_columns + sigma_columns
     data_types = [data.view.dtype, *([] if grid else x_types), *sigma_types]
@@ -64,13 +50,14 @@ def pose_curves(given: Mapping[str, Any]) -> Posed:
     sources, guess = Sources(intake, binding.padded_numbers), model._guess_under(loss) if is_ready_made else None
     options = gather_options(sources, names, p0, "prepared" if guess else defaults, fixed, bounds, loss)
     if guess is not None and any(source.kind == "prepared" for source in options.start):
+        from .guess import traced_guess
+
         options = options._replace(guess=traced_guess(sources, columns, model, guess, binding, len(names)))
     if is_ready_made:
-        options = with_floors(
-            sources, options._replace(widths=model._widths, peaks=model._peaks), _floored(model, loss)
-        )
+        options = options._replace(widths=model._widths, peaks=model._peaks)
+        options = with_floors(sources, options, _floored(model, loss))
     draws = draws_for(given["starts"], given["seed"], len(names))
-    draws = with_middle(sources, options, unstarted(names, defaults, p0, options), draws)
+    draws = with_middle(sources, options, dict(zip(names, defaults, strict=True)), p0, draws)
     problems = forms_of(binding.expression, len(names), options.fixed, sources.bounded(options))
 
     cautions = about_columns(intake, given["axis"]) if len(intake.axes.of_points) == 1 else ()
@@ -78,7 +65,9 @@ def pose_curves(given: Mapping[str, Any]) -> Posed:
         cautions += about_negative_counts(intake, data, given["where"])
     along = intake.axes.of_points if intake.grouping is None else (1,)
     source = {"x": binding.form, **_saved_form(model, function)}
-    traced = TracedModel.of(binding, function, along, intake.is_complex, grid, source)
+    kept = None if binding.form == "real" else binding
+    may_trace_anew = kept is None or binding.is_users
+    traced = TracedModel(kept, function if may_trace_anew else None, along, intake.is_complex, grid, source)
     return Posed(intake, names, problems, columns, data_types, sources, options, draws, f_scale, traced, cautions)
 
 

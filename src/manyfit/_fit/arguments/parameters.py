@@ -19,6 +19,7 @@ from .intake import Columns, Intake
 from .predictors import TracedModel
 
 MOST_STARTS = 65_536
+_OPEN = (-math.inf, math.inf)
 
 
 class Sources:
@@ -46,6 +47,10 @@ class Sources:
 
     def shared(self, source: Source, otherwise: float) -> float:
         return self.numbers[source.place] if source.kind == "shared" else otherwise
+
+    def limits(self, pair: tuple[Source, Source]) -> tuple[float, float]:
+        """Of a parameter's bounds; a side that differs between fits counts as open."""
+        return self.shared(pair[0], -math.inf), self.shared(pair[1], math.inf)
 
     def bounded(self, options: Options) -> set[int]:
         """The parameters that may have a finite bound."""
@@ -123,7 +128,7 @@ def _bounds(sources: Sources, bounds: Any, names: Sequence[str]) -> list[tuple[S
         raise ValueError("bounds must be (lower, upper), or a mapping from names to such pairs.")
     sides = []
     row: Any
-    for side, default in enumerate((-math.inf, math.inf)):
+    for side, default in enumerate(_OPEN):
         if is_named:
             row = {name: pair[side] for name, pair in bounds.items() if pair[side] is not None}
         else:
@@ -133,13 +138,11 @@ def _bounds(sources: Sources, bounds: Any, names: Sequence[str]) -> list[tuple[S
                 raise ValueError(f"bounds gives {row_length(row)} values, but the parameters are {', '.join(names)}.")
         sides.append([source or sources.number(default) for source in _sources(sources, row, "bounds", names)])
     found = list(zip(*sides, strict=True))
-    limits = [(sources.shared(low, -math.inf), sources.shared(high, math.inf)) for low, high in found]
+    limits = list(map(sources.limits, found))
     for name, (low, high) in zip(names, limits, strict=True):
         if not low <= high or low == math.inf or high == -math.inf:
             raise ValueError(f"bounds for {name} are ({low:g}, {high:g}). The lower must not exceed the upper.")
-    is_open = all(source.kind == "shared" for pair in found for source in pair) and set(limits) == {
-        (-math.inf, math.inf)
-    }
+    is_open = all(source.kind == "shared" for pair in found for source in pair) and set(limits) == {_OPEN}
     return [] if is_open else found
 
 
@@ -168,22 +171,16 @@ def gather_options(
     chosen = []
     for j, name in enumerate(names):
         source = held[j] or start[j]
-        low, high = (
-            (sources.shared(limits[j][0], -math.inf), sources.shared(limits[j][1], math.inf))
-            if limits
-            else (-math.inf, math.inf)
-        )
-        if source is None:
-            source = (
-                Source(otherwise, j) if isinstance(otherwise, str) else sources.number(_inside(otherwise[j], low, high))
-            )
-        elif source.kind == "shared" and not (
-            math.isfinite(value := sources.numbers[source.place]) and low <= value <= high
-        ):
-            remedy = (
-                f"It must lie within its bounds, ({low:g}, {high:g})" if math.isfinite(value) else "It must be finite"
-            )
-            raise ValueError(f"{'fixed' if held[j] else 'p0'} holds {value:g} for {name}. {remedy}.")
+        low, high = sources.limits(limits[j]) if limits else _OPEN
+        if source is None and isinstance(otherwise, str):
+            source = Source(otherwise, j)
+        elif source is None:
+            source = sources.number(_inside(float(otherwise[j]), low, high))
+        elif source.kind == "shared":
+            value = sources.numbers[source.place]
+            if not (math.isfinite(value) and low <= value <= high):
+                rule = f"lie within its bounds, ({low:g}, {high:g})" if math.isfinite(value) else "be finite"
+                raise ValueError(f"{'fixed' if held[j] else 'p0'} holds {value:g} for {name}. It must {rule}.")
         chosen.append(source)
     return Options(tuple(chosen), loss, tuple([j for j, source in enumerate(held) if source]), tuple(limits))
 
@@ -200,30 +197,29 @@ def with_floors(sources: Sources, options: Options, places: Sequence[int]) -> Op
 
 
 def with_middle(
-    sources: Sources, options: Options, unstarted: Sequence[int], draws: np.ndarray | None
+    sources: Sources, options: Options, defaults: Mapping[str, float], p0: Any, draws: np.ndarray | None
 ) -> np.ndarray | None:
-    """`draws` and one more start: SciPy's, the middle of two finite bounds, for the `unstarted` parameters."""
-    row = np.full(len(options.start), -1.0)
-    for j in unstarted if options.bounds else ():
+    """`draws` and one more start: SciPy's, the middle of two finite bounds.
+
+    It is for the parameters that start at one for want of anything better.
+    """
+    if not options.bounds or (p0 is not None and not isinstance(p0, Mapping)):
+        return draws
+    row = np.full(len(defaults), -1.0)
+    for j, (name, default) in enumerate(defaults.items()):
+        if options.start[j].kind != "shared" or name in (p0 or ()) or j in options.fixed or default != 1:
+            continue
         low, high = (sources.shared(side, math.nan) for side in options.bounds[j])  # NaN if it differs between fits
-        if not (math.isinf(low) or math.isinf(high) or sources.shared(options.start[j], math.nan) == (low + high) / 2):
+        if not (math.isinf(low) or math.isinf(high) or sources.numbers[options.start[j].place] == (low + high) / 2):
             row[j] = 0.5
     return draws if row.max() < 0 else np.vstack([np.zeros_like(row) if draws is None else draws, row])
-
-
-def unstarted(names: Sequence[str], defaults: Sequence[float], p0: Any, options: Options) -> list[int]:
-    """The parameters that start at one for want of anything better."""
-    if p0 is not None and not isinstance(p0, Mapping):
-        return []
-    is_given = [name in (p0 or ()) or j in options.fixed or defaults[j] != 1 for j, name in enumerate(names)]
-    return [j for j, source in enumerate(options.start) if source.kind == "shared" and not is_given[j]]
 
 
 def checked_loss(loss: Any, f_scale: Any) -> float:
     """Returns `f_scale`."""
     if not isinstance(loss, str) or loss not in LOSSES:
         raise ValueError(f"loss is {loss!r}; use one of {', '.join(map(repr, LOSSES))}.")
-    if not (type(f_scale) is float or isinstance(f_scale, numbers.Real)) or not 0 < float(f_scale) < math.inf:
+    if not isinstance(f_scale, numbers.Real) or not 0 < float(f_scale) < math.inf:
         raise ValueError(f"f_scale is {f_scale!r}; give the size of residual at which outliers begin, above zero.")
     return float(f_scale)
 

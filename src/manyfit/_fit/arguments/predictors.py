@@ -78,12 +78,6 @@ class TracedModel(NamedTuple):
     grid: Shape | None  # if x was None
     source: Mapping[str, Any]  # as it is saved: the formula or the ready-made model, and how x was passed
 
-    @classmethod
-    def of(cls, binding: Binding, function: Callable[..., Any], *rest: Any) -> TracedModel:
-        if binding.form == "real":
-            return cls(None, function, *rest)
-        return cls(binding, function if binding.is_users else None, *rest)
-
     def __reduce__(self) -> tuple[Any, ...]:
         """A binding travels without its function, which pickle may not take or find again."""
         return TracedModel, tuple(self._replace(function=None) if self.binding else self)
@@ -134,10 +128,8 @@ class Rows(tuple[Any, ...]):
         return super().__getitem__(index[0] if is_row else index)
 
 
-def parts_of(x: Any, model_keys: tuple[Any, ...] | None) -> dict[Any, Any] | None:
-    """x's several predictors by key; None if it is one array."""
-    if model_keys is not None:
-        return {key: x[key] for key in model_keys}
+def _parts_of(x: Any) -> dict[Any, Any] | None:
+    """The predictors in a mapping, a tuple or a list, by key; None if x is anything else."""
     if isinstance(x, Mapping):
         return dict(x)
     is_tuple = isinstance(x, tuple) and not all(isinstance(part, numbers.Number) for part in x)
@@ -146,18 +138,29 @@ def parts_of(x: Any, model_keys: tuple[Any, ...] | None) -> dict[Any, Any] | Non
     return None
 
 
-def like(x: Any, parts: dict[Any, Any]) -> Any:
-    if hasattr(x, "_fields"):
-        return type(x)(*parts.values())
-    if isinstance(x, Rows):
-        return Rows(parts.values())
-    return tuple(parts.values()) if isinstance(x, tuple | list) else parts
+def unpacked(x: Any, keys: tuple[Any, ...] | None) -> dict[Any, Any]:
+    """x's predictors, or those with a formula's `keys`. An x that is one array has the key None."""
+    if keys is not None:
+        return {key: x[key] for key in keys}
+    if hasattr(x, "columns"):
+        return {key: x[key] for key in x.columns if x[key].dtype.kind in "biuf"}
+    return {None: x} if (parts := _parts_of(x)) is None else parts
+
+
+def packed(x: Any, parts: dict[Any, Any]) -> Any:
+    """Other predictors, in the container that x has. Rows of a stack that the model does not read may be missing."""
+    if None in parts or x is None:
+        return parts.get(None)
+    if hasattr(x, "keys") or not all(type(key) is int for key in parts):
+        return parts
+    rows = [parts.get(key) for key in range(len(x))]
+    return type(x)(*rows) if hasattr(x, "_fields") else Rows(rows) if isinstance(x, Rows) else tuple(rows)
 
 
 def concrete(x: Any) -> Any:
     """x as float64 arrays of the model's own; what is not an array stays as it is."""
-    if (parts := parts_of(x, None)) is not None:
-        return like(x, {key: concrete(part) for key, part in parts.items()})
+    if (parts := _parts_of(x)) is not None:
+        return packed(x, {key: concrete(part) for key, part in parts.items()})
     if hasattr(x, "columns"):
         return {key: concrete(x[key]) if x[key].dtype.kind in "biuf" else None for key in x.columns}
     if x is None:
@@ -167,7 +170,7 @@ def concrete(x: Any) -> Any:
 
 
 def is_stacked_by_scipy(x: Any) -> bool:
-    return isinstance(x, tuple | list) and parts_of(x, None) is not None and len(set(map(np.shape, x))) == 1
+    return isinstance(x, tuple | list) and _parts_of(x) is not None and len(set(map(np.shape, x))) == 1
 
 
 def as_in_scipy(x: Any) -> Any:
@@ -185,16 +188,6 @@ def real_forms(x: Any) -> tuple[Callable[[Any], Any], ...]:
     """What makes a real x for the model, SciPy's form first."""
     is_special = is_stacked_by_scipy(x) or isinstance(x, Mapping) or hasattr(x, "iloc")
     return (as_in_scipy, concrete) if is_special else (concrete,)
-
-
-def packed(x: Any, parts: dict[Any, Any]) -> Any:
-    """Other predictors, in the container that x has. Rows of a stack that the model does not read may be missing."""
-    if None in parts or x is None:
-        return parts.get(None)
-    if hasattr(x, "keys") or not all(type(key) is int for key in parts):
-        return parts
-    rows = [parts.get(key) for key in range(len(x))]
-    return type(x)(*rows) if hasattr(x, "_fields") else tuple(rows)
 
 
 def reads_a_label(binding: Binding, x: Any) -> bool:

@@ -10,7 +10,7 @@ import functools
 import math
 import numbers
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from ..._arrays import View
 from ..._arrays.kinds import is_from
 from ..._arrays.view import Shape
 from ..._trace import TraceError
-from ..._trace.checking import Trace, compare, made_up, outcome, uniform
+from ..._trace.checking import Trace, compare, made_up, narrowest, outcome, uniform
 from ..._trace.driver import LAST_RESORT
 from ..._trace.identity import fingerprint
 from ..maths.models.model import Model
@@ -33,15 +33,6 @@ _MOST_CALLS_BY_POINT = 24
 _MOST_KEPT = 1024
 
 Values = dict[Any, np.ndarray]  # one fit's x, by key
-
-
-class Given(NamedTuple):
-    """The call's own arguments, not yet checked; `p0` is as `plain_row` returns it."""
-
-    model: Any
-    p0: Any
-    fixed: Any
-    bounds: Any
 
 
 def users_parts(model: Any) -> list[Model]:
@@ -71,9 +62,7 @@ def _limits(bounds: Any, names: Sequence[str]) -> list[list[float]]:
         for k in (0, 1):
             with contextlib.suppress(LookupError, TypeError, ValueError):
                 row = {name: each[k] for name, each in pair.items()} if isinstance(pair, Mapping) else pair[k]
-                sides[k] = _first_fits(
-                    [float(row)] if isinstance(row, int | float) else plain_row(row, None), names, sides[k]
-                )
+                sides[k] = _first_fits(plain_row(row, None), names, sides[k])
     return sides
 
 
@@ -191,12 +180,8 @@ def compare_model(
         is_used = [("array", k) in binding.expression for k in range(len(binding.arrays))]
         arrays = [_at(a, binding.grid, places) if used else 0 for a, used in zip(binding.arrays, is_used, strict=True)]
         precision = np.float32 if any(np.finfo(each.dtype).bits < 64 for each in results) else np.float64
-        trace = Trace(binding.expression, binding.numbers, arrays, min(binding.precision, precision, key=_bits))
+        trace = Trace(binding.expression, binding.numbers, arrays, narrowest(binding.precision, precision))
         compare(function, trace, [np.array(each) for each in zip(*inputs, strict=True)], np.array(results), names)
-
-
-def _bits(precision: type) -> int:
-    return np.dtype(precision).itemsize
 
 
 def cut_down(binding: Binding, function: Any, x: Any, count: int) -> Binding | None:
@@ -243,12 +228,12 @@ _passed: dict[object, tuple[bool, set[object]]] = {}
 
 
 class Prober:
-    """Checks the traces of one call's model."""
+    """Checks the traces of one call's model. The `given` arguments are unchecked, but p0 is a `plain_row`."""
 
-    def __init__(self, model: Signature, x: Any, given: Given) -> None:
+    def __init__(self, model: Signature, x: Any, given: Mapping[str, Any]) -> None:
         self._model, self._x, self._given = model, x, given
-        is_model = isinstance(given.model, Model)
-        functions = [part._function for part in users_parts(given.model)] if is_model else [model.function]
+        is_model = isinstance(given["model"], Model)
+        functions = [part._function for part in users_parts(given["model"])] if is_model else [model.function]
         self.fingerprint: tuple[Any, ...] = ()  # which stays empty if the model is our own
         if not isinstance(model.function, FormulaFunction):
             self.fingerprint = sum(map(fingerprint, functions), ())
@@ -260,11 +245,10 @@ class Prober:
         """
         if not self.fingerprint:
             return binding
-        (names, defaults, function), x, (_, p0, fixed, bounds) = self._model, self._x, self._given
-        start, held = (
-            _first_fits(p0, names, defaults),
-            _first_fits(fixed if hasattr(fixed, "keys") else None, names, [math.nan] * len(names)),
-        )
+        (names, defaults, function), x = self._model, self._x
+        fixed, bounds = self._given["fixed"], self._given["bounds"]
+        start = _first_fits(self._given["p0"], names, defaults)
+        held = _first_fits(fixed if hasattr(fixed, "keys") else None, names, [math.nan] * len(names))
         limits = _limits(bounds, names)
         kind = (
             *(self.fingerprint, binding.expression, binding.form, made_by, binding.substitute, type(x)),

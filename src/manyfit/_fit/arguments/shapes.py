@@ -1,9 +1,9 @@
-"""The arguments that only shapes have, and the table of shapes."""
+"""The arguments that only shapes have."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -11,43 +11,32 @@ from ..._arrays import Call, Input
 from ..kernels.spec import Options
 from ..maths.losses import ROBUST
 from ..maths.problem import Problem
-from ..maths.shapes.circle import CurvatureForm
-from ..maths.shapes.circle_3d import CircleInSpace
-from ..maths.shapes.sphere import Sphere
 from .axes import axes_of
 from .intake import Intake, real_parts
 from .parameters import Posed, Sources, checked_loss, draws_for, gather_options, plain_row, row_length
 
-
-class _Kind(NamedTuple):
-    names: tuple[str, ...]
-    dimensions: int
-    problem: Callable[[Options, bool], Problem]  # from the options, and whether it iterates
-    careful: Callable[[bool], Problem] | None = None  # a form for hard fits, which takes no bounds or fixed values
-
-
-SHAPES = {
-    "circle": _Kind(
-        ("x0", "y0", "r"), 2, lambda _, iterates: Sphere(2, iterates), lambda iterates: CurvatureForm(2, iterates)
-    ),
-    "sphere": _Kind(("x0", "y0", "z0", "r"), 3, lambda _, iterates: Sphere(3, iterates)),
-    "circle_3d": _Kind(
-        ("x0", "y0", "z0", "nx", "ny", "nz", "r"),
-        3,
-        lambda options, iterates: CircleInSpace(3, iterates, is_coupled=options.loss in ROBUST),
-    ),
+_NAMES = {
+    "circle": ("x0", "y0", "r"),
+    "sphere": ("x0", "y0", "z0", "r"),
+    "circle_3d": ("x0", "y0", "z0", "nx", "ny", "nz", "r"),
 }
 
 
+def _problems(shape: str, options: Options, iterates: bool) -> tuple[Problem, Problem]:
+    """The fast form, and that for hard fits. A circle's own takes no bounds or fixed values."""
+    from ..maths.shapes import circle, circle_3d, sphere
+
+    if shape == "circle_3d":
+        return (circle_3d.CircleInSpace(3, iterates, is_coupled=options.loss in ROBUST),) * 2
+    fast = sphere.Sphere(len(_NAMES[shape]) - 1, iterates)
+    is_free = not (options.fixed or options.bounds) and len({source.kind == "own" for source in options.start}) == 1
+    return fast, circle.CurvatureForm(2, iterates) if shape == "circle" and is_free else fast
+
+
 def pose_shapes(given: Mapping[str, Any]) -> Posed:
-    (names, dimensions, problem, careful), points = SHAPES[given["shape"]], given["points"]
-    method, loss, f_scale, fixed, bounds = (
-        given["method"],
-        given["loss"],
-        given["f_scale"],
-        given.get("fixed"),
-        given.get("bounds"),
-    )
+    shape, points, method, loss = given["shape"], given["points"], given["method"], given["loss"]
+    f_scale, fixed, bounds = given["f_scale"], given.get("fixed"), given.get("bounds")
+    names, dimensions = _NAMES[shape], 2 if shape == "circle" else 3
     scale = checked_loss(loss, 1.0 if f_scale is None else f_scale)
     if loss == "poisson" or (loss in ROBUST and f_scale is None):
         raise ValueError(
@@ -56,9 +45,8 @@ def pose_shapes(given: Mapping[str, Any]) -> Posed:
     if method not in ("geometric", "algebraic"):
         raise ValueError(f'method is {method!r}; use "geometric" or "algebraic".')
     draws = draws_for(given["starts"], given["seed"], len(names))
-    if method == "algebraic" and (
-        loss != "linear" or any(each is not None for each in (given["p0"], fixed, bounds, draws))
-    ):
+    is_plain = loss == "linear" and all(each is None for each in (given["p0"], fixed, bounds, draws))
+    if method == "algebraic" and not is_plain:
         raise ValueError('method="algebraic" is one pass, with no p0, fixed, bounds, loss or starts. Leave them out.')
 
     call = Call(points, given["device"])
@@ -73,13 +61,8 @@ def pose_shapes(given: Mapping[str, Any]) -> Posed:
         raise ValueError(
             f"p0 gives {row_length(p0)} values for each fit; it needs {', '.join(names[:-1])} and {names[-1]}."
         )
-    options, iterates = gather_options(sources, names, p0, "own", fixed, bounds, loss), method == "geometric"
-    is_free = not (options.fixed or options.bounds) and len({source.kind == "own" for source in options.start}) == 1
-    fast = problem(options, iterates)
-    problems, data_types = (
-        (fast, careful(iterates) if careful and is_free else fast),
-        [coordinates[0].view.dtype, *sigma_types],
-    )
+    options = gather_options(sources, names, p0, "own", fixed, bounds, loss)
+    problems, data_types = _problems(shape, options, method == "geometric"), [coordinates[0].view.dtype, *sigma_types]
     return Posed(intake, names, problems, columns + sigma_columns, data_types, sources, options, draws, scale)
 
 

@@ -75,12 +75,11 @@ def _signature(function: Callable[..., Any]) -> _Inspected:
 def _from_function(function: Callable[..., Any], p0: Any) -> Signature:
     names, defaults, required, count, has_rest = _signature(function)
     if isinstance(p0, Mapping):
-        rest = [
-            int(name[1:]) + 1
-            for name in p0
-            if has_rest and name not in names and re.fullmatch("p[0-9]{1,9}", str(name))
-        ]
-        count = max([count, *(names.index(name) + 1 for name in p0 if name in names), *(len(names) + k for k in rest)])
+        for name in p0:
+            if name in names:
+                count = max(count, names.index(name) + 1)
+            elif has_rest and re.fullmatch("p[0-9]{1,9}", str(name)):
+                count = max(count, len(names) + int(name[1:]) + 1)
     elif p0 is not None:
         count = row_length(p0)
         if count < required or (count > len(names) and not has_rest):
@@ -108,7 +107,6 @@ def _from_formula(text: str, x: Any, p0: Any) -> Signature:
     _check_count(len(names))
     if p0 is not None and not isinstance(p0, Mapping) and (count := row_length(p0)) != len(names):
         raise ValueError(f"p0 gives {count} values for each fit, but the formula's parameters are {', '.join(names)}.")
-
     return Signature(names, (1.0,) * len(names), FormulaFunction(text, names, used if is_named else None))
 
 

@@ -1,4 +1,4 @@
-"""Which picture suits a result, and the arrays that go into it. `fit` is a `FitResult` on the host."""
+"""Pictures of fits beside their data. `fit` is a `FitResult` on the host."""
 
 from __future__ import annotations
 
@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 
 from ..._arrays import to_numpy
-from ..._plots import fits
+from ..._plots.figure import label, new_figure
 from ..._plots.maps import draw_maps
-from ..._plots.residuals import draw_distances, draw_images, draw_point_by_point
 from ..arguments.groups import number_groups
 from .prediction import real_points
+
+_MOST_CURVES = 10
+_MOST_LABELS = 60
+_MOST_POINTS = 50_000
 
 
 def draw(fit: Any, x: Any, y: Any, groups: Any) -> Any:
@@ -22,37 +25,118 @@ def draw(fit: Any, x: Any, y: Any, groups: Any) -> Any:
     residuals = fit.residuals(x, y, groups)
     if fit._curve is None:
         points = real_points(x)
-        return draw_circles(fit, points[:, :2], groups, "xy") if len(fit.names) == 3 else draw_distances(residuals)
+        return draw_circles(fit, points[:, :2], groups, "xy") if len(fit.names) == 3 else _draw_distances(residuals)
     data = to_numpy(y, "y")
     if data.ndim == 2 and data.dtype.kind != "c":
-        return draw_images(data, residuals)
+        return _draw_images(data, residuals)
     binding = fit._curve.binding
-    is_line = (
-        not isinstance(x, tuple | dict) and np.shape(x) == data.shape and data.ndim == 1 and data.dtype.kind != "c"
-    )
-    if (
-        is_line
-        and not (binding and (binding.arrays or len(binding.reads) > 1 or not binding.is_pointwise))
-        and fit._curve.source["x"] != "real"
-    ):
+    is_real_row = data.ndim == 1 and data.dtype.kind != "c"
+    is_line = is_real_row and not isinstance(x, tuple | dict) and np.shape(x) == data.shape
+    needs_this_x = binding and (binding.arrays or len(binding.reads) > 1 or not binding.is_pointwise)
+    if is_line and not needs_this_x and fit._curve.source["x"] != "real":
         return draw_curves(fit, to_numpy(x, "x"), data, groups, "xy")
-    return draw_point_by_point(to_numpy(x, "x") if is_line else None, data.ravel(), residuals.ravel())
+    return _draw_point_by_point(to_numpy(x, "x") if is_line else None, data.ravel(), residuals.ravel())
 
 
 def _fit_of_each_point(groups: Any, size: int) -> np.ndarray:
     return np.zeros(size, int) if groups is None else number_groups(groups, size)[1]
 
 
+def _thinned(rows: np.ndarray, most: int) -> np.ndarray:
+    return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+
+
+def _name(labels: Any, k: int) -> str:
+    name = "" if labels is None else labels[k]
+    return label(", ".join(map(str, name)) if isinstance(name, tuple) else name)
+
+
 def draw_circles(fit: Any, points: np.ndarray, groups: Any, names: Sequence[str]) -> Any:
-    found = np.atleast_2d(fit.params), np.atleast_1d(fit.success), fit.groups
-    return fits.draw_circles(points, _fit_of_each_point(groups, len(points)), *found, names)
+    """The points, coloured by their fits, and each circle that was found."""
+    circles, success, labels = np.atleast_2d(fit.params), np.atleast_1d(fit.success), fit.groups
+    figure = new_figure(figsize=(8, 6.5))
+    from matplotlib.collections import EllipseCollection
+
+    axes, shown = figure.subplots(), _thinned(np.arange(len(points)), _MOST_POINTS)
+    colours, dot = _fit_of_each_point(groups, len(points))[shown] % 10, 9 if len(shown) > 200 else 25
+    axes.scatter(*points[shown].T, s=dot, c=colours, cmap="tab10", vmin=-0.5, vmax=9.5, linewidths=0)
+    found = circles[success]
+    sizes = 2 * found[:, 2]
+    outlines = EllipseCollection(sizes, sizes, 0, units="xy", offsets=found[:, :2], offset_transform=axes.transData)
+    outlines.set(facecolor="none", edgecolor="k", linewidth=0.8)
+    axes.add_collection(outlines, autolim=False)
+    for k in np.flatnonzero(success).tolist() if len(success) <= _MOST_LABELS else ():
+        text = f"{_name(labels, k)}\nr = {circles[k, 2]:.4g}".strip()
+        axes.annotate(text, circles[k, :2], ha="center", va="center", fontsize=8)
+    title = f"{len(found):,} of {len(success):,} circle{'s' * (len(success) > 1)} found"
+    axes.set(aspect="equal", adjustable="datalim", xlabel=label(names[0]), ylabel=label(names[1]), title=title)
+    return figure
 
 
 def draw_curves(
     fit: Any, x: Mapping[str, np.ndarray] | np.ndarray, y: np.ndarray, groups: Any, names: Sequence[str]
 ) -> Any:
-    def curve(k: int, columns: dict[str, np.ndarray]) -> np.ndarray:
-        return (fit if fit.groups is None else fit.at[k]).predict(columns if isinstance(x, Mapping) else columns[""])
+    """Data, curve and residuals of the first fits. With several predictors, x is the fitted value."""
+    columns, numbers = x if isinstance(x, Mapping) else {"": x}, _fit_of_each_point(groups, len(y))
+    success, labels = np.atleast_1d(fit.success), fit.groups
 
-    columns, found = x if isinstance(x, Mapping) else {"": x}, (curve, np.atleast_1d(fit.success), fit.groups)
-    return fits.draw_curves(columns, y, _fit_of_each_point(groups, len(y)), *found, names)
+    def curve(k: int, columns: dict[str, np.ndarray]) -> np.ndarray:
+        return (fit if labels is None else fit.at[k]).predict(columns if isinstance(x, Mapping) else columns[""])
+
+    figure = new_figure(figsize=(8, 6))
+    top, bottom = figure.subplots(2, sharex=True, height_ratios=[3, 1])
+    (first, *others), handles, texts = columns, [], []
+    for k, has_succeeded in enumerate(success[:_MOST_CURVES]):
+        rows, style = _thinned(np.flatnonzero(numbers == k), _MOST_POINTS // _MOST_CURVES), {"color": f"C{k}"}
+        fitted = curve(k, {key: column[rows] for key, column in columns.items()})
+        along = fitted if others else columns[first][rows]
+        handles += top.plot(along, y[rows], "o", markersize=3, alpha=0.6, **style)
+        texts.append(_name(labels, k) if has_succeeded else f"{_name(labels, k)} (failed)".strip())
+        if has_succeeded:
+            grid = np.linspace(np.nanmin(along), np.nanmax(along), 400)
+            top.plot(grid, grid if others else curve(k, {first: grid}), linewidth=1.2, **style)
+            bottom.plot(along, y[rows] - fitted, "o", markersize=2.5, **style)
+    if any(texts):
+        top.legend(handles, [f" {text}" for text in texts], fontsize=8)  # a leading _ would hide an entry
+    title = f"The first {_MOST_CURVES} of {len(success):,} fits" if len(success) > _MOST_CURVES else ""
+    top.set(ylabel=label(names[1]), title=title)
+    bottom.axhline(0, color="k", linewidth=0.6)
+    bottom.set(xlabel=label(f"fitted {names[1]}" if others else names[0]), ylabel="residual")
+    return figure
+
+
+def _draw_images(data: np.ndarray, residuals: np.ndarray) -> Any:
+    figure = new_figure(figsize=(11, 3.3))
+    scale, reach = {"vmin": np.nanmin(data), "vmax": np.nanmax(data)}, np.nanmax(np.abs(residuals), initial=0)
+    panels = (
+        ("data", data, scale),
+        ("fit", data - residuals, scale),
+        ("residual", residuals, {"vmin": -reach, "vmax": reach, "cmap": "RdBu_r"}),
+    )
+    for axes, (title, image, style) in zip(figure.subplots(1, 3), panels, strict=True):
+        figure.colorbar(axes.imshow(image, **style), ax=axes)
+        axes.set_title(title)
+    return figure
+
+
+def _draw_point_by_point(x: np.ndarray | None, data: np.ndarray, residuals: np.ndarray) -> Any:
+    """For a model that is known only at the data's points. Complex data stand in their plane."""
+    figure, fitted = new_figure(figsize=(8, 6)), data - residuals
+    top, bottom = figure.subplots(2, height_ratios=[3, 1])
+    along = np.arange(len(data)) if x is None else x
+    order = np.argsort(along)
+    if data.dtype.kind == "c":
+        top.plot(data.real, data.imag, "o", fitted.real, fitted.imag, "-", markersize=2)
+        top.set(aspect="equal", adjustable="datalim", xlabel="real part", ylabel="imaginary part")
+        bottom.plot(along, residuals.imag, "o", markersize=2, color="C2")
+    else:
+        top.plot(along, data, "o", along[order], fitted[order], "-", markersize=3)
+    bottom.plot(along, residuals.real, "o", markersize=2)
+    bottom.set(xlabel="point" if x is None else "x", ylabel="residual")
+    return figure
+
+
+def _draw_distances(residuals: np.ndarray) -> Any:
+    figure = new_figure(figsize=(8, 3.5))
+    figure.add_subplot(xlabel="point", ylabel="distance from the shape").plot(residuals, ".")
+    return figure

@@ -15,23 +15,9 @@ from ..._arrays.view import Shape
 from ..._expr.in_numpy import evaluate_in_numpy
 from ..._trace import TraceError
 from ..._trace.driver import LAST_RESORT, first_that_works, ways
+from ..arguments import predictors
 from ..arguments.groups import number_groups
-from ..arguments.predictors import (
-    Binding,
-    Predictor,
-    Read,
-    Reader,
-    Rows,
-    TracedModel,
-    like,
-    parts_of,
-    pixel_grid,
-    reads_a_label,
-    real_forms,
-    summary,
-    trace_model,
-    traced_again,
-)
+from ..arguments.predictors import Binding, Predictor, Read, Reader, TracedModel, reads_a_label, summary, traced_again
 from ..arguments.probes import compare_model, cut_down, made_up_x, places_in
 
 
@@ -51,7 +37,7 @@ def _misfit(batch: Shape) -> ValueError:
 
 
 def predict(model: TracedModel, parameters: np.ndarray, x: Any, index: Any, groups: Any) -> np.ndarray:
-    x = pixel_grid(model.grid) if x is None and model.grid else x
+    x = predictors.pixel_grid(model.grid) if x is None and model.grid else x
     batch = parameters.shape[:-1]
     kept = model.binding if model.binding and _suits(model, model.binding, x, parameters) else None
     try:
@@ -64,9 +50,8 @@ def predict(model: TracedModel, parameters: np.ndarray, x: Any, index: Any, grou
     if kept and not parts:
         shape = np.broadcast_shapes(np.shape(x), *(array.shape for array in binding.arrays))
     if groups is not None:
-        columns = [
-            column.reshape(shape) for column in parameters_by_point(parameters, index, groups, math.prod(shape)).T
-        ]
+        rows = parameters_by_point(parameters, index, groups, math.prod(shape))
+        columns = [column.reshape(shape) for column in rows.T]
     elif batch and parts and len(shape) > len(model.axes) and not binding.flattens:  # x differs between fits
         ndim = len(batch) + len(model.axes)
         if len(shape) > ndim:
@@ -79,9 +64,8 @@ def predict(model: TracedModel, parameters: np.ndarray, x: Any, index: Any, grou
         shape = batch + shape
     reads = [summary(part, which, point_axes) for part, (_, which) in zip(parts, binding.reads, strict=True)]
     try:
-        values = np.broadcast_to(
-            evaluate_in_numpy(binding.expression, [*columns, *reads], binding.numbers, binding.arrays), shape
-        )
+        values = evaluate_in_numpy(binding.expression, [*columns, *reads], binding.numbers, binding.arrays)
+        values = np.broadcast_to(values, shape)
     except ValueError:
         raise _misfit(batch) from None
     values = values.astype(np.result_type(parameters, np.complex64) if model.is_complex else parameters.dtype)
@@ -126,11 +110,8 @@ def _traced_anew(model: TracedModel, x: Any, parameters: np.ndarray) -> Binding:
         raise ValueError("the file holds no code. Pass your model again: manyfit.load(path, function=model).")
     rows = parameters.reshape(-1, count)
     rows = rows[places_in(len(rows), 8)].astype(float)
-    x = Rows(x) if form == "stack" else x
-    parts = parts_of(x, getattr(function, "predictors", None))
-    if hasattr(x, "columns") and parts is None:
-        parts = {key: x[key] for key in x.columns if x[key].dtype.kind in "biuf"}
-    parts = {None: x} if parts is None else parts
+    x = predictors.Rows(x) if form == "stack" else x
+    parts = predictors.unpacked(x, getattr(function, "predictors", None))
     shapes = {key: _points_of(model, np.shape(part), parameters.shape[:-1]) for key, part in parts.items()}
 
     def attempt(make: Callable[[Any], Any] | None, substitute: int) -> Binding:
@@ -148,7 +129,7 @@ def _traced_anew(model: TracedModel, x: Any, parameters: np.ndarray) -> Binding:
 
     makers: list[Any] = [] if form == "real" else [None]
     if form == "real" or all(shapes[key] == np.shape(part) for key, part in parts.items()):
-        makers += real_forms(x)
+        makers += predictors.real_forms(x)
     errors: list[Exception] = []
     for order, make in itertools.product((ways(function), (LAST_RESORT,)), makers):
         if binding := first_that_works(functools.partial(attempt, make), order, errors):
@@ -162,11 +143,11 @@ def _trace(model: TracedModel, x: Any, shapes: dict[Any, Shape], count: int, sub
 
     def make_x(read: Reader) -> Any:
         leaves = {key: Predictor(read(Read(key), shape), key, read) for key, shape in shapes.items()}
-        return x if not shapes else leaves[None] if None in leaves else like(x, leaves)
+        return predictors.packed(x, leaves) if shapes else x
 
     points = max(map(math.prod, shapes.values()), default=np.size(x) if isinstance(x, np.ndarray) else 0)
     with np.errstate(all="ignore"):
-        found = trace_model(model.function, count, make_x, (points,), substitute, model.is_complex)
+        found = predictors.trace_model(model.function, count, make_x, (points,), substitute, model.is_complex)
     *seen, shape = found.shapes
     grid = max(found.reshaped, key=len, default=shape)
     return found._replace(

@@ -14,12 +14,10 @@ from ..._arrays import to_numpy
 from ..._arrays.kinds import kind_of
 from ..._backends import Device
 from ..._status import Status
-from ..._store import Stored
 from ..._text import printable
 from ..arguments.predictors import TracedModel
-from . import saving
+from . import ARRAYS
 from .prediction import parameters_by_point, predict, real_points, signed_distances
-from .saving import ARRAYS
 from .statuses import count_statuses
 
 
@@ -161,7 +159,9 @@ class FitResult:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """For `manyfit.load`. A function of your own is not saved: pass it to `load` again, to predict."""
-        saving.save(path, self.names, self._arrays(), self.device, self._index, self._curve)
+        from .saving import save
+
+        save(self, path)
 
     def to_frame(self) -> Any:
         """A pandas DataFrame with a row per fit, indexed by label or by place in the batch."""
@@ -172,9 +172,8 @@ class FitResult:
             errors = to_numpy(self.stderr).reshape(-1, len(self.names)).T
             columns |= {f"{name}_stderr": column for name, column in zip(self.names, errors, strict=True)}
         columns |= {name: to_numpy(getattr(self, name)).reshape(-1) for name in ("chi2", "n_points", "dof", "n_iter")}
-        columns["status"] = pd.Categorical.from_codes(
-            to_numpy(self.status).reshape(-1), [each.name.lower() for each in Status]
-        )
+        words = [each.name.lower() for each in Status]
+        columns["status"] = pd.Categorical.from_codes(to_numpy(self.status).reshape(-1), words)
         index = self._index
         if index is None and len(self._batch) > 1:
             index = pd.MultiIndex.from_product(list(map(range, self._batch)))
@@ -184,23 +183,17 @@ class FitResult:
         counts, params = count_statuses(to_numpy(self.status)), to_numpy(self.params)
         names = [printable(name).ljust(max(map(len, self.names))) for name in self.names]
         if not self._batch:
-            errors = (
-                [""] * len(names) if self.stderr is None else [f" ± {error:.2g}" for error in to_numpy(self.stderr)]
-            )
+            errors = [""] * len(names) if self.stderr is None else [f" ± {each:.2g}" for each in to_numpy(self.stderr)]
             head = f"{next(iter(counts)).name.lower()} on {self.device} after {int(self.n_iter)} iterations"
             head += f", chi2 = {float(self.chi2):.6g} with {int(self.dof)} degrees of freedom"
             lines = [f"{name} = {value:.8g}{error}" for name, value, error in zip(names, params, errors, strict=True)]
             return "\n  ".join([f"FitResult: {head}", *lines])
-        listed = ", ".join(f"{count:,} {status.name.lower()}" for status, count in counts.items())
-        lines = [
-            f"FitResult: {math.prod(self._batch):,} fits of shape {self._batch} on {self.device}: {listed or 'none'}"
-        ]
+        listed = ", ".join(f"{count:,} {status.name.lower()}" for status, count in counts.items()) or "none"
+        lines = [f"FitResult: {math.prod(self._batch):,} fits of shape {self._batch} on {self.device}: {listed}"]
         if Status.CONVERGED in counts:
-            low, middle, high = np.percentile(params[to_numpy(self.success)], [5, 50, 95], axis=0)
-            lines += [
-                f"{n}  median {m:.6g}, 5% to 95%: {a:.6g} to {b:.6g}"
-                for n, a, m, b in zip(names, low, middle, high, strict=True)
-            ]
+            percentiles = np.percentile(params[to_numpy(self.success)], [5, 50, 95], axis=0)
+            for name, (low, middle, high) in zip(names, percentiles.T, strict=True):
+                lines.append(f"{name}  median {middle:.6g}, 5% to 95%: {low:.6g} to {high:.6g}")
         return "\n  ".join(lines)
 
 
@@ -216,16 +209,15 @@ class _Picker:
             name: array[parts + (slice(None),) * (len(array.shape) - len(result._batch))]
             for name, array in result._arrays().items()
         }
-        ndim = len(arrays["status"].shape)
-        labels = (
-            result._index[np.arange(len(result._index))[parts]] if result._index is not None and ndim == 1 else None
-        )
-        curve = result._curve
+        ndim, labels, curve = len(arrays["status"].shape), result._index, result._curve
+        labels = labels[np.arange(len(labels))[parts]] if labels is not None and ndim == 1 else None
         if curve is not None and ndim != len(result._batch):
             curve = curve._replace(axes=tuple(range(ndim, ndim + len(curve.axes))))
-        return FitResult(result.names, arrays, result.device, labels, curve)
+        return type(result)(result.names, arrays, result.device, labels, curve)
 
 
-def restore(stored: Stored, device: Device | None = None, function: Any = None) -> FitResult:
+def restore(stored: Any, device: Device | None = None, function: Any = None) -> FitResult:
     """The arrays come back as NumPy's, whatever `device` says."""
-    return FitResult(*saving.read(stored, function))
+    from .saving import read
+
+    return FitResult(*read(stored, function))

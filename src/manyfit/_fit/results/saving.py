@@ -12,9 +12,9 @@ from ..._arrays import to_numpy
 from ..arguments.predictors import TracedModel
 from ..arguments.signature import FormulaFunction, describe
 from ..maths.models import from_recipe
+from . import ARRAYS
 
 KIND = "fit"
-ARRAYS = ("params", "stderr", "covariance", "chi2", "n_points", "dof", "n_iter", "status", "success", "at_bound")
 
 
 def _labels(index: Any) -> list[dict[str, Any]]:
@@ -37,26 +37,12 @@ def _index(keys: list[Mapping[str, Any]]) -> Any:
     return levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)
 
 
-def save(
-    path: _store.PathLike,
-    names: tuple[str, ...],
-    arrays: Mapping[str, Any],
-    device: str,
-    index: Any,
-    curve: TracedModel | None,
-) -> None:
-    settings: dict[str, Any] = {"names": names, "device": device, "groups": None, "curve": None}
-    if index is not None:
-        settings["groups"] = _labels(index)
-    if curve is not None:
-        settings["curve"] = {
-            "axes": curve.axes,
-            "is_complex": curve.is_complex,
-            "grid": curve.grid,
-            "source": curve.source,
-        }
-    arrays = {name: to_numpy(array) for name, array in arrays.items()}
-    _store.save(path, _store.Stored(KIND, settings, arrays))
+def save(fit: Any, path: _store.PathLike) -> None:
+    """`fit` is a `FitResult`."""
+    groups = None if fit._index is None else _labels(fit._index)
+    curve = fit._curve and {name: getattr(fit._curve, name) for name in ("axes", "is_complex", "grid", "source")}
+    settings = {"names": fit.names, "device": fit.device, "groups": groups, "curve": curve}
+    _store.save(path, _store.Stored(KIND, settings, {name: to_numpy(array) for name, array in fit._arrays().items()}))
 
 
 def _function(source: Mapping[str, Any], names: tuple[str, ...], function: Any) -> Any:
@@ -71,33 +57,22 @@ def _function(source: Mapping[str, Any], names: tuple[str, ...], function: Any) 
         return function
     if function is not None:
         raise _store.WrongFunction("holds its own model. Load it without function=.")
-    return (
-        from_recipe(source["model"])
-        if "model" in source
-        else FormulaFunction(source["formula"], names, source["predictors"])
-    )
+    if "model" in source:
+        return from_recipe(source["model"])
+    return FormulaFunction(source["formula"], names, source["predictors"])
 
 
 def read(stored: _store.Stored, function: Any) -> tuple[tuple[str, ...], dict[str, Any], str, Any, TracedModel | None]:
-    """What `save` was given."""
+    """The arguments of `FitResult`."""
     settings, names, curve = stored.settings, tuple(map(str, stored.settings["names"])), None
-    arrays = {
-        name: stored.arrays[name][()]
-        for name in ARRAYS
-        if name in stored.arrays or name not in ("stderr", "covariance", "at_bound")
-    }
+    absent = {"stderr", "covariance", "at_bound"} - stored.arrays.keys()  # the others must be there
+    arrays = {name: stored.arrays[name][()] for name in ARRAYS if name not in absent}
     if arrays["params"].shape != (*np.shape(arrays["status"]), len(names)):
         raise ValueError("its arrays do not match its names")
     if (saved := settings["curve"]) is not None:
-        grid = saved["grid"] and tuple(saved["grid"])
-        curve = TracedModel(
-            None,
-            _function(saved["source"], names, function),
-            tuple(saved["axes"]),
-            saved["is_complex"],
-            grid,
-            saved["source"],
-        )
+        grid, source = saved["grid"] and tuple(saved["grid"]), saved["source"]
+        function = _function(source, names, function)
+        curve = TracedModel(None, function, tuple(saved["axes"]), saved["is_complex"], grid, source)
     elif function is not None:
         raise _store.WrongFunction("holds shapes, which use no function. Load it without function=.")
     index = None if settings["groups"] is None else _index(settings["groups"])

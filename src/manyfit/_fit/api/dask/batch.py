@@ -15,11 +15,11 @@ from ...._backends import find
 from ...._backends.threads import as_one_task
 from ...arguments.axes import Axes, axes_of
 from ...arguments.curves import axes_of_y
-from ...results.dask import LazyFitResult, with_arrays
+from ...results.dask import LazyFitResult
 from ...results.result import FitResult
 from ..local import fit_locally
 from .spanning import fit_across_chunks
-from .split import Cut, Splitter, filled, has_known_shape
+from .split import Cut, Splitter, filled, has_known_shape, in_chunks, stack_shape
 
 _MOST_PREDICTORS = 64  # rows of an x that may be SciPy's (k, n) array
 
@@ -41,10 +41,7 @@ def _trial(split: Splitter, data_axes: Axes) -> FitResult:
 
 def _prepared(arguments: Mapping[str, Any], main: str, data_axes: Axes) -> tuple[Splitter, FitResult]:
     """As in a local call, an x with more axes than the points holds several predictors if the model can unpack it."""
-    along, x = data_axes.order[: len(data_axes.batch)], arguments.get("x")
-    shape: tuple[int, ...] = (
-        getattr(x, "shape", ()) if callable(arguments.get("model")) and not hasattr(x, "columns") else ()
-    )
+    along, shape = data_axes.of_batch, stack_shape(arguments)
     if len(shape) > len(data_axes.of_points) and shape[0] <= _MOST_PREDICTORS:
         with contextlib.suppress(Exception):
             split = Splitter({**arguments, "x": tuple(arguments["x"])}, main, data_axes, along)
@@ -87,7 +84,7 @@ def fit_lazily(arguments: Mapping[str, Any], main: str) -> FitResult:
     if not data_axes.batch and any(data.numblocks[axis] > 1 for axis in data_axes.of_points):
         return fit_across_chunks(arguments, main, data_axes)
 
-    batch_axes = data_axes.order[: len(data_axes.batch)]
+    batch_axes = data_axes.of_batch
     arguments[main] = data = _whole_fits(data, batch_axes)
     split, trial = _prepared(arguments, main, data_axes)
     fields = {name: np.asarray(array) for name, array in trial._arrays().items()}
@@ -99,11 +96,7 @@ def fit_lazily(arguments: Mapping[str, Any], main: str) -> FitResult:
             data.chunks[axis] if axis in batch_axes and n > 1 else -1
             for axis, n in zip(index, cut.array.shape, strict=True)
         )
-        is_lazy = isinstance(cut.array, da.Array)
-        pairs += [
-            cut.array.rechunk(chunks) if is_lazy else da.from_array(cut.array, chunks, name=False, asarray=False),
-            index,
-        ]
+        pairs += [in_chunks(cut.array, chunks), index]
     packed = da.blockwise(
         functools.partial(_fit_chunk, split.template, record),
         batch_axes,
@@ -112,6 +105,5 @@ def fit_lazily(arguments: Mapping[str, Any], main: str) -> FitResult:
         meta=np.empty((0,) * len(batch_axes), record),
         align_arrays=False,
     )
-    return with_arrays(
-        LazyFitResult, trial, {name: packed[name] for name in fields} | {"device": arguments["device"] or "dask"}
-    )
+    arrays = {name: packed[name] for name in fields}
+    return LazyFitResult(trial.names, arrays, arguments["device"] or "dask", None, trial._curve)

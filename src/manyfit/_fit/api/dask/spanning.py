@@ -18,7 +18,6 @@ import numpy as np
 from ...._backends import Memory, Queue
 from ...._backends.threads import as_one_task
 from ...._lang import I32, I64
-from ...._trace import TraceError
 from ...arguments.axes import Axes
 from ...arguments.prepare import prepare
 from ...kernels.fit_list import FitList
@@ -31,7 +30,7 @@ from ...run.chunk import Chunk
 from ...run.launches import Launcher
 from ...run.phases import State, Sums, begin, evaluate, step
 from ..local import compute, fit_locally
-from .split import Splitter, filled
+from .split import Splitter, filled, in_chunks, stack_shape
 
 _SAMPLE = 2**16  # points
 _LEAST_OF_A_CHUNK = 16
@@ -94,9 +93,8 @@ def _sample_of(axes: int, size: int, *blocks: np.ndarray) -> list[np.ndarray]:
 def _sums_of(template: Mapping[str, Any], axes: int, trial: _Trial, *blocks: np.ndarray) -> _Sums:
     found: list[_Sums] = []
     with as_one_task():
-        compute(
-            *prepare(filled(template, _flat(blocks, axes))), lambda chunk: found.append(_evaluate_chunk(trial, chunk))
-        )
+        job, posed = prepare(filled(template, _flat(blocks, axes)))
+        compute(job, posed, lambda chunk: found.append(_evaluate_chunk(trial, chunk)))
     return found[0]
 
 
@@ -105,9 +103,7 @@ def _chunks(split: Splitter, data_axes: Axes) -> list[tuple[Any, ...]]:
     axes, arrays = len(data_axes.shape), []
     chunks = tuple(tuple(filter(None, sizes)) for sizes in split.cuts[0].array.chunks[:axes])
     for cut in split.cuts:
-        array = (
-            cut.array if isinstance(cut.array, da.Array) else da.from_array(cut.array, -1, name=False, asarray=False)
-        )
+        array = cut.array if isinstance(cut.array, da.Array) else in_chunks(cut.array, -1)
         array = da.broadcast_to(array, data_axes.shape + array.shape[axes:])
         arrays.append(array.rechunk(chunks + (-1,) * (array.ndim - axes)).to_delayed().ravel())
     return list(zip(*arrays, strict=True))
@@ -118,7 +114,7 @@ def _check_pointwise(arguments: dict[str, Any]) -> None:
     prepare(arguments)
     try:
         prepare(arguments | {"groups": np.zeros(len(arguments["y"]), int)})
-    except (ValueError, TypeError, TraceError) as error:
+    except (ValueError, TypeError) as error:
         raise ValueError(
             "a fit across Dask chunks needs a model that takes each point alone, without x[0], x.max(), len(x) or a "
             "captured array. Pass such values as numbers or as predictors, or put y in one chunk."
@@ -131,7 +127,7 @@ def fit_across_chunks(arguments: Mapping[str, Any], main: str, data_axes: Axes) 
     axes, x = len(data_axes.shape), arguments.get("x")
     if main == "y" and x is None:
         raise ValueError("x is None, but a chunk cannot number its points in a fit across Dask chunks. Pass x.")
-    if callable(arguments.get("model")) and not hasattr(x, "columns") and getattr(x, "ndim", 0) == axes + 1:
+    if len(stack_shape(arguments)) == axes + 1:
         arguments = {**arguments, "x": tuple(arguments["x"])}
     split = Splitter(arguments, main, data_axes, data_axes.of_points)
     template, chunks = split.template | ({"axis": -1} if main == "y" else {}), _chunks(split, data_axes)

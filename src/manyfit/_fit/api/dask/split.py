@@ -50,25 +50,32 @@ def has_known_shape(array: Any, name: str) -> Any:
     return array
 
 
+def in_chunks(array: Any, chunks: Any) -> da.Array:
+    is_lazy = isinstance(array, da.Array)
+    return array.rechunk(chunks) if is_lazy else da.from_array(array, chunks, name=False, asarray=False)
+
+
+def stack_shape(arguments: Mapping[str, Any]) -> tuple[int, ...]:
+    """The shape of an x that the model might unpack into several predictors."""
+    x = arguments.get("x")
+    return getattr(x, "shape", ()) if callable(arguments.get("model")) and not hasattr(x, "columns") else ()
+
+
 class Splitter:
     """Makes a `template` of the arguments with a Slot for each of `cuts`. The data are the first, cut `along` axes."""
 
     def __init__(self, arguments: Mapping[str, Any], main: str, data_axes: Axes, along: tuple[int, ...]) -> None:
-        self._axes_of, self._along = data_axes, along
-        self._batch_axes = data_axes.order[: len(data_axes.batch)]
+        self._axes_of, self._batch_axes, self._along = data_axes, data_axes.of_batch, along
         self.cuts = [Cut(arguments[main], tuple(range(len(data_axes.shape))), 1.0)]
         self.template = template = {**arguments, main: Slot(0), "progress": False}
         for name in ("x", "sigma"):
             if name in arguments:
-                value = (
-                    dict(arguments[name].items())
-                    if is_from(arguments[name], "pandas", "DataFrame")
-                    else arguments[name]
-                )
-                is_numbers = isinstance(value, tuple) and all(map(np.isscalar, value))
-                template[name] = each_leaf(
-                    list(value) if is_numbers else value, functools.partial(self._per_point, name=name)
-                )
+                value = arguments[name]
+                if is_from(value, "pandas", "DataFrame"):
+                    value = dict(value.items())
+                elif isinstance(value, tuple) and all(map(np.isscalar, value)):
+                    value = list(value)
+                template[name] = each_leaf(value, functools.partial(self._per_point, name=name))
         template["where"] = self._per_fit(arguments.get("where"), "where")
         for name in ("p0", "fixed"):
             if name in arguments:
@@ -78,10 +85,6 @@ class Splitter:
             template["bounds"] = {key: self._pair(pair, self._per_fit) for key, pair in bounds.items()}
         elif bounds is not None:
             template["bounds"] = self._pair(bounds, self._per_parameter)
-
-    def _slot(self, array: Any, axes: tuple[int, ...], stand_in: float) -> Slot:
-        self.cuts.append(Cut(array, axes, stand_in))
-        return Slot(len(self.cuts) - 1)
 
     def _cut(self, value: Any, name: str, axes: tuple[int, ...], extra: int, stand_in: float) -> Any:
         """A Slot, unless `value` is the same for all chunks. It broadcasts to `axes`, and `extra` of its own."""
@@ -94,7 +97,8 @@ class Splitter:
             )
         if all(n == 1 or axis not in self._along for n, axis in zip(shape, axes, strict=False)):
             return _computed(value)
-        return self._slot(array.reshape(shape), axes, stand_in)
+        self.cuts.append(Cut(array.reshape(shape), axes, stand_in))
+        return Slot(len(self.cuts) - 1)
 
     def _per_point(self, value: Any, name: str) -> Any:
         if value is None:
