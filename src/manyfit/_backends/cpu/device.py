@@ -10,9 +10,9 @@ import numpy as np
 
 from ... import _lang as lang
 from ..._sizes import ceil_div
-from ..base import Device, Queue
+from ..base import Device, Prepared, Queue
 from ..cache import cached
-from ..memory import Arguments, KernelKey, Memory, Packer
+from ..memory import Arguments, Given, KernelKey, Memory, Packer, Step
 from ..threads import thread_count
 from . import jit, thread_pool, vectorise
 
@@ -73,6 +73,10 @@ class _CpuQueue(Queue):
     def read_counter(self, counter: Memory) -> int:
         return ctypes.c_int32.from_address(counter.address).value
 
+    def prepare(self, steps: Sequence[Step]) -> Prepared:
+        is_short = all(step.work < 2 * _WORK_PER_THREAD for step in steps)
+        return _PreparedInOneThread(self.device, steps) if is_short else Prepared(steps)
+
     def launch(self, key: KernelKey, groups: int, args: Arguments, *, on_chip: int = 0, work: float = 0) -> None:
         program = self.device._program(key)
         if work < 2 * _WORK_PER_THREAD:
@@ -82,3 +86,28 @@ class _CpuQueue(Queue):
         grain = max(1, int(groups * _WORK_PER_TAKE / work))
         slots = program.packer.pack(args, groups, grain, threads, ceil_div(groups, grain * threads), on_chip)
         thread_pool.run(program.function, slots, (program, args), threads, join_in=work / threads < _UNINTERRUPTED_WORK)
+
+
+class _PreparedInOneThread(Prepared):
+    """The arguments are packed once, and a run only writes the addresses into a copy."""
+
+    def __init__(self, device: Device, steps: Sequence[Step]) -> None:
+        super().__init__(steps)
+        self._launches = []
+        for key, groups, args, _, on_chip in steps:
+            program = device._program(key)
+            slots = enumerate(program.packer.names, vectorise.HEADER)
+            given = [(slot, *args[name]) for slot, name in slots if isinstance(args[name], Given)]
+            blanks = {name: Memory(None, 0) for name, arg in args.items() if isinstance(arg, Given)}
+            fixed = program.packer.pack({**args, **blanks}, groups, groups, 1, 1, on_chip)
+            self._launches.append((program, fixed, given))
+
+    def run(self, queue: Queue, memories: Sequence[Memory], changes: Arguments) -> None:
+        if changes:
+            super().run(queue, memories, changes)
+            return
+        for program, fixed, given in self._launches:
+            slots = memoryview(bytearray(fixed)).cast("Q")
+            for slot, number, offset in given:
+                slots[slot] = memories[number].address + offset
+            program.function(slots.tobytes(), ctypes.c_int64())
