@@ -8,9 +8,9 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextvars import ContextVar
 from pathlib import Path
+from typing import Any
 
 _MOST_THREADS = 1024
 _is_task = ContextVar("is_task", default=False)
@@ -51,7 +51,9 @@ def _quota() -> int:
 
 
 @functools.cache
-def _pool() -> ThreadPoolExecutor:
+def _pool() -> Any:
+    from concurrent.futures import ThreadPoolExecutor
+
     return ThreadPoolExecutor(_MOST_THREADS, "manyfit")  # threads start only when all others are busy
 
 
@@ -72,6 +74,8 @@ def run_together(task: Callable[[], None], threads: int, cancel: Callable[[], No
     which saves a wake-up but defers Ctrl-C for as long as the task stays outside Python. A second Ctrl-C leaves the
     tasks to end by themselves, so they must hold on to the memory that they use.
     """
+
+    from concurrent.futures import Future, wait
 
     failures: list[BaseException] = []
 

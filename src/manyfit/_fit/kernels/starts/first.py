@@ -14,8 +14,6 @@ from ..algebra.in_registers import InRegisters
 from ..fit_list import fit_in, slot_range
 from ..points import Points, fit_number, prepared_place
 from ..spec import KernelSpec
-from .guess import Guess
-from .peak_search import search
 
 _WIDEST_FACTOR = 6.0  # by which a trial start differs from the given one
 _WIDEST_SHIFT = 3.0  # or by how much, if that is zero
@@ -91,6 +89,9 @@ def guess_starts(spec: KernelSpec) -> None:
     for slot, is_real in team.problems(*slot_range()):
         fit = fit_in(slot)
         points = Points(spec, team, fit)
+        from .guess import Guess
+        from .peak_search import search
+
         guessed = Guess(guess, type, team, points, functools.partial(search, spec, team, points)).parameters()
         with lang.when(is_real & team.is_leader):
             for j, value in enumerate(guessed):
