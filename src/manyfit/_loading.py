@@ -1,7 +1,5 @@
 """Reading back whatever manyfit saved."""
 
-from __future__ import annotations
-
 import importlib
 import os
 from typing import Any

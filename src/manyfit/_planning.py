@@ -1,7 +1,5 @@
 """The one place where tests and sweeps force a plan that the shape of their data would not choose."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Mapping

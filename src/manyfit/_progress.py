@@ -1,7 +1,5 @@
 """A long call: launches that are short enough for Ctrl-C to be heard, and its progress bar."""
 
-from __future__ import annotations
-
 import sys
 import threading
 import time

@@ -4,8 +4,6 @@ The metadata are `format` ("manyfit"), `version`, `kind`, `settings` (a JSON obj
 settings and the arrays. Reading runs no code. Every version ever written stays readable.
 """
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

@@ -1,7 +1,5 @@
 """Curve fits along named dimensions of an xarray DataArray."""
 
-from __future__ import annotations
-
 import typing as _typing
 from collections import abc as _abc
 

@@ -1,7 +1,5 @@
 """Reading a user's array inside a kernel, in the type and byte order it came in."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """One public call's arrays: where they are, where the work runs, and how the results get back."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Mapping, Sequence

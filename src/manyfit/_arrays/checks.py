@@ -1,7 +1,5 @@
 """Checks of the arguments that several families take. Each returns the value in its plain form."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import numbers

@@ -1,7 +1,5 @@
 """The array that stays on a device between calls."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """DLPack capsules for CUDA memory, in and out."""
 
-from __future__ import annotations
-
 import ctypes
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Anything array-like as a View, without a copy wherever a kernel can read it as it is."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The libraries whose arrays come in, and how each gets its results back."""
 
-from __future__ import annotations
-
 import functools
 import math
 import sys

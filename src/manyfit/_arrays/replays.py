@@ -4,8 +4,6 @@ A family gives each call a key, which holds all that decides what the call launc
 arrays. So a call that has read one of them on the host is not remembered: `View` notes such reads.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 

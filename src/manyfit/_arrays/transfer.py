@@ -4,8 +4,6 @@ One thread cannot fill pinned memory as fast as the link empties it. So several 
 queue and a pinned buffer of their own, and one chunk's copies overlap the others' kernels.
 """
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import math

@@ -1,7 +1,5 @@
 """A kernel's body as C. CUDA and OpenCL differ only in a table of spellings and in the signature round the body."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass

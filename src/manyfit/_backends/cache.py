@@ -1,7 +1,5 @@
 """Compiled kernels on disk. A damaged, full or read-only cache costs time and nothing else."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import os

@@ -1,7 +1,5 @@
 """Finding devices by name, and choosing one for host data."""
 
-from __future__ import annotations
-
 import functools
 import os
 import re

@@ -1,7 +1,5 @@
 """A record of the launches that a call made, which can be made again on other memory."""
 
-from __future__ import annotations
-
 import itertools
 import threading
 from collections.abc import Mapping, Sequence

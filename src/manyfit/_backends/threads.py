@@ -1,7 +1,5 @@
 """The process's worker threads, and how many of them a call may use."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import math

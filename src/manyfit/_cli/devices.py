@@ -1,7 +1,5 @@
 """`manyfit devices`."""
 
-from __future__ import annotations
-
 import typer
 
 from .._backends import devices

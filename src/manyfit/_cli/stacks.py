@@ -1,7 +1,5 @@
 """What `manyfit fit` needs for an array file: the x of its curves, and the mask."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Sequence

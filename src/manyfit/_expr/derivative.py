@@ -5,8 +5,6 @@ Forward mode, with zeros dropped. Each derivative is kept as a product: a `facto
 spot, the five parts cost three multiplications.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 

@@ -14,8 +14,6 @@ sorted numbers, and `("lookup", place)` reads one.
 Truth is 1.0 and falsehood 0.0. No text of the user's is kept.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """An expression's value in a kernel."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

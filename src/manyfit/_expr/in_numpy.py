@@ -1,7 +1,5 @@
 """An expression's value in NumPy."""
 
-from __future__ import annotations
-
 import functools
 import importlib
 from collections.abc import Callable, Mapping, Sequence

@@ -3,8 +3,6 @@
 A new function needs its kernel form in `_lang.maths` and a row under its name in NumPy or in scipy.special.
 """
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """A running error bound: how far rounding, underflow and overflow may have moved an expression's value."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Sequence

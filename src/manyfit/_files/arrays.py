@@ -1,7 +1,5 @@
 """Array files in, mapped where the format allows it, with the geometry that maps made from them should keep."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import re

@@ -1,7 +1,5 @@
 """Tables that are not text: workbooks, Parquet files and point clouds."""
 
-from __future__ import annotations
-
 import csv
 import datetime
 import io

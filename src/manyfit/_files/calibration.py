@@ -1,7 +1,5 @@
 """From the numbers that an array file stores to those that it means. Values that need no change stay mapped."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Callable, Mapping

@@ -1,7 +1,5 @@
 """Laying one image over another, such as a mask over its data, by where their files say that the voxels are."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from typing import Any

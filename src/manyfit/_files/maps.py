@@ -1,7 +1,5 @@
 """Maps out: several arrays of one shape, under their names, in one .npz, TIFF or NIfTI file."""
 
-from __future__ import annotations
-
 import gzip
 import html
 import io

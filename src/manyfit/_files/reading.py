@@ -1,7 +1,5 @@
 """From a file as people save it to a Table."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import gzip

@@ -1,7 +1,5 @@
 """Working out how a text table was saved: its encoding, its separator, and where its header stands."""
 
-from __future__ import annotations
-
 import contextlib
 import csv
 import itertools

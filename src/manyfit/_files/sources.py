@@ -1,7 +1,5 @@
 """Which file a name means, what kind it is, and the library that reads or writes it."""
 
-from __future__ import annotations
-
 import contextlib
 import importlib
 import os

@@ -4,8 +4,6 @@ A row is left out only where the file proves what it is. Where it only looks so,
 `cells` are stripped text, indexed by line number.
 """
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Callable, Iterator, Sequence

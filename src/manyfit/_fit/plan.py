@@ -1,7 +1,5 @@
 """Which team takes a fit, and where its data and sums live."""
 
-from __future__ import annotations
-
 import functools
 import math
 from dataclasses import dataclass, replace

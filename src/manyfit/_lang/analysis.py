@@ -1,7 +1,5 @@
 """Passes over a traced kernel: dead code, and which values differ between lanes."""
 
-from __future__ import annotations
-
 from .ir import COLLECTIVES, Block, KernelError, Node
 
 Strides = dict[Node, int | None]

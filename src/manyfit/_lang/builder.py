@@ -1,7 +1,5 @@
 """Running a kernel's Python function and recording what it does."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar

@@ -1,7 +1,5 @@
 """Variables, branches and loops. Lanes for which a condition is false sit the block out."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 

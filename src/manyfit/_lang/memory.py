@@ -1,7 +1,5 @@
 """Arrays in device memory, on chip, and private to a lane. No index is checked."""
 
-from __future__ import annotations
-
 from .builder import current
 from .control import Var, when
 from .ir import I32, I64, U32, KernelError, Node, Type

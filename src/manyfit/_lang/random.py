@@ -11,8 +11,6 @@ keeps a family's uses apart. `block` numbers the groups of four words within one
 NumPy.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from .control import Var, loop

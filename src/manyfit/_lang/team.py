@@ -4,8 +4,6 @@ Every lane of the group must reach a collective, so tracing refuses one under a 
 Teams that share a group therefore loop until all of them are done (`Team.anyone`).
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """Populations of small neural networks, run and trained side by side."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from .._backends import Device

@@ -1,7 +1,5 @@
 """Making and saving a figure without a screen."""
 
-from __future__ import annotations
-
 import io
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """Learning curves of many models at once."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A picture of each parameter of a batch of fits."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

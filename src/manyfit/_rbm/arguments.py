@@ -1,7 +1,5 @@
 """Checking what a user passes."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 

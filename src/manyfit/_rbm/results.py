@@ -1,7 +1,5 @@
 """What `RBM.fit` and `RBM.log_partition` return."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

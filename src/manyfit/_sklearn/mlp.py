@@ -1,7 +1,5 @@
 """Ensembles of multilayer perceptrons as scikit-learn estimators."""
 
-from __future__ import annotations
-
 import numbers
 from typing import Any, Self
 

@@ -1,7 +1,5 @@
 """scikit-learn's `BernoulliRBM`, trained by `manyfit.RBM`."""
 
-from __future__ import annotations
-
 import numbers
 import time
 from typing import Any, Self

@@ -11,8 +11,6 @@ Whoever traces a user's function therefore calls it too, on copies:
 says how to trace next, and `identity.fingerprint` is a key under which to remember that a trace has passed.
 """
 
-from __future__ import annotations
-
 import functools
 import inspect
 import math

@@ -1,7 +1,5 @@
 """Calling a user's function on stand-ins: as it is or substituted, and the order in which to try the ways."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar

@@ -1,7 +1,5 @@
 """Formulas such as "a*exp(-k*x) + c": parsed against a list of allowed forms, and never evaluated as Python."""
 
-from __future__ import annotations
-
 import ast
 import functools
 import math

@@ -1,7 +1,5 @@
 """What a user's function is made of, as far as its names show: its code, its helpers' code and its switches."""
 
-from __future__ import annotations
-
 import functools
 import sys
 from types import CodeType, FunctionType, MethodType, ModuleType

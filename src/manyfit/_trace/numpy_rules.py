@@ -1,7 +1,5 @@
 """NumPy's and SciPy's functions in terms of the few that an expression has. Each takes the recorder first."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any

@@ -5,8 +5,6 @@ and closures of its own, in which those names stand for versions that let traced
 `isinstance` and its kin answer as they would for real values. No module is changed.
 """
 
-from __future__ import annotations
-
 import builtins
 import contextlib
 import functools

@@ -1,7 +1,5 @@
 """Running kernels on the CPU's threads."""
 
-from __future__ import annotations
-
 import ctypes
 import sys
 from collections.abc import Sequence

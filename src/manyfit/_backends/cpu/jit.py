@@ -1,7 +1,5 @@
 """All that touches llvmlite: compiling IR text to an object, and loading an object."""
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import functools

@@ -4,8 +4,6 @@ A value with a known stride across lanes is held as lane 0's scalar. Under a var
 lanes with a mask, and is jumped over when the mask is empty, so a mask always has a lane set.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from ... import _lang as lang

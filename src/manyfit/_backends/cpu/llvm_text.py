@@ -1,7 +1,5 @@
 """LLVM's spelling of types, constants and arithmetic, for scalars (`width` 0) and vectors alike."""
 
-from __future__ import annotations
-
 import struct
 
 from ..._lang.ir import BOOL, Node, Type

@@ -5,8 +5,6 @@ machine with 16 cores. These threads never return to Python. They sleep on its l
 and need no GIL.
 """
 
-from __future__ import annotations
-
 import atexit
 import ctypes
 import functools

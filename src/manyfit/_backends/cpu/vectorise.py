@@ -1,7 +1,5 @@
 """A kernel as an LLVM module, which unpacks the arguments and shares out the groups among the threads."""
 
-from __future__ import annotations
-
 from ..._lang.ir import Kernel
 from ..memory import SLOT
 from .lanes import function_of

@@ -1,7 +1,5 @@
 """NVRTC, which needs no GPU."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """A CUDA GPU: its limits, its programs and its queues."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """CUDA's driver: starting it, its return codes as exceptions, and a GPU's context with its pool of memory."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any

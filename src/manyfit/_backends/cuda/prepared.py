@@ -1,7 +1,5 @@
 """Prepared launches on CUDA: the arguments are packed once, and a run only writes the addresses."""
 
-from __future__ import annotations
-
 import ctypes
 import struct
 import threading

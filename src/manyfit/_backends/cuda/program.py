@@ -1,7 +1,5 @@
 """A kernel that is loaded on a GPU."""
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import functools

@@ -1,7 +1,5 @@
 """Kernels as CUDA C, with no header: including one would cost seconds a compile."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ..._lang.ir import Kernel, Node

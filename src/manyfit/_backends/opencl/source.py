@@ -1,7 +1,5 @@
 """Kernels as OpenCL C."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from ..._lang.ir import Kernel

@@ -1,7 +1,5 @@
 """Which way a fit goes: as a replay of an earlier call, through Dask, or on arrays that are at hand."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

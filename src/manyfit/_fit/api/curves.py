@@ -1,7 +1,5 @@
 """`curve_fit`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A call on arrays that are at hand."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Callable, Mapping

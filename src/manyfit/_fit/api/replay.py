@@ -4,8 +4,6 @@ A user's function is traced afresh, so nothing that it captures is stale. Whatev
 fit on the CPU included, sends the call the long way.
 """
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """`fit_circle`, `fit_sphere` and `fit_circle_3d`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ..._backends import Device

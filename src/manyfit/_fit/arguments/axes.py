@@ -1,7 +1,5 @@
 """Which axes of the data hold the batch and which the points, and fitting other arrays to them."""
 
-from __future__ import annotations
-
 import functools
 import math
 import operator

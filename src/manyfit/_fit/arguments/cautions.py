@@ -1,7 +1,5 @@
 """Warnings about calls that can be fitted, but whose successes would mislead."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

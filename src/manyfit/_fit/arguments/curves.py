@@ -1,7 +1,5 @@
 """The arguments of `curve_fit` that shapes do not have: the model, x and y."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

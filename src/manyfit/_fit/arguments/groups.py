@@ -1,7 +1,5 @@
 """`groups=`: from one label per point to one run of points per fit."""
 
-from __future__ import annotations
-
 import itertools
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Tracing a model's own guess, and comparing a user's with its trace."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """The arguments that speak of parameters or of the loss: p0, fixed, bounds, loss and starts."""
 
-from __future__ import annotations
-
 import math
 import numbers
 from collections.abc import Mapping, Sequence

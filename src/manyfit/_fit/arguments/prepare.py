@@ -1,7 +1,5 @@
 """From a call's arguments, by name, to its job."""
 
-from __future__ import annotations
-
 import functools
 import numbers
 from collections.abc import Mapping

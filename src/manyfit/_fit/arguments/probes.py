@@ -3,8 +3,6 @@
 The made-up ones stand for values that are out of reach: those on a device, of other fits and of later calls.
 """
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import math

@@ -1,7 +1,5 @@
 """The arguments that only shapes have."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

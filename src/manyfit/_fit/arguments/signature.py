@@ -1,7 +1,5 @@
 """A user's function or formula: its parameters' names, and how to call it on traced values."""
 
-from __future__ import annotations
-
 import contextlib
 import inspect
 import numbers

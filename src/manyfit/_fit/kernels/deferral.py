@@ -4,8 +4,6 @@ Teams that share a group iterate until the last has ended. Once few are left, th
 which the next launch packs into full groups. The state is whole, so a fit's bits do not depend on being deferred.
 """
 
-from __future__ import annotations
-
 from ... import _lang as lang
 from ..._lang import I32, I64, Value, Var
 from ..maths.solver import Solver

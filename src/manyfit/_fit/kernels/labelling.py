@@ -1,7 +1,5 @@
 """Of the parameters that give one curve, the ones that we report: widths positive, and ordered peaks from the left."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import operator

@@ -1,7 +1,5 @@
 """The parts of a fit that the kernels of all plans share."""
 
-from __future__ import annotations
-
 from ... import _lang as lang
 from ..._lang import Value
 from ..maths.losses import weighed

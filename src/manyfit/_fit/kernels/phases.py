@@ -1,7 +1,5 @@
 """The phases of the whole-device plan, between which a fit's state lies in device memory."""
 
-from __future__ import annotations
-
 from ... import _lang as lang
 from ..._lang import I32, I64, Value, Var
 from ..maths.linear import sums_per_pass

@@ -1,7 +1,5 @@
 """A fit's points inside a kernel: finding them, and sharing them out over the team."""
 
-from __future__ import annotations
-
 import functools
 import math
 import operator

@@ -1,7 +1,5 @@
 """Whether a finished fit's type had the digits, and the range, for its model."""
 
-from __future__ import annotations
-
 import functools
 import operator
 

@@ -1,7 +1,5 @@
 """A finished fit's status, errors and results."""
 
-from __future__ import annotations
-
 import functools
 import math
 import operator

@@ -1,7 +1,5 @@
 """Everything that a fitting kernel is specialised on. Lengths, the batch size and all numbers are left to run time."""
 
-from __future__ import annotations
-
 from typing import Literal, NamedTuple
 
 import numpy as np

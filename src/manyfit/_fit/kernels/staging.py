@@ -4,8 +4,6 @@ Each column has a stretch of its own. Within it a CPU keeps the lanes side by si
 keeps each fit's points in a row, so that the copy coalesces and a lane fetches several steps in one `wide` load.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Sequence
 

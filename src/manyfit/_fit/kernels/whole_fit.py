@@ -1,7 +1,5 @@
 """The fitting kernels: one in which a team takes a fit from start to end, and the phases of the whole-device plan."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ... import _lang as lang

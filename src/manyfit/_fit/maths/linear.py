@@ -1,7 +1,5 @@
 """The linear algebra that the solver needs."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from abc import ABC, abstractmethod

@@ -3,8 +3,6 @@
 Whatever the loss, the solver sees a cost whose gradient is -2·Jᵀr and whose curvature is about 2·JᵀJ.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from ... import _lang as lang

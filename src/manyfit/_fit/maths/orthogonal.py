@@ -6,8 +6,6 @@ Cholesky factor a basis in which they are nearly orthogonal (shifted CholeskyQR:
 works in that basis, where the model no longer cancels digits either.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass

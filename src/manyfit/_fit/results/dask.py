@@ -1,7 +1,5 @@
 """The result of a fit of Dask arrays."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Pictures of fits beside their data. `fit` is a `FitResult` on the host."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

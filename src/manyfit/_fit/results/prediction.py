@@ -1,7 +1,5 @@
 """A fitted model's values for new data, in NumPy."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math

@@ -1,7 +1,5 @@
 """A fit result as a file: numbers, names and labels, and the model's formula or ready-made name. Never its code."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

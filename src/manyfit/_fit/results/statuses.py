@@ -1,7 +1,5 @@
 """Counting the statuses of fits, and warning of their failures."""
 
-from __future__ import annotations
-
 import warnings
 
 import numpy as np

@@ -3,8 +3,6 @@
 If the host may wait for the device, a later attempt is compiled only when it is needed.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """A job's fits, or a chunk of them, as they lie on a device: the layout, and what all their launches are given."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """A call's fits, checked and frozen. A job knows no device."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """The launches that solve a list of fits by one plan."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable
 from typing import NamedTuple

@@ -7,8 +7,6 @@
 Sums add up over points, so `evaluate` may run elsewhere, on other points: a fit across Dask chunks does so.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from ..._backends import KernelKey, Memory

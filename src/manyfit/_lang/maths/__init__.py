@@ -4,8 +4,6 @@ GPUs call their vendor's library. For the CPU they are written out in this packa
 tests/lang/test_maths.py states the error of each.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from ..builder import current

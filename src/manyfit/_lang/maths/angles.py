@@ -1,7 +1,5 @@
 """Trigonometric functions, their inverses, and the remainder, for the CPU's vectors."""
 
-from __future__ import annotations
-
 import math
 
 from ..control import Var, when

@@ -1,7 +1,5 @@
 """What is one instruction or one library call, and the constants of each precision."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """erf and erfc for the CPU's vectors. The polynomials interpolate at Chebyshev's points."""
 
-from __future__ import annotations
-
 from ..ir import F32, F64
 from ..values import Value, fma, mad, minimum, no_fuse, select
 from .basic import copysign, horner

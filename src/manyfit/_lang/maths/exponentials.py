@@ -3,8 +3,6 @@
 Each series is Taylor's, cut where its next term is below half an ulp.
 """
 
-from __future__ import annotations
-
 import math
 
 from ..ir import I32

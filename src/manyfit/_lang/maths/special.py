@@ -1,7 +1,5 @@
 """Special functions that C libraries lack, or that OpenCL does. Their coefficients are computed when first needed."""
 
-from __future__ import annotations
-
 import functools
 import math
 from typing import Any

@@ -7,8 +7,6 @@ A warp multiplies 16×32 by 32×8. Lane `4·r + c` holds the eight terms from 8c
 2r + 1, and of the right matrix's column r. Of the product it gets those two rows, in columns 2c and 2c + 1.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ..builder import current

@@ -9,8 +9,6 @@ so a long sum drifts: keep it to a few dozen blocks. Where `Target.has_tensor_co
 on-chip memory, which is slow and serves to test.
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Sequence
 from typing import NamedTuple

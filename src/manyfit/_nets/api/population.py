@@ -1,7 +1,5 @@
 """The public face of the networks."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import warnings

@@ -1,7 +1,5 @@
 """Checking the arrays and numbers that a population's methods are given."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 

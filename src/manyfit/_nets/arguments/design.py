@@ -1,7 +1,5 @@
 """From the arguments that describe a population to its `Design`, and the device that it lives on."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

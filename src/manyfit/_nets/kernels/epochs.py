@@ -4,8 +4,6 @@ A launch covers epochs `first_epoch` to `stop_epoch` of the present fit, and of 
 `stop_step`. Unless it `closes` them, the epoch is carried on by the next launch, or closed by `steps.close_epoch`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ A launch covers the call's nets from `first` to `stop`, and places `begin` to `e
 shared by `parts` jobs, whose losses and gradients are stored apart and added up in a fixed order.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple

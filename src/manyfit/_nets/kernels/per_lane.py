@@ -3,8 +3,6 @@
 Each layer is a private matrix without padding, with one row per input and a last row of biases.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from functools import partial
 

@@ -1,7 +1,5 @@
 """Rows through a small net, each in one lane, while all lanes read the same weight."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ... import _lang as lang

@@ -5,8 +5,6 @@ owns the weights that leave its last units, so the backward pass through that la
 the output biases.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple

@@ -4,8 +4,6 @@ A worker holds a few rows by a few strips of the product in registers. On a GPU 
 neighbouring columns that it loads at once. On the CPU a worker is a group, and a strip one vector.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Kernels between the order of `parameters` and the padded matrices on the device. A launch covers one layer."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

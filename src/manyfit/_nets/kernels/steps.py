@@ -1,7 +1,5 @@
 """Kernels that run between passes, and the one that ends every fit. None depends on the layers' sizes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 

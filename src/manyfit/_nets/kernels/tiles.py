@@ -1,7 +1,5 @@
 """A tile of rows on its way through one net and back, as stages with a barrier between each and the next."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from operator import mul

@@ -1,7 +1,5 @@
 """Training kernels that keep a net on chip for whole epochs: one for each kind of plan."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ... import _lang as lang

@@ -4,8 +4,6 @@ A unit's `delta` is the derivative of one row's loss with respect to its sum, be
 minus the error term of the textbooks.
 """
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator

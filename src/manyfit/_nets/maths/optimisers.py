@@ -1,7 +1,5 @@
 """How a gradient changes one weight. A `cell` is the weight, followed by what the optimiser remembers of it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

@@ -3,8 +3,6 @@
 Measurements are from an H100 and a Zen 3 core, in float32.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """Which kernel runs a call, and in what shape. Measurements are from an H100 and a Zen 3 core, in float32."""
 
-from __future__ import annotations
-
 import functools
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """A population as the content of a file, and back. docs/saving.md describes the format."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Launching passes: a plan, its scratch memory, and the loop over as many nets as that holds."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """log Z, by the exact sum or by annealing."""
 
-from __future__ import annotations
-
 import warnings
 
 import numpy as np

@@ -8,8 +8,6 @@ two biases, the machine keeps its ordinary form and moves along
 μ is the data's mean. λ starts at a half, and before each update moves a hundredth of the way to the batch's mean.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ... import _lang as lang

@@ -1,7 +1,5 @@
 """The two kernels that read a user's rows, so that no other meets a dtype, a stride or a shuffle."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -3,8 +3,6 @@
 log Z = log Σₛ exp(a·s + Σⱼ softplus(bⱼ + wⱼ·s))
 """
 
-from __future__ import annotations
-
 from ... import _lang as lang
 from ..._lang import I32, I64, Team, Value, Var, maths
 from ..._sizes import ceil_div

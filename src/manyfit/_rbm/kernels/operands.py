@@ -1,7 +1,5 @@
 """Matrices, states and random draws, as a kernel sees them. `layout` says how they lie."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum

@@ -4,8 +4,6 @@ A program states its sequence once, against a `Flow`. Where a job's lanes can wa
 is traced into one persistent kernel. Elsewhere the host follows it, and launches each phase.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass

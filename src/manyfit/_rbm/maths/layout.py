@@ -7,8 +7,6 @@ Rows of states come in blocks of `batch`. Eight neighbouring units are an octet.
 lie as [octet // 4][row][octet % 4]; real ones lie as [unit][row]. Units beyond the constant one are zero.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from enum import Enum
 

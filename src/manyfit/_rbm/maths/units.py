@@ -1,7 +1,5 @@
 """What one binary unit does with its input."""
 
-from __future__ import annotations
-
 from ... import _lang as lang
 from ..._lang import Value, maths
 

@@ -1,7 +1,5 @@
 """Choosing a plan. `python -m benchmarks.sweep rbm` times each choice beside its rivals."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 

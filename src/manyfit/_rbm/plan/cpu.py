@@ -1,7 +1,5 @@
 """Tiles for a CPU."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 

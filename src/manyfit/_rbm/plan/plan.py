@@ -1,7 +1,5 @@
 """What a plan says, and the three products that it cuts into tiles."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Tiles for a GPU's plain SIMT instructions."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """log Z by annealing: from the visible biases, and then from each mode that may matter."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 

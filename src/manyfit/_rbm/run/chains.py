@@ -1,7 +1,5 @@
 """Running Gibbs chains, to sample and to anneal."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Rows of data: one pass that checks them where they lie, and their repacking for each launch."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple
 

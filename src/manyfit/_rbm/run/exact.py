@@ -1,7 +1,5 @@
 """The exact log Z, in float64 wherever the device has it, whatever the machine's own precision."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..._backends import Device

@@ -1,7 +1,5 @@
 """Launching a program, and the rough times by which a device is chosen and work is cut into launches."""
 
-from __future__ import annotations
-
 from ..._backends import Arguments, Queue
 from ..._backends.threads import thread_count
 from ..._lang import F64, U16

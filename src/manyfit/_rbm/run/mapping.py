@@ -1,7 +1,5 @@
 """Taking rows through a machine, as many at a time as can be repacked."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Cutting a fit into launches, and keeping the machine's state in step with them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Reductions of Dask arrays. A chunk is one local call; where slices span chunks, their states merge in a tree."""
 
-from __future__ import annotations
-
 import functools
 import math
 import uuid

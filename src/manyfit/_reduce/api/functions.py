@@ -4,8 +4,6 @@ All take any axis or tuple of axes of an array with any strides, and follow NumP
 and empty axes. The result is of the input's kind and on its device. docs/reductions.md has the rest.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any

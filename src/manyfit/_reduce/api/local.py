@@ -1,7 +1,5 @@
 """From arrays that are at hand to their results, with NumPy's warnings."""
 
-from __future__ import annotations
-
 import functools
 import warnings
 from collections.abc import Callable, Hashable, Sequence

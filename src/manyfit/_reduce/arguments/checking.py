@@ -1,7 +1,5 @@
 """A trace of `map_reduce`'s function that agrees with the function. The check runs on made-up values, and only once."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence

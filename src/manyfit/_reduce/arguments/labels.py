@@ -1,7 +1,5 @@
 """Refusing labelled arrays that their own library would pair otherwise than by position."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from typing import Any
 

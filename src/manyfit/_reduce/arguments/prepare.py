@@ -1,7 +1,5 @@
 """A call's arguments, checked once and remembered: what is computed, over which axes, and in what types."""
 
-from __future__ import annotations
-
 import functools
 import math
 import numbers

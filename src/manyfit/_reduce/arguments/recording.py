@@ -1,7 +1,5 @@
 """Tracing the function of `map_reduce`, with the types and labels of what it captures."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple

@@ -5,8 +5,6 @@ apart. So each step has a second value, the one in its own type: floats rounded 
 exact. Comparisons are decided by that. What no comparison needs is pruned from the kernel.
 """
 
-from __future__ import annotations
-
 import builtins
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

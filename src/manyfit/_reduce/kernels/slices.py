@@ -4,8 +4,6 @@ A lane loads a whole block before it adds any of it, which keeps memory busy and
 few to fill the device are split into parts of `chunk` values, whose states a further pass merges.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ... import _lang as lang

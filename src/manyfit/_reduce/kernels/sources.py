@@ -1,7 +1,5 @@
 """What a pass reads: the caller's arrays, or the states that an earlier pass left."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple

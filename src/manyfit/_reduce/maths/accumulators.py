@@ -4,8 +4,6 @@ A state is a short list of numbers. An accumulator gives the state of nothing, t
 lane has just loaded, and the state of two sets from those of each. Kernels merge states in any order they like.
 """
 
-from __future__ import annotations
-
 import math
 import operator
 from abc import ABC, abstractmethod

@@ -4,8 +4,6 @@ Each is held twice: modulo 2⁶⁴, which is exact, and as a float, which tells 
 the difference of two times in nanoseconds, is read from the first, and any other from the second.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Each public reduction as accumulators, and the arithmetic that turns their states into results."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Which kernel reduces a layout, with what team, and in how many parts. Nothing here depends on the thread count."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -4,8 +4,6 @@ An axis has a stride for each operand, and as two further operands for the outpu
 Axes may be reordered, reversed and joined freely as long as all operands follow.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple

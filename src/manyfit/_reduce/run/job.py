@@ -1,7 +1,5 @@
 """A reduction as the passes take it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

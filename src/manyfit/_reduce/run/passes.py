@@ -1,7 +1,5 @@
 """The passes that reduce one piece of data on a device: planned once, and then only launched."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Sequence

@@ -4,8 +4,6 @@ Most jobs are one piece. The others are cut in the order of their memory, so tha
 back. Pieces that share their slices each leave states, which are merged in a fixed order.
 """
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math

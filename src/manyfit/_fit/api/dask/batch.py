@@ -1,7 +1,5 @@
 """Fits of Dask arrays: each chunk of the batch is one local call."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import uuid

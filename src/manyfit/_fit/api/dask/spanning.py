@@ -4,8 +4,6 @@ Normal equations add up over points, so the whole-device plan carries over: the 
 a chunk, and the caller runs its stepping phase. Starts and guesses come from a sample of the points.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence

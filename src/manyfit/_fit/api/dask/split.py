@@ -1,7 +1,5 @@
 """A call's arguments, split into what all chunks share and the arrays that are cut along with the data."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence

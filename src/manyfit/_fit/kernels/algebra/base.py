@@ -1,7 +1,5 @@
 """What a kernel asks of a team's algebra beyond what the solver does: the sums of a pass."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 
 from .... import _lang as lang

@@ -3,8 +3,6 @@
 The rows of a few steps go into a tile. A square block of the product, held in registers, then runs down that tile.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """The linear algebra for few parameters: every lane holds all, in registers."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from .... import _lang as lang

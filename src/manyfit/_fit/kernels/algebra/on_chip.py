@@ -5,8 +5,6 @@ vector, and zeros past its end. Matrices are packed upper triangles. A GPU's til
 factor are never needed together, and share their memory.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from .... import _lang as lang

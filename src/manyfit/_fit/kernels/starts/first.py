@@ -1,7 +1,5 @@
 """Where a fit begins: what the user gave, a guess, or the best of several trial starts."""
 
-from __future__ import annotations
-
 import functools
 import math
 

@@ -6,8 +6,6 @@ and a last one, `("tuple" | "without_spikes", *parameters)`. Its inputs are y, t
 candidate has a negative number.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any

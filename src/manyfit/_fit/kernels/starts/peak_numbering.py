@@ -1,7 +1,5 @@
 """Which of the peaks that a search found is which of the model's terms."""
 
-from __future__ import annotations
-
 import math
 
 from .... import _lang as lang

@@ -5,8 +5,6 @@ Gauss-Newton steps move everything together. While something is left unexplained
 peaks are tried elsewhere: on the strongest bump, or as one half of another peak.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 import operator

@@ -1,7 +1,5 @@
 """Sums and extremes over the points that a fit has, several in one pass."""
 
-from __future__ import annotations
-
 import functools
 import math
 import operator

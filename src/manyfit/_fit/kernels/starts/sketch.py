@@ -5,8 +5,6 @@ float32 will do wherever the data lie. A point's weight is the reciprocal of its
 one lane with a copy of its own.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable

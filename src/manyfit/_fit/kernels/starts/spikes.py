@@ -6,8 +6,6 @@ the mean stands out and lacks either, it is left out, and all others of its size
 smaller than the signal, or ride on it. Nearness is by x, so the points may come in any order and in any dimension.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable

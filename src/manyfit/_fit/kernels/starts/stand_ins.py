@@ -9,8 +9,6 @@ Its parameters are, in order:
   Which of the model's terms a peak is can then be settled afterwards.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 

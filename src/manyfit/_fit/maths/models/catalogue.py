@@ -1,7 +1,5 @@
 """The ready-made models, each beside its guess."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Callable

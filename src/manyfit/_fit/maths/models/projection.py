@@ -1,7 +1,5 @@
 """Guessing a start by variable projection: try a few values of what is nonlinear, and solve for what is linear."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

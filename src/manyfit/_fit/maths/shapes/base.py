@@ -1,7 +1,5 @@
 """What all shapes share."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -4,8 +4,6 @@ On a nearly straight arc a centre and a radius grow together without bound. Such
 form, which goes smoothly through the straight line.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Shapes that are fitted by their centre: circles, spheres, and circles in space."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from .... import _lang as lang

@@ -1,7 +1,5 @@
 """A net's cells on chip as the 8×8 blocks of `tf32`, which a warp reads as they are or transposed."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator, Sequence
 

@@ -3,8 +3,6 @@
 The gradient sums over rows, so its operands are the signals and deltas transposed, by a turn through on-chip memory.
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Sequence
 from itertools import chain

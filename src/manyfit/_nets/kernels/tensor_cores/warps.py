@@ -3,8 +3,6 @@
 A layer's signals are two blocks high (`tf32`), and its results are laid out as the next layer takes them.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple

@@ -3,8 +3,6 @@
 A job is one machine and, outside training, one block of rows. It is done by one lane, or by one or more groups.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Protocol

@@ -4,8 +4,6 @@ Upwards and in the gradient, the states that are not zero are listed first, and 
 added: an image costs its ink. Downwards the sums are dot products, so that one copy of the weights serves both ways.
 """
 
-from __future__ import annotations
-
 import itertools
 import operator
 from collections.abc import Iterator

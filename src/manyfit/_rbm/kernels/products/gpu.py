@@ -1,7 +1,5 @@
 """The products on a GPU: a group sums a tile on chip, and then each lane finishes a run of four columns."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from typing import NamedTuple

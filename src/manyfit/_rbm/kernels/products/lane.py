@@ -1,7 +1,5 @@
 """The products of a machine so small that one lane holds it in registers. Every index is a constant."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Callable

@@ -7,8 +7,6 @@ No mailbox is overwritten too soon, provided that the two layers are drawn in tu
 that it draws: a row's next draw needs all of that row in the other layer, whose tiles were the only readers.
 """
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Iterable, Sequence

@@ -4,8 +4,6 @@ Each lane holds `tall` rows of four columns of a tile, for one slice of the sum'
 on an addition: it costs no multiplication, and one byte read feeds 32 additions.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 
 from .... import _lang as lang

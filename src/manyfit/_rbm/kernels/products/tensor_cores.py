@@ -4,8 +4,6 @@ A warp holds 16 columns and `tall` rows of a tile, for one slice of the sum's de
 terms. The weights or probabilities of a chunk go from memory straight to registers, where `bfloat` splits them.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
