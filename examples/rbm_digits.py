@@ -14,7 +14,7 @@ train, test = digits[:1500], digits[1500:]
 
 rbm = mf.RBM(64, 48)
 rbm.fit(train, epochs=300, batch_size=20, learning_rate=lambda e: 0.05 * (1 - e / 300), persistent=True, centered=True)
-log_z = rbm.log_partition()
+log_z = rbm.log_partition(data=train)
 score = rbm.log_likelihood(test, log_z).mean()
 print(f"Held-out digits score {score:.2f} ± {log_z.stderr:.2f} nats (the error is that of log Z).")
 
