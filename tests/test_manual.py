@@ -48,14 +48,11 @@ def play(path):
 def check(name):
     """A check takes an argument for each block, so a block cannot be added without one."""
     with warnings.catch_warnings(action="error", category=mf.FitWarning):
-        function, warning = CHECKS[Path(name).name]
-        if warning:
-            warnings.filterwarnings("ignore", warning)
-        function(*play(Path(name)))
+        CHECKS[Path(name).name](*play(Path(name)))
 
 
-def checks(name, allowed_warning=None):
-    return lambda function: CHECKS.setdefault(name, (function, allowed_warning))
+def checks(name):
+    return lambda function: CHECKS.setdefault(name, function)
 
 
 @pytest.fixture
@@ -237,7 +234,7 @@ def _(example):
     assert_allclose(np.std(radius - radius.round()), number_after("median precision:", example.printed), 0.1)
 
 
-@checks("rbm_digits.py", "the machine has modes")
+@checks("rbm_digits.py")
 def _(example):
     score = number_after("Held-out digits score", example.printed)
     assert independent_units_score(example.train, example.test) + 4 < score < -15
