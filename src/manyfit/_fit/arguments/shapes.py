@@ -6,35 +6,18 @@ from typing import Any
 import numpy as np
 
 from ..._arrays import Call, Input
-from ..kernels.spec import Options
 from ..maths.losses import ROBUST
-from ..maths.problem import Problem
 from .axes import axes_of
 from .intake import Intake, real_parts
 from .parameters import Posed, Sources, checked_loss, draws_for, gather_options, plain_row, row_length
 
-_NAMES = {
-    "circle": ("x0", "y0", "r"),
-    "sphere": ("x0", "y0", "z0", "r"),
-    "circle_3d": ("x0", "y0", "z0", "nx", "ny", "nz", "r"),
-}
-
-
-def _problems(shape: str, options: Options, iterates: bool) -> tuple[Problem, Problem]:
-    """The fast form, and that for hard fits. A circle's own takes no bounds or fixed values."""
-    from ..maths.shapes import circle, circle_3d, sphere
-
-    if shape == "circle_3d":
-        return (circle_3d.CircleInSpace(3, iterates, is_coupled=options.loss in ROBUST),) * 2
-    fast = sphere.Sphere(len(_NAMES[shape]) - 1, iterates)
-    is_free = not (options.fixed or options.bounds) and len({source.kind == "own" for source in options.start}) == 1
-    return fast, circle.CurvatureForm(2, iterates) if shape == "circle" and is_free else fast
-
 
 def pose_shapes(given: Mapping[str, Any]) -> Posed:
-    shape, points, method, loss = given["shape"], given["points"], given["method"], given["loss"]
+    from ..maths.shapes.catalogue import SHAPES
+
+    points, method, loss = given["points"], given["method"], given["loss"]
     f_scale, fixed, bounds = given["f_scale"], given.get("fixed"), given.get("bounds")
-    names, dimensions = _NAMES[shape], 2 if shape == "circle" else 3
+    names, dimensions, problem, _, careful = SHAPES[given["shape"]]
     scale = checked_loss(loss, 1.0 if f_scale is None else f_scale)
     if loss == "poisson" or (loss in ROBUST and f_scale is None):
         raise ValueError(
@@ -60,7 +43,10 @@ def pose_shapes(given: Mapping[str, Any]) -> Posed:
             f"p0 gives {row_length(p0)} values for each fit; it needs {', '.join(names[:-1])} and {names[-1]}."
         )
     options = gather_options(sources, names, p0, "own", fixed, bounds, loss)
-    problems, data_types = _problems(shape, options, method == "geometric"), [coordinates[0].view.dtype, *sigma_types]
+    is_free = not (options.fixed or options.bounds) and len({source.kind == "own" for source in options.start}) == 1
+    fast = problem(method == "geometric", loss in ROBUST)
+    problems = fast, careful(dimensions, fast.iterates) if careful and is_free else fast
+    data_types = [coordinates[0].view.dtype, *sigma_types]
     return Posed(intake, names, problems, columns + sigma_columns, data_types, sources, options, draws, scale)
 
 

@@ -110,7 +110,7 @@ class Problem:
         return False
 
     def moments(self, origin: Vector, type: lang.Type) -> Linearisation:
-        """The linear problem from whose sums it finds its constants or, if it is a shape, its own start."""
+        """The linear problem, of `size` columns, from whose sums it finds its constants or a shape its own start."""
         raise NotImplementedError
 
     def guess(self, origin: Vector, moments: NormalEquations) -> Vector:

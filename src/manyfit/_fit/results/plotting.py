@@ -22,8 +22,8 @@ def draw(fit: Any, x: Any, y: Any, groups: Any) -> Any:
         return draw_maps({name: np.asarray(fit[name]) for name in fit.names}, success, tuple(range(success.ndim))[-2:])
     residuals = fit.residuals(x, y, groups)
     if fit._curve is None:
-        points = real_points(x)
-        return draw_circles(fit, points[:, :2], groups, "xy") if len(fit.names) == 3 else _draw_distances(residuals)
+        is_circle = fit.names == ("x0", "y0", "r")
+        return draw_circles(fit, real_points(x)[:, :2], groups, "xy") if is_circle else _draw_distances(residuals)
     data = to_numpy(y, "y")
     if data.ndim == 2 and data.dtype.kind != "c":
         return _draw_images(data, residuals)

@@ -174,13 +174,12 @@ def real_points(points: Any) -> np.ndarray:
     return np.stack([array.real, array.imag], -1) if array.dtype.kind == "c" else array
 
 
-def signed_distances(parameters: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """In NumPy, positive outside the shape. The last axes hold a shape's parameters and a point's coordinates."""
-    dimensions = min(3, parameters.shape[-1] - 1)
-    offsets, radius = points[..., :dimensions] - parameters[..., :dimensions], parameters[..., -1]
-    if parameters.shape[-1] < 7:
-        return np.linalg.norm(offsets, axis=-1) - radius
-    normal = parameters[..., 3:6]
-    height = np.vecdot(offsets, normal)
-    radial = np.linalg.norm(offsets - height[..., None] * normal, axis=-1) - radius
-    return np.copysign(np.hypot(height, radial), radial)
+def signed_distances(names: tuple[str, ...], parameters: np.ndarray, x: Any, index: Any, groups: Any) -> np.ndarray:
+    """Positive outside the shape."""
+    from ..maths.shapes.catalogue import SHAPES
+
+    points, kind = real_points(x), next(kind for kind in SHAPES.values() if kind.names == names)
+    if points.ndim < 2 or points.shape[-1] not in (kind.dimensions, 3):
+        raise ValueError(f"points has shape {points.shape}; give them as in the fit.")
+    each = parameters[..., None, :] if groups is None else parameters_by_point(parameters, index, groups, len(points))
+    return kind.distances(each, points[..., : kind.dimensions])

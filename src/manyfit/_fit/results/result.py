@@ -17,7 +17,7 @@ from ..._status import Status
 from ..._text import printable
 from ..arguments.predictors import TracedModel
 from . import ARRAYS
-from .prediction import parameters_by_point, predict, real_points, signed_distances
+from .prediction import parameters_by_point, predict, signed_distances
 from .statuses import count_statuses
 
 
@@ -121,11 +121,7 @@ class FitResult:
             if fitted.size != data.size:
                 raise ValueError(f"y has shape {data.shape}, but the fits at this x have shape {fitted.shape}.")
             return data - fitted.reshape(data.shape)
-        points = real_points(x)
-        if points.ndim < 2 or points.shape[-1] not in (min(3, len(self.names) - 1), 3):
-            raise ValueError(f"points has shape {points.shape}; give them as in the fit.")
-        each = params[..., None, :] if groups is None else parameters_by_point(params, self._index, groups, len(points))
-        return signed_distances(each, points)
+        return signed_distances(self.names, params, x, self._index, groups)
 
     def residuals(self, x: Any, y: Any = None, groups: Any = None) -> Any:
         """`y` minus the fitted model, unweighted. For a shape, `residuals(points)` gives signed distances."""
