@@ -3,13 +3,27 @@
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import typer
 
-from .._backends import DeviceError
-from . import devices, fits, nets, rbm, reduce
-from .common import say
+from .._backends import DeviceError, devices
+from . import fits, nets, rbm, reduce
+from .common import say, write_result
+from .options import FormatOption, OutputOption
+
+
+def list_devices(output: OutputOption = None, format: FormatOption = None) -> None:
+    """List the devices that --device can name."""
+    write_result([{"name": device.name, "description": device.description} for device in devices()], output, format)
+
+
+def _add_group(name: str, help: str, *commands: Callable[..., None]) -> None:
+    group = typer.Typer(help=help, no_args_is_help=True)
+    for command in commands:
+        group.command()(command)
+    app.add_typer(group, name=name)
+
 
 app = typer.Typer(
     help="Many small problems at the speed of the hardware.",
@@ -19,9 +33,11 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.callback()(lambda: None)
-for _module in (fits, reduce, nets, rbm, devices):
-    _module.register(app)
+for _command in fits.circle, fits.fit, reduce.reduce:
+    app.command()(_command)
+app.command("devices")(list_devices)
+_add_group("nets", "Train an ensemble of small networks on a table, and predict with it.", nets.train, nets.predict)
+_add_group("rbm", "Train, sample and score restricted Boltzmann machines.", rbm.train, rbm.sample, rbm.score)
 
 
 def main(argv: Sequence[str] | None = None) -> None:

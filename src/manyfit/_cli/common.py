@@ -1,50 +1,22 @@
-"""What all commands share: options, messages, and writing a result table."""
+"""What all commands share: messages, reading the input, and writing a result table."""
 
 from __future__ import annotations
 
 import io
-import re
 import sys
 from collections.abc import Sequence
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
+from typing import TYPE_CHECKING, Any
 
 from .. import _store
 from .._atomic import replace_file
-from .._files.arrays import ArrayFile, read_array
 from .._files.maps import MAP_KINDS
-from .._files.sources import kind_by_name, library
-from .._files.wording import listed
-from .._files.writing import as_csv, as_json, as_parquet, as_xlsx, check_output
+from .._files.sources import kind_by_name, library, listed, locate
 from .._text import printable
+from .options import Format
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from .._files.tables import Table
-
-
-class Format(StrEnum):
-    table = "table"
-    csv = "csv"
-    json = "json"
-
-
-FileArgument = Annotated[
-    Path, typer.Argument(metavar="FILE", help="A table, or - for standard input.", show_default=False)
-]
-DeviceOption = Annotated[
-    str | None, typer.Option("--device", metavar="NAME", help="One that `manyfit devices` lists. Default: the fastest.")
-]
-TableOrArray = Annotated[
-    Path, typer.Argument(metavar="FILE", help="A table, - for standard input, or an array file.", show_default=False)
-]
-OutputOption = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the result here.")]
-ModelOption = Annotated[Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the model here.")]
-FormatOption = Annotated[Format | None, typer.Option("--format", help="Default: a table on a terminal, else CSV.")]
 
 
 def say(message: str) -> None:
@@ -56,7 +28,13 @@ def check_outputs(inputs: Sequence[Path | str | None], *outputs: Path | None) ->
     """Fail before the work is done, if a file cannot be written or would replace another."""
     named = [output for output in outputs if output is not None and str(output) != "-"]
     for output in named:
-        check_output(output, [each for each in inputs if each is not None])
+        if output.is_dir():
+            raise ValueError(f"{output} is a folder. Name a file to write.")
+        if not output.parent.is_dir():
+            raise ValueError(f"cannot write {output}: there is no folder {output.parent}.")
+        files = [locate(each).path for each in inputs if each is not None]
+        if output.exists() and any(each.exists() and output.samefile(each) for each in files):
+            raise ValueError(f"{output} is an input, and would be lost. Name another file to write.")
     if len({output.resolve() for output in named}) < len(named):
         raise ValueError("two results would go to the same file. Give each its own.")
 
@@ -73,11 +51,11 @@ def check_model_output(output: Path | None) -> None:
         raise ValueError("-o: a model is no text. Name a file for it.")
 
 
-def load_table(path: Path, *outputs: Path | None, is_wide: bool = False, is_grouped: bool = False) -> Table:
-    """Read a command's input, after checking that the files it will write can be written."""
+def load_table(path: Path, output: Path | None = None, *, is_wide: bool = False, is_grouped: bool = False) -> Table:
+    """Read a command's input, after checking that the file it will write can be written."""
     from .._files.reading import read_table  # with pandas, which is slow to import
 
-    check_outputs([path], *outputs)
+    check_outputs([path], output)
     table = read_table(path, is_wide=is_wide, is_grouped=is_grouped)
     for note in table.notes:
         say(note)
@@ -95,12 +73,6 @@ def number_columns(table: Table, named: Sequence[str] | None, ignored: Sequence[
     return names
 
 
-def load_array(path: Path, *outputs: Path | None) -> ArrayFile:
-    """The same for a file of which `_files.arrays.is_array` is true."""
-    check_outputs([path], *outputs)
-    return read_array(path)
-
-
 def output_kind(output: Path | None, format: Format | None, *, allows_maps: bool) -> str:
     """What the output's name asks for: "text", "xlsx", "Parquet", or one of `MAP_KINDS`."""
     kind = "text" if output is None else kind_by_name(output)
@@ -113,9 +85,13 @@ def output_kind(output: Path | None, format: Format | None, *, allows_maps: bool
     return kind
 
 
-def write_result(frame: pd.DataFrame, output: Path | None, format: Format | None) -> None:
-    """The frame's columns, without its index. Text is UTF-8, except on a terminal that cannot show it."""
-    kind = output_kind(output, format, allows_maps=False)
+def write_result(columns: Any, output: Path | None, format: Format | None) -> None:
+    """A DataFrame, less its index, or the data of one. Text is UTF-8, except on a terminal that cannot show it."""
+    import pandas as pd
+
+    from .._files.writing import as_csv, as_json, as_parquet, as_table, as_xlsx
+
+    frame, kind = pd.DataFrame(columns), output_kind(output, format, allows_maps=False)
     if output is not None and kind != "text":
         replace_file(output, as_xlsx(frame) if kind == "xlsx" else as_parquet(frame))
         return
@@ -124,34 +100,10 @@ def write_result(frame: pd.DataFrame, output: Path | None, format: Format | None
     if format is None:
         is_json = output is not None and output.suffix.lower() == ".json"
         format = Format.json if is_json else Format.table if to_terminal else Format.csv
-    text = {Format.table: _as_table, Format.csv: as_csv, Format.json: as_json}[format](frame)
+    text = {Format.table: as_table, Format.csv: as_csv, Format.json: as_json}[format](frame)
     if output is not None and to_file:
         replace_file(output, text.encode())
         return
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding=sys.stdout.encoding if to_terminal else "utf-8", errors="backslashreplace")
     sys.stdout.write("\n".join(map(printable, text.split("\n"))) if to_terminal else text)
-
-
-def parse_axes(text: str) -> tuple[int, ...] | None:
-    if text.strip().lower() in ("all", "none"):
-        return None
-    if not re.fullmatch(r" *-?[0-9]{1,9} *(, *-?[0-9]{1,9} *)*", text):
-        raise ValueError(f"--axis is {text!r}; use a number such as 0, several such as 0,2, or all.")
-    return tuple(map(int, text.split(",")))
-
-
-def _as_table(frame: pd.DataFrame) -> str:
-    """Aligned columns that are never cut or wrapped, since half a number is a wrong one."""
-
-    def show(name: Any, cell: Any) -> str:
-        if not isinstance(cell, float):
-            return printable(str(cell))
-        if str(name).endswith("_stderr"):
-            return f"{cell:.3g}"
-        return f"{cell:.4f}" if 1e3 <= abs(cell) < 1e11 else f"{cell:.7g}"  # map coordinates keep their millimetres
-
-    shown = frame.astype(object)
-    for place, name in enumerate(frame.columns):
-        shown.iloc[:, place] = [show(name, cell) for cell in frame.iloc[:, place].tolist()]
-    return shown.to_string(index=False, header=[printable(str(name)) for name in frame.columns]) + "\n"

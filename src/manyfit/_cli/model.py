@@ -1,23 +1,19 @@
 """`--model`: a formula, or ready-made models by name."""
 
-from __future__ import annotations
-
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from .settings import by_parameter
-
-if TYPE_CHECKING:
-    from .._fit import FitResult
+from .. import models
+from .._fit import FitResult, curve_fit
+from .._fit.maths.models import from_recipe
+from .._trace.formula import normal_name, parse
+from .options import Texts, assignments, interval, number
 
 
 def _ready_made(text: str) -> Any:
     """A sum such as gaussian + polynomial(2), or None for a formula."""
-    from .. import models
-    from .._fit.maths.models import from_recipe
-
     known = [name for name in models.__all__ if name != "Model"]
     terms = [re.fullmatch(r"\s*(\w+)(?:\(([0-9]{1,9})\))?\s*", term) for term in text.split("+")]
     if all(term and term[1] in known and bool(term[2]) == (term[1] == "polynomial") for term in terms):
@@ -32,16 +28,12 @@ class Model:
     """`names` are those that may be predictors: all of a formula's, or else x and, for an image, y."""
 
     def __init__(self, text: str) -> None:
-        from .._trace.formula import parse
-
         self._text, self._ready = text, _ready_made(text)
         self.is_image = self._ready is not None and self._ready._dimensions == 2
         self.names = parse(text).names if self._ready is None else ("x", "y")[: self._ready._dimensions]
 
     def sources(self, texts: list[str] | None) -> dict[str, str]:
         """--x as a mapping from a predictor to where its values are."""
-        from .._trace.formula import normal_name
-
         found = {}
         for text in texts or []:
             name, is_named, rest = text.partition("=")
@@ -60,9 +52,16 @@ class Model:
             raise ValueError(f"{self._text} also needs {missing[0]}. Give it with --x {missing[0]}=...")
         return (predictors["x"], predictors["y"]) if self.is_image else predictors["x"]
 
-    def fit(self, x: dict[str, np.ndarray], y: Any, settings: tuple[Any, Any, Any], **options: Any) -> FitResult:
-        """`settings` are --start, --bound and --fix."""
-        from .._fit import curve_fit
-
-        parameters = [name for name in self.names if name not in x] if self._ready is None else self._ready.names
-        return curve_fit(self._ready or self._text, self.as_x(x), y, **by_parameter(parameters, *settings), **options)
+    def fit(self, x: dict[str, np.ndarray], y: Any, settings: tuple[Texts, ...], **options: Any) -> FitResult:
+        predictors, (start, bound, fix) = self.as_x(x), settings
+        names = [name for name in self.names if name not in x] if self._ready is None else self._ready.names
+        for argument, texts, flag, form, convert in (
+            ("p0", start, "--start", "a=1.5", number),
+            ("bounds", bound, "--bound", "k=0:5", interval),
+            ("fixed", fix, "--fix", "c=0", number),
+        ):
+            for name, text in assignments(texts, flag, form):
+                if normal_name(name) not in names:
+                    raise ValueError(f"{flag} names {name!r}, but the parameters are {', '.join(names)}.")
+                options.setdefault(argument, {})[normal_name(name)] = convert(text, flag)
+        return curve_fit(self._ready or self._text, predictors, y, **options)

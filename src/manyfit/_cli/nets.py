@@ -3,51 +3,30 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 import typer
 
 from .. import _store
 from .._backends import requested
-from .._files.wording import listed
+from .._files.sources import listed
 from .._status import Status
-from .common import (
-    DeviceOption,
-    FileArgument,
-    FormatOption,
-    ModelOption,
-    OutputOption,
-    check_model_output,
-    check_outputs,
-    load_table,
-    save_model,
-    say,
-    write_result,
-)
+from .common import check_model_output, check_outputs, load_table, save_model, say, write_result
+from .options import DeviceOption, FormatOption, ModelOption, OutputOption, Texts, option
 
 if TYPE_CHECKING:
     from .._files.tables import Table
-    from .._nets.results.history import History
 
+FileArgument = Annotated[Path, typer.Argument(metavar="FILE", help="A table, or - for standard input.")]
 _MOST_CLASSES = 1000
-
-
-def register(app: typer.Typer) -> None:
-    nets = typer.Typer(
-        help="Train an ensemble of small networks on a table, and predict with it.", no_args_is_help=True
-    )
-    nets.command()(train)
-    nets.command()(predict)
-    app.add_typer(nets, name="nets")
 
 
 def train(
     file: FileArgument,
     target: Annotated[list[str], typer.Option(metavar="COL", help="A column to predict; may be repeated.")],
     inputs: Annotated[
-        list[str] | None,
-        typer.Option("--input", metavar="COL", help="May be repeated. Default: every other column of numbers."),
+        Texts, option("--input", "COL", "May be repeated. Default: every other column of numbers.")
     ] = None,
     classify: Annotated[bool, typer.Option("--classify", help="Read a target of numbers as classes.")] = False,
     hidden: Annotated[
@@ -88,7 +67,10 @@ def train(
         say(str(error))
         raise typer.Exit(1) from None
     save_model(output, ensemble.to_stored({"inputs": columns, "targets": targets, "classes": classes}))
-    write_result(_summary(history), None, format)
+    nets = np.arange(len(history.status))
+    losses = {name: getattr(history, name)[nets, history.best_epoch] for name in ("train_loss", "validation_loss")}
+    statuses = [Status(status).name.lower() for status in history.status]
+    write_result({"net": nets, "best_epoch": history.best_epoch, **losses, "status": statuses}, None, format)
 
 
 def predict(
@@ -195,12 +177,3 @@ def _report_gaps(table: Table, is_known: np.ndarray, consequence: str) -> None:
     if count := int(np.count_nonzero(~is_known)):
         line = table.line(int(is_known.argmin()))
         say(f"{consequence} {count:,} row{'s' * (count > 1)} with a missing or infinite value (first on line {line}).")
-
-
-def _summary(history: History) -> Any:
-    import pandas as pd
-
-    nets = np.arange(len(history.status))
-    losses = {name: getattr(history, name)[nets, history.best_epoch] for name in ("train_loss", "validation_loss")}
-    statuses = [Status(status).name.lower() for status in history.status]
-    return pd.DataFrame({"net": nets, "best_epoch": history.best_epoch, **losses, "status": statuses})

@@ -1,28 +1,18 @@
 """From a table, long or wide, to one list of points with a label for each."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
-from enum import StrEnum
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from .._files.wording import listed
+from .._files.sniff import is_number
+from .._files.sources import listed
+from .._files.tables import Table
+from .._trace.formula import normal_name
 from .common import say
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from .._files.tables import Table
-
-
-class Each(StrEnum):
-    """A wide table has a fit in each of these."""
-
-    column = "column"
-    row = "row"
+from .options import Each, Text, Texts, assignments, interval
 
 
 class Points(NamedTuple):
@@ -36,9 +26,18 @@ class Points(NamedTuple):
 
 
 class Picker:
-    """Picks a table's columns, and remembers which are taken."""
+    """Picks a table's rows and columns, and remembers which columns are taken."""
 
-    def __init__(self, table: Table, by: list[str] | None, sigma: str | None, each: Each | None) -> None:
+    def __init__(self, table: Table, keep: Texts, by: Texts, sigma: Text, each: Each | None) -> None:
+        self._sliced = []  # the columns of --keep
+        for name, text in assignments(keep, "--keep", "z=1.25:1.35"):
+            (low, high), column = interval(text, "--keep"), table.column(name, "--keep")
+            values = table.numbers(column)
+            table = table.only((low <= values) & (values <= high))
+            if not len(table):
+                span = f"{np.fmin.reduce(values):g} to {np.fmax.reduce(values):g}"
+                raise ValueError(f"--keep {name}={text} leaves no rows; the column runs from {span}.")
+            self._sliced.append(column)
         self._table, self._each = table, each
         self._by = list(dict.fromkeys(table.column(name, "--by") for name in by or []))
         self._sigma = sigma and table.column(sigma, "--sigma")
@@ -46,8 +45,8 @@ class Picker:
         if sigma and each:
             raise ValueError("--sigma does not go with --each. Use a long table, with a row for each point.")
 
-    def circles(self, x: str | None, y: str | None, sliced: Sequence[str]) -> Points:
-        """A column z is a third coordinate, unless the user has named both others, or has `sliced` the points by it."""
+    def circles(self, x: str | None, y: str | None) -> Points:
+        """A column z is a third coordinate, unless the user has named both others, or has sliced the points by it."""
         table, is_chosen = self._table, bool(x and y)
         if self._each:
             if x or y:
@@ -69,15 +68,15 @@ class Picker:
             raise ValueError(f"x and y are both column {x!r}. Name them with --x and --y.")
         points = self._points({"x": table.matrix([x]), "y": table.matrix([y])}, None, (x, y))
         if not is_chosen:
-            zs = [name for name in self._free(x, y, *sliced) if re.fullmatch(r"z([ _(\[].*)?", name, re.IGNORECASE)]
+            zs = [
+                name for name in self._free(x, y, *self._sliced) if re.fullmatch(r"z([ _(\[].*)?", name, re.IGNORECASE)
+            ]
             if zs and self._check_level(points, zs[:1], f"Pass --x {x} --y {y}"):
                 say(f"left out the column {zs[0]!r}: the circle is that of the points as seen along it.")
         return points
 
     def _check_level(self, points: Points, zs: Sequence[str | None], remedy: str) -> bool:
         """Seen along z, a circle in a tilted plane is an ellipse. Returns whether z varies in any circle."""
-        import pandas as pd
-
         if None in zs:
             return False
         xyz = pd.DataFrame({**points.x, "z": self._table.matrix(list(map(str, zs))).ravel()})
@@ -131,8 +130,6 @@ class Picker:
         return self._points(columns, table.matrix(fitted), titles, fitted)
 
     def _curve_in_each_row(self, names: Sequence[str], x: dict[str, str]) -> Points:
-        from .._files.sniff import is_number
-
         table = self._table
         if x or "x" not in names:
             raise ValueError("with --each row, the formula must call the header's numbers x, and --x has no use.")
@@ -176,8 +173,6 @@ class Picker:
 
     def _predictors(self, names: Sequence[str], y: str | None, has_some: bool) -> dict[str, str]:
         """The names that are columns. Case is ignored only if no name matches as it is, since T is not t."""
-        from .._trace.formula import normal_name
-
         table = self._table
         columns = {normal_name(name): name for name in table.names if name not in (y, self._sigma)}
         found = {name: table.column(columns[name]) for name in names if name in columns}
@@ -202,8 +197,6 @@ class Picker:
         self, x: dict[str, np.ndarray], y: np.ndarray | None, titles: tuple[str, str], labels: Sequence[str] = ()
     ) -> Points:
         """Each array has a row for each of the table's, and a column for each of `labels`; or broadcasts to that."""
-        import pandas as pd
-
         table = self._table
         sigma = table.matrix([self._sigma]) if self._sigma else None
         given = [each for each in (*x.values(), y, sigma) if each is not None]
@@ -223,9 +216,8 @@ class Picker:
             return np.broadcast_to(values, shape).ravel()
 
         y, sigma = (None if each is None else flat(each) for each in (y, sigma))
-        return Points(
-            {name: flat(each) for name, each in x.items()}, y, sigma, pd.DataFrame(keys) if keys else None, titles
-        )
+        x = {name: flat(each) for name, each in x.items()}
+        return Points(x, y, sigma, pd.DataFrame(keys) if keys else None, titles)
 
 
 def _unused_name(name: str, taken: dict[str, object]) -> str:
@@ -234,8 +226,6 @@ def _unused_name(name: str, taken: dict[str, object]) -> str:
 
 def _in_order(labels: np.ndarray) -> pd.Categorical:
     """Labels stay as typed, but a column of numbers sorts as numbers."""
-    import pandas as pd
-
     order = np.sort(pd.unique(labels))
     as_numbers = pd.to_numeric(order, errors="coerce")
     return pd.Categorical(labels, order if np.isnan(as_numbers).any() else order[np.argsort(as_numbers, kind="stable")])

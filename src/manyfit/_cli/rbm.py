@@ -11,22 +11,9 @@ import typer
 
 from .. import _store
 from .._backends import requested
-from .._files.arrays import is_array
-from .common import (
-    DeviceOption,
-    FormatOption,
-    ModelOption,
-    OutputOption,
-    TableOrArray,
-    check_model_output,
-    check_outputs,
-    load_array,
-    load_table,
-    number_columns,
-    save_model,
-    say,
-    write_result,
-)
+from .._files.arrays import is_array, read_array
+from .common import check_model_output, check_outputs, load_table, number_columns, save_model, say, write_result
+from .options import DeviceOption, FormatOption, ModelOption, OutputOption, TableOrArray, Texts, option
 
 if TYPE_CHECKING:
     from .._files.tables import Table
@@ -34,10 +21,9 @@ if TYPE_CHECKING:
 
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="From `manyfit rbm train` or RBM.save.")]
 ColumnsOption = Annotated[
-    list[str] | None,
-    typer.Option("--column", "-c", metavar="COL", help="May be repeated. Default: the model's, else all numbers."),
+    Texts, option("--column -c", "COL", "May be repeated. Default: the model's, else all numbers.")
 ]
-IgnoreOption = Annotated[list[str] | None, typer.Option(metavar="COL", help="Such as a label; may be repeated.")]
+IgnoreOption = Annotated[Texts, option("--ignore", "COL", "Such as a label; may be repeated.")]
 DivideOption = Annotated[
     float | None, typer.Option(metavar="N", help="Divide the values by this, such as 255. Default: the model's, or 1.")
 ]
@@ -48,13 +34,6 @@ class _Units(NamedTuple):
 
     columns: list[str] | None = None
     divide: float = 1.0
-
-
-def register(app: typer.Typer) -> None:
-    rbm = typer.Typer(help="Train, sample and score restricted Boltzmann machines.", no_args_is_help=True)
-    for command in train, sample, score:
-        rbm.command()(command)
-    app.add_typer(rbm, name="rbm")
 
 
 def train(
@@ -78,8 +57,6 @@ def train(
     format: FormatOption = None,
 ) -> None:
     """Train on rows of numbers from 0 to 1, and print each epoch's reconstruction error."""
-    import pandas as pd
-
     from .._rbm import RBM
 
     check_model_output(output)
@@ -98,17 +75,15 @@ def train(
         raise typer.Exit(1)
     stored = machine._state.stored()
     save_model(output, stored._replace(settings={**stored.settings, **units._asdict()}))
-    frame = pd.DataFrame({"epoch": range(first, first + epochs), "reconstruction_error": errors.astype(np.float32)})
-    write_result(frame, None, format)
+    history = {"epoch": range(first, first + epochs), "reconstruction_error": errors.astype(np.float32)}
+    write_result(history, None, format)
 
 
 def sample(
     model: ModelArgument,
     count: Annotated[int, typer.Option("--count", "-n", min=1, help="How many rows.")] = 10,
     steps: Annotated[int, typer.Option(min=0, help="Gibbs steps of each row's own chain.")] = 1000,
-    given: Annotated[
-        list[str] | None, typer.Option(metavar="COL=0|1", help="Hold a unit fixed; may be repeated.")
-    ] = None,
+    given: Annotated[Texts, option("--given", "COL=0|1", "Hold a unit fixed; may be repeated.")] = None,
     seed: int = 0,
     device: DeviceOption = None,
     output: OutputOption = None,
@@ -145,8 +120,6 @@ def score(
     format: FormatOption = None,
 ) -> None:
     """The rows' mean log-likelihood in nats, and the log Z behind it with its standard error."""
-    import pandas as pd
-
     from .._rbm.api.partition import AIS_STEPS
 
     machine, units = _load(model, device, output)
@@ -155,12 +128,11 @@ def score(
     scores = machine.log_likelihood(rows, log_z)
     if per_row:
         say(f"log Z is {log_z.value:.7g} ± {log_z.stderr:.2g} ({log_z.method}).")
-        frame = pd.DataFrame({"log_likelihood": scores})
+        write_result({"log_likelihood": scores}, output, format)
     else:
         mean = np.float32(scores.mean(dtype=float))
         summary = {"log_z": log_z.value, "log_z_stderr": log_z.stderr, "method": log_z.method}
-        frame = pd.DataFrame([{"rows": len(rows), "log_likelihood": mean, **summary}])
-    write_result(frame, output, format)
+        write_result([{"rows": len(rows), "log_likelihood": mean, **summary}], output, format)
 
 
 def _load(path: Path, device: str | None, output: Path | None) -> tuple[RBM, _Units]:
@@ -186,12 +158,11 @@ def _read(
     output: Path | None,
     machine: RBM | None,
     units: _Units,
-    named: list[str] | None,
-    ignored: list[str] | None,
+    named: Texts,
+    ignored: Texts,
     divide: float | None,
 ) -> tuple[np.ndarray, _Units]:
     """The rows, scaled and checked, and how they were made."""
-
     divide = units.divide if divide is None else divide
     if not 0 < divide < math.inf:
         raise ValueError(f"--divide is {divide:g}; use a number above 0, such as 255.")
@@ -199,7 +170,11 @@ def _read(
     if is_array(path):
         if named or ignored:
             raise ValueError(f"--column and --ignore are for tables, and {path} is an array. Leave them out.")
-        values = _read_array(path, output)
+        check_outputs([path], output)
+        array = read_array(path).values
+        if array.dtype.kind == "c" or array.ndim < 2 or not array.size:
+            raise ValueError(f"{path} holds {array.dtype} of shape {array.shape}; save rows of real numbers.")
+        values = array.reshape(len(array), -1)  # the first axis holds the rows, so that images need no flattening
     else:
         table = load_table(path, output)
         names = _column_names(table, units.columns, named, ignored)
@@ -219,9 +194,7 @@ def _read(
     return values if divide == 1 else (values / divide).astype(np.float32), _Units(names, divide)
 
 
-def _column_names(
-    table: Table, trained: list[str] | None, named: list[str] | None, ignored: list[str] | None
-) -> list[str]:
+def _column_names(table: Table, trained: list[str] | None, named: Texts, ignored: Texts) -> list[str]:
     left_out = [table.column(name, "--ignore") for name in ignored or ()]
     if trained and not named:
         # By name alone, but `sample` writes column 2 of a table without a header as v2.
@@ -233,11 +206,3 @@ def _column_names(
             )
         return [name for name in found if name is not None and name not in left_out]
     return list(dict.fromkeys(number_columns(table, named, left_out)))
-
-
-def _read_array(path: Path, output: Path | None) -> np.ndarray:
-    """The first axis holds the rows, so that images need no flattening."""
-    array = load_array(path, output).values
-    if array.dtype.kind == "c" or array.ndim < 2 or not array.size:
-        raise ValueError(f"{path} holds {array.dtype} of shape {array.shape}; save rows of real numbers.")
-    return array.reshape(len(array), -1)

@@ -1,59 +1,26 @@
 """`manyfit reduce`: sums, means and extremes of a table's columns or rows, or along any axes of an array file."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import numpy as np
-import typer
 
-from .._files.arrays import is_array
+from .._files.arrays import is_array, read_array
 from .._files.maps import MAP_KINDS, write_maps
-from .common import (
-    DeviceOption,
-    FormatOption,
-    OutputOption,
-    TableOrArray,
-    load_array,
-    load_table,
-    number_columns,
-    output_kind,
-    parse_axes,
-    say,
-    write_result,
-)
+from .common import check_outputs, load_table, number_columns, output_kind, say, write_result
+from .options import DeviceOption, FormatOption, OutputOption, TableOrArray, Texts, option, parse_axes
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(reduce)
+_OPS = "sum, mean, var, std, min, max, argmin or argmax; the same after 'nan', to skip missing values; or summarize."
 
 
 def reduce(
     file: TableOrArray,
-    op: Annotated[
-        str,
-        typer.Option(
-            "--op",
-            metavar="OP",
-            help="sum, mean, var, std, min, max, argmin or argmax; the same after 'nan', to skip missing values; "
-            "or summarize.",
-        ),
-    ] = "sum",
+    op: Annotated[str, option("--op", "OP", _OPS)] = "sum",
     axis: Annotated[
-        str,
-        typer.Option("--axis", metavar="AXES", help="0 for each column, 1 for each row, several as in 0,2, or all."),
+        str, option("--axis", "AXES", "0 for each column, 1 for each row, several as in 0,2, or all.")
     ] = "0",
-    columns: Annotated[
-        list[str] | None,
-        typer.Option("--column", "-c", metavar="COL", help="May be repeated. Default: all that hold numbers."),
-    ] = None,
-    ddof: Annotated[
-        float, typer.Option("--ddof", metavar="N", help="A variance is divided by the count less this.")
-    ] = 0,
+    columns: Annotated[Texts, option("--column -c", "COL", "May be repeated. Default: all that hold numbers.")] = None,
+    ddof: Annotated[float, option("--ddof", "N", "A variance is divided by the count less this.")] = 0,
     device: DeviceOption = None,
     output: OutputOption = None,
     format: FormatOption = None,
@@ -75,13 +42,14 @@ def reduce(
     if ddof and not op.endswith(("var", "std", "summarize")):
         raise ValueError(f"--ddof means nothing for --op {op}; it goes with var, std and summarize.")
     as_maps, axes = output_kind(output, format, allows_maps=True) in MAP_KINDS, parse_axes(axis)
-    origin = load_array(file, output) if is_array(file) else None
-    if origin is None:
-        a, names = _read_table(file, columns, output, op)
-    elif columns:
-        raise ValueError(f"--column is for tables, and {file} is an array. Leave it out.")
-    else:
+    if is_array(file):
+        check_outputs([file], output)
+        origin = read_array(file)
+        if columns:
+            raise ValueError(f"--column is for tables, and {file} is an array. Leave it out.")
         a, names = origin.values, range(origin.values.shape[-1]) if origin.values.ndim else ()
+    else:
+        origin, (a, names) = None, _read_table(file, columns, output, op)
     result = getattr(_reduce, op)(a, axes, device=device, **({"ddof": ddof} if ddof else {}))
     fields = {name: np.asarray(each) for name, each in (vars(result) if op == "summarize" else {op: result}).items()}
     if output is not None and as_maps:
@@ -92,7 +60,7 @@ def reduce(
     write_result(_as_frame(fields, kept, names if a.ndim == 2 and kept == [1] else None), output, format)
 
 
-def _read_table(path: Path, columns: list[str] | None, output: Path | None, op: str) -> tuple[np.ndarray, Any]:
+def _read_table(path: Path, columns: Texts, output: Path | None, op: str) -> tuple[np.ndarray, Any]:
     table = load_table(path, output)
     names = number_columns(table, columns)
     a = table.matrix(names)
@@ -102,19 +70,16 @@ def _read_table(path: Path, columns: list[str] | None, output: Path | None, op: 
     return a, names
 
 
-def _as_frame(fields: dict[str, np.ndarray], kept: list[int], names: Any) -> pd.DataFrame:
+def _as_frame(fields: dict[str, np.ndarray], kept: list[int], names: Any) -> Any:
     """One result for each of a table's columns is a row under their `names`. Otherwise each result has a row."""
     import pandas as pd
 
     flat: dict[str, np.ndarray] = {}
     for name, values in fields.items():
-        parts = (
-            {f"{name}_real": values.real, f"{name}_imag": values.imag} if values.dtype.kind == "c" else {name: values}
-        )
-        flat |= {
-            key: part.ravel().astype(np.float32) if part.dtype == np.float16 else part.ravel()
-            for key, part in parts.items()
-        }
+        if values.dtype.kind == "c":
+            flat |= {f"{name}_real": values.real.ravel(), f"{name}_imag": values.imag.ravel()}
+        else:
+            flat[name] = values.ravel().astype(np.float32) if values.dtype == np.float16 else values.ravel()
     if names is not None and len(flat) == 1:
         return pd.DataFrame(next(iter(flat.values()))[None], columns=list(names))
     if names is not None:

@@ -7,24 +7,20 @@ from pathlib import Path
 
 import numpy as np
 
-from .._files.arrays import ArrayFile, is_array
+from .._files.arrays import ArrayFile, is_array, read_array
 from .._files.grids import on_grid
 from .._files.sniff import is_number
 from .._files.sources import locate
-from .common import load_array, load_table, say
-from .settings import number
+from .common import load_table, say
+from .options import number, parse_axes
 
 
-def _is_file(text: str) -> bool:
+def is_file(text: str) -> bool:
     return os.path.exists(text) or (":" in text and os.path.exists(locate(text).path))
 
 
-def files_among(texts: Sequence[str]) -> list[str]:
-    return list(filter(_is_file, texts))
-
-
 def _on_grid(path: Path, origin: ArrayFile, flag: str, lacks: Sequence[int] = ()) -> np.ndarray:
-    other = load_array(path)
+    other = read_array(path)
     try:
         return on_grid(other, origin, lacks)
     except ValueError as error:
@@ -33,10 +29,9 @@ def _on_grid(path: Path, origin: ArrayFile, flag: str, lacks: Sequence[int] = ()
 
 def _values(text: str, count: int, origin: ArrayFile) -> np.ndarray:
     """A list such as 0,1,2.5, a start and a step such as 0:0.1, or a file that holds one row or column."""
-
-    if _is_file(text) and is_array(text):
+    if is_file(text) and is_array(text):
         return _on_grid(Path(text), origin, "--x")
-    if _is_file(text):
+    if is_file(text):
         table = load_table(Path(text))
         values = table.matrix(table.numeric_names() or table.names)
         if 1 not in values.shape:
@@ -84,8 +79,8 @@ def mask(path: Path, origin: ArrayFile, axes: tuple[int, ...]) -> np.ndarray:
     return ((values != 0) & (values == values)).reshape(batch)
 
 
-def point_axes(axes: tuple[int, ...] | None, shape: tuple[int, ...]) -> tuple[int, ...]:
-    axes = tuple(range(len(shape))) if axes is None else axes
+def point_axes(text: str | None, default: tuple[int, ...], shape: tuple[int, ...]) -> tuple[int, ...]:
+    axes = (parse_axes(text) or range(len(shape))) if text else default
     found = sorted({axis % len(shape) for axis in axes if -len(shape) <= axis < len(shape)})
     if not found or len(found) < len(axes):
         raise ValueError(f"--axis is {','.join(map(str, axes))}, but the array has shape {shape}. Name its axes once.")

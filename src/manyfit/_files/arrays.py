@@ -82,10 +82,8 @@ def _tiff(source: Source) -> ArrayFile:
     tifffile = library("tifffile", source.kind)
     with _logged_errors_raised("tifffile"), tifffile.TiffFile(source.path) as file:
         found = file.series
-        is_frames = source.part is None and len(found) > 1 and {(s.shape, s.dtype, s.axes) for s in found} == {
-            (found[0].shape, found[0].dtype, "YX")
-        }  # fmt: skip
-        if is_frames:  # appended one at a time
+        forms = {(each.shape, each.dtype, each.axes) for each in found}
+        if source.part is None and len(found) > 1 and len(forms) == 1 and found[0].axes == "YX":  # appended frames
             series, values, axes = found[0], np.stack([each.asarray() for each in found]), "IYX"
         else:
             series = found[int(source.choose([str(k) for k in range(len(found))], "image"))]
@@ -97,11 +95,7 @@ def _tiff(source: Source) -> ArrayFile:
             (tags.valueof(282), tags.valueof(283)) if 282 in tags and 283 in tags else None,
             tags.valueof(296),
             {key: imagej[key] for key in _IMAGEJ_GEOMETRY if key in imagej},
-            [
-                (code, tags[code].dtype, tags[code].count, tags[code].value, True)
-                for code in _GEOTIFF_TAGS
-                if code in tags
-            ],
+            [(tag.code, tag.dtype, tag.count, tag.value, True) for tag in map(tags.get, _GEOTIFF_TAGS) if tag],
         )
         if file.is_ome:
             geometry = _with_ome_sizes(geometry, file.ome_metadata, found.index(series))
@@ -144,9 +138,8 @@ def _hdf5(source: Source) -> ArrayFile:
         is_linked = source.part is not None and isinstance(file.get(source.part), h5py.Dataset)
         data = file[source.part if is_linked else source.choose(names, "array")]
         offset = data.id.get_offset()
-        is_plain = data.dtype.kind in "iuf" and data.id.get_type() == h5py.h5t.py_create(
-            data.dtype
-        )  # not 12 bits of 16
+        # Not, for instance, 12 bits of 16.
+        is_plain = data.dtype.kind in "iuf" and data.id.get_type() == h5py.h5t.py_create(data.dtype)
         if offset is not None and is_plain and not data.file.userblock_size:
             values: np.ndarray = np.memmap(data.file.filename, data.dtype, "r", offset, data.shape)
         else:

@@ -89,8 +89,6 @@ def netcdf(values: np.ndarray, attributes: Mapping[str, Any], has_default_fill: 
     if np.any(is_missing := functools.reduce(np.logical_or, gaps, np.False_)):
         values = np.where(is_missing, np.nan, values)
     if "scale_factor" in attributes or "add_offset" in attributes:
-        scale, offset = (
-            np.asarray(attributes.get(*each), float).item() for each in (("scale_factor", 1), ("add_offset", 0))
-        )
-        values = values * scale + offset
+        scale = np.asarray(attributes.get("scale_factor", 1), float).item()
+        values = values * scale + np.asarray(attributes.get("add_offset", 0), float).item()
     return values

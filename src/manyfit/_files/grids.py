@@ -53,10 +53,8 @@ def _reoriented(values: np.ndarray, header: Any, target: Any, shape: list[int]) 
         return values  # for the caller to report, or to broadcast
     to_target = to_target @ nibabel.orientations.inv_ornt_aff(turn, volume.shape)
     corners = np.array(list(itertools.product(*((0, n - 1) for n in shape))))
-    if (
-        list(turned.shape[:3]) == shape
-        and np.abs(nibabel.affines.apply_affine(to_target, corners) - corners).max() < 0.5
-    ):
+    moves = nibabel.affines.apply_affine(to_target, corners) - corners
+    if list(turned.shape[:3]) == shape and np.abs(moves).max() < 0.5:
         return turned if values.ndim > 2 or turned.shape[2] > 1 else turned[:, :, 0]
     if any(np.array_equal(each, np.eye(4)) for each in affines):  # what scripts write when they have no affine
         return values

@@ -35,8 +35,9 @@ def write_maps(path: Path, maps: Mapping[str, np.ndarray], origin: ArrayFile | N
     """The maps were made from `origin` along its `used` axes. Returns notes for the user."""
     kind, notes, geometry = kind_by_name(path), [], None
     check_maps(path, next(iter(maps.values())).shape)
+    gone = {axis % origin.values.ndim for axis in used} if origin and kind in _AXES else set()
     if origin is not None and origin.geometry is not None and kind in _AXES:
-        if kind == origin.kind and not set(origin.space) & {axis % origin.values.ndim for axis in used}:
+        if kind == origin.kind and not set(origin.space) & gone:
             geometry = origin.geometry
         else:
             notes.append(f"{path} has no geometry: that is kept only in the input's format, with all its spatial axes.")
@@ -53,7 +54,6 @@ def write_maps(path: Path, maps: Mapping[str, np.ndarray], origin: ArrayFile | N
     else:
         stack = np.stack(list(maps.values()))
         if kind == "TIFF":
-            gone = {axis % origin.values.ndim for axis in used} if origin else ()
             axes = "".join(letter for axis, letter in enumerate(origin.axes if origin else "") if axis not in gone)
             notes += _tiff(saved, stack, list(maps), geometry or TiffGeometry(None, None, {}, []), axes)
         else:
@@ -114,9 +114,8 @@ def _nifti(stack: np.ndarray, names: list[str], like: object) -> bytes:
     image = (nibabel.Nifti2Image if is_wide else nibabel.Nifti1Image)(volumes, None)
     header = image.header
     if isinstance(like, nibabel.Nifti1Header):
-        for field in ("qform_code", "sform_code", *(f"quatern_{k}" for k in "bcd")):
-            header[field] = like[field]
-        for field in (f"{prefix}_{axis}" for prefix in ("qoffset", "srow") for axis in "xyz"):
+        by_axis = (f"{prefix}_{axis}" for prefix in ("qoffset", "srow") for axis in "xyz")
+        for field in ("qform_code", "sform_code", "quatern_b", "quatern_c", "quatern_d", *by_axis):
             header[field] = like[field]
         header["pixdim"][:4] = like["pixdim"][:4]
         header.set_xyzt_units(like.get_xyzt_units()[0])

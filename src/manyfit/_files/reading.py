@@ -14,9 +14,8 @@ from pathlib import Path
 import pandas as pd
 
 from . import binary_tables, sniff, strays
-from .sources import ARRAY_KINDS, locate, reading
+from .sources import ARRAY_KINDS, listed, locate, reading
 from .tables import Table, as_text, is_numeric
-from .wording import listed
 
 
 def read_table(path: Path | str, *, is_wide: bool = False, is_grouped: bool = False) -> Table:
@@ -33,24 +32,18 @@ def read_table(path: Path | str, *, is_wide: bool = False, is_grouped: bool = Fa
         with _named(source):
             lines = sniff.decode(gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data).split("\n")
         return _from_lines(source, lines, [], None, is_wide, is_grouped)
-    with reading(file):
-        if file.kind == "xlsx":
+    if file.kind == "xlsx":
+        with reading(file):
             lines, notes = binary_tables.sheet_as_lines(file)
-        else:
-            frame = (binary_tables.cloud_columns if file.kind == "LAS" else binary_tables.parquet_columns)(file)
-    if file.kind != "xlsx":
-        return _from_columns(source, frame)
-    return _from_lines(source, lines, notes, "\t", is_wide, is_grouped)
-
-
-def _from_columns(source: str, frame: pd.DataFrame) -> Table:
+        return _from_lines(source, lines, notes, "\t", is_wide, is_grouped)
+    with reading(file):
+        frame = (binary_tables.cloud_columns if file.kind == "LAS" else binary_tables.parquet_columns)(file)
     if frame.empty:
         raise ValueError(f"{source} has no rows.")
     columns = [column if is_numeric(column) else as_text(column) for _, column in frame.items()]
     cells = pd.DataFrame(dict(enumerate(columns))).set_axis(range(1, len(frame) + 1))
-    return Table(
-        source, [unicodedata.normalize("NFC", str(name).strip()) for name in frame.columns], cells, None, [], True
-    )
+    names = [unicodedata.normalize("NFC", str(name).strip()) for name in frame.columns]
+    return Table(source, names, cells, None, [], True)
 
 
 @contextlib.contextmanager

@@ -55,14 +55,9 @@ def decode(data: bytes) -> str:
 
 
 def split(line: str, separator: str) -> list[str]:
+    text = line.strip().replace("\t", " ") if separator == BLANKS else line
     try:
-        cells = next(
-            csv.reader(
-                [line.strip().replace("\t", " ") if separator == BLANKS else line],
-                delimiter=separator,
-                skipinitialspace=True,
-            )
-        )
+        cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
     except csv.Error:
         cells = [line]
     return [cell.strip() for cell in cells]
@@ -204,9 +199,7 @@ def find_layout(lines: Sequence[str], separator: str | None = None) -> Layout:
         last = units or place
         return Layout(separator, rows[place], max(width, len(rows[place])), ends.get(last, last + 1), skipped, units)
 
-    first = min(
-        (number for number, cells in rows.items() if any(map(is_number, cells[:1])) or number in full), default=0
-    )
+    first = next((number for number, cells in rows.items() if is_number(cells[0]) or number in full), 0)
     skipped = [number for number in rows if number < first]
     if separator == "," and width == 2 and skipped and all(cell.isdigit() for row in body for cell in row[1:]):
         raise ValueError(
@@ -227,9 +220,8 @@ def _units_line(rows: dict[int, list[str]], header: int) -> int | None:
     over_numbers = [cell for cell, under in zip(cells, rows[below[1]], strict=False) if cell and is_number(under)]
     is_marked = all(_UNIT.fullmatch(cell) or cell == "-" for cell in cells)
     is_repeated = len(over_numbers) > 1 and len(set(over_numbers)) == 1 and over_numbers[0].isalpha()
-    return (
-        below[0] if (is_marked and over_numbers) or (is_repeated and over_numbers[0].lower() not in MISSING) else None
-    )
+    is_units = (is_marked and over_numbers) or (is_repeated and over_numbers[0].lower() not in MISSING)
+    return below[0] if is_units else None
 
 
 def _header_line(rows: dict[int, list[str]], width: int) -> int | None:

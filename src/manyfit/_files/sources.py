@@ -9,8 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .wording import listed
-
 _KINDS = {
     ".npy": "npy", ".npz": "npz", ".tif": "TIFF", ".tiff": "TIFF", ".nii": "NIfTI", ".nii.gz": "NIfTI",
     ".h5": "HDF5", ".hdf5": "HDF5", ".nc": "HDF5", ".las": "LAS", ".laz": "LAS",
@@ -80,3 +78,8 @@ def reading(source: Source) -> Iterator[None]:
     except Exception as error:
         cause = str(error).rstrip(".") or type(error).__name__
         raise ValueError(f"{source.path} cannot be read as {source.kind}: {cause}.") from None
+
+
+def listed(items: Sequence[object], most: int = 30) -> str:
+    """Text is quoted, so that blanks and commas in a name show."""
+    return ", ".join(map(repr, items[:most])) + ", …" * (len(items) > most)

@@ -92,11 +92,8 @@ def header_of_numbers(cells: pd.DataFrame, header: Sequence[str] | None, is_expe
     far_off = len(below) > 1 and (gap > 10 * (high - low)).all()
     if is_number[0]:
         is_long = steps.shape[1] > 2 or rows[0] == ["0", "1", "2"]  # the names that pandas gives
-        is_odd = (
-            steps.size
-            and is_ordered
-            and (alone_even or alone_whole if far_off else alone_even and alone_whole and is_long)
-        )
+        stands_out = alone_even or alone_whole if far_off else alone_even and alone_whole and is_long
+        is_odd = steps.size and is_ordered and stands_out
     else:
         corner, *labels = (row[0] for row in rows)
         is_numbered = [any(map(str.isdigit, label)) for label in (corner, *labels)]
@@ -186,10 +183,8 @@ def summaries(table: Table, cells: pd.DataFrame, is_grouped: bool) -> list[int]:
     sure, possible = _label("|".join(_SUMMARIES)), _label("|".join(statistics))
 
     def agrees(row: int, label: str, rows: np.ndarray) -> bool:
-        found = [
-            each for words, each in statistics.items() if re.search(rf"\b(?:{words})\b", label or "sum", re.IGNORECASE)
-        ]
-        return bool(found) and any(_agreements(table, row, rows, found[0]))
+        named = [words for words in statistics if re.search(rf"\b(?:{words})\b", label or "sum", re.IGNORECASE)]
+        return bool(named) and any(_agreements(table, row, rows, statistics[named[0]]))
 
     def refuse(labels: pd.Series, row: int) -> None:
         raise ValueError(

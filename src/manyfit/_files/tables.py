@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from . import sniff
-from .wording import listed
+from .sources import listed
 
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+(?:{1}\d*)?"  # thousands, with the two marks left open
 _OPEN = r"[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}"  # with three decimals, or thousands
@@ -20,29 +22,23 @@ _PLAIN = str.maketrans("０１２３４５６７８９．－−", "0123456789.--
 _UNSEEN = str.maketrans("\u00a0\u202f", "  ", "\u200b\ufeff")  # spaces that no one can tell from a blank, or see
 
 
+@dataclass(eq=False)
 class Table:
     """`names` are the header's, or "1", "2", … without one. `notes` tell the user what was left out.
 
     A file that stores numbers as such has no `separator`, and may have columns that are not text.
     """
 
-    def __init__(
-        self,
-        source: str,
-        names: list[str],
-        cells: pd.DataFrame,
-        separator: str | None,
-        notes: list[str],
-        has_header: bool,
-    ) -> None:
-        self.has_header = has_header
-        self.source = source
-        self.names = names
-        self.notes = notes
-        self.tell: Callable[[str], None] = notes.append  # takes the doubts that arise when a column is used
-        self._cells = cells  # indexed by line number
-        self._separator = separator
-        self._all_cells = cells  # how numbers are written is judged by all the rows, also in a part of them
+    source: str
+    names: list[str]
+    _cells: pd.DataFrame  # indexed by line number
+    _separator: str | None
+    notes: list[str]
+    has_header: bool
+
+    def __post_init__(self) -> None:
+        self.tell: Callable[[str], None] = self.notes.append  # takes the doubts that arise when a column is used
+        self._all_cells = self._cells  # how numbers are written is judged by all the rows, also in a part of them
         self._checked: set[str] = set()
 
     def __len__(self) -> int:
@@ -119,10 +115,8 @@ class Table:
         self._check_thousands(name)
         cells = typed.mask(typed.str.lower().isin(sniff.MISSING), "nan")
         if self._decimal_mark != "," and not cells.str.contains("_", regex=False).any():
-            try:
+            with contextlib.suppress(ValueError):
                 return cells.to_numpy(object).astype(float)
-            except ValueError:
-                pass
         cells = cells.str.translate(_PLAIN).str.replace("(\\d)['’ \u00a0\u202f](\\d{3})\\b", r"\1\2", regex=True)
         if self._decimal_mark is None:
             is_open = cells.str.fullmatch(_GROUPED.format(",", r"\.")) & ~cells.str.contains(".", regex=False)

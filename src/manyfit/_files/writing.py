@@ -1,21 +1,18 @@
-"""Result tables as text, workbooks or Parquet, and the checks on a file that is to be written."""
-
-from __future__ import annotations
+"""Result tables as text, workbooks or Parquet."""
 
 import csv
 import io
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import Any
 
+import pandas as pd
+
+from .._text import printable
 from .sniff import is_number
-from .sources import library, locate
-
-if TYPE_CHECKING:
-    import pandas as pd
+from .sources import library
 
 _SHEET_ROWS = 2**20
 
@@ -32,6 +29,22 @@ def _inert(cell: Any) -> Any:
     """A spreadsheet runs text that starts with one of these as a formula; an apostrophe keeps it text."""
     is_formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) and not is_number(cell)
     return "'" + cell if is_formula else cell
+
+
+def as_table(frame: pd.DataFrame) -> str:
+    """Aligned columns that are never cut or wrapped, since half a number is a wrong one."""
+
+    def show(name: Any, cell: Any) -> str:
+        if not isinstance(cell, float):
+            return printable(str(cell))
+        if str(name).endswith("_stderr"):
+            return f"{cell:.3g}"
+        return f"{cell:.4f}" if 1e3 <= abs(cell) < 1e11 else f"{cell:.7g}"  # map coordinates keep their millimetres
+
+    shown = frame.astype(object)
+    for place, name in enumerate(frame.columns):
+        shown.iloc[:, place] = [show(name, cell) for cell in frame.iloc[:, place].tolist()]
+    return shown.to_string(index=False, header=[printable(str(name)) for name in frame.columns]) + "\n"
 
 
 def as_csv(frame: pd.DataFrame) -> str:
@@ -77,14 +90,3 @@ def as_xlsx(frame: pd.DataFrame) -> bytes:
 def as_parquet(frame: pd.DataFrame) -> bytes:
     library("pyarrow", "Parquet")
     return frame.rename(columns=str).to_parquet(index=False)
-
-
-def check_output(path: Path, inputs: Iterable[Path | str]) -> None:
-    """Fail before the work is done, if `path` cannot be written or is one of the inputs."""
-    if path.is_dir():
-        raise ValueError(f"{path} is a folder. Name a file to write.")
-    if not path.parent.is_dir():
-        raise ValueError(f"cannot write {path}: there is no folder {path.parent}.")
-    files = [locate(each).path for each in inputs]
-    if path.exists() and any(each.exists() and path.samefile(each) for each in files):
-        raise ValueError(f"{path} is an input, and would be lost. Name another file to write.")
