@@ -63,11 +63,9 @@ def _scattered(start: Vector, lower: Vector, upper: Vector, draws: Vector) -> Ve
     for j, (given, draw) in enumerate(zip(start, draws, strict=True)):
         signed = 2 * draw - 1
         other = select(given == 0, signed * _WIDEST_SHIFT, given * maths.exp(signed * math.log(_WIDEST_FACTOR)))
-        others.append(
-            select(lang.is_finite(upper[j] - lower[j]), lower[j] + draw * (upper[j] - lower[j]), other)
-            if lower
-            else other
-        )
+        if lower:
+            other = select(lang.is_finite(upper[j] - lower[j]), lower[j] + draw * (upper[j] - lower[j]), other)
+        others.append(other)
     return others
 
 
@@ -93,9 +91,8 @@ def guess_starts(spec: KernelSpec) -> None:
         guessed = Guess(guess, type, team, points, functools.partial(search, spec, team, points)).parameters()
         with lang.when(is_real & team.is_leader):
             for j, value in enumerate(guessed):
-                lang.buffer("prepared", spec.wanted.type)[prepared_place(fit, size) + j] = select(
-                    lang.is_finite(value), value, 1
-                ).to(spec.wanted.type)
+                start = select(lang.is_finite(value), value, 1).to(spec.wanted.type)
+                lang.buffer("prepared", spec.wanted.type)[prepared_place(fit, size) + j] = start
 
 
 def keep_best_start(type: lang.Type, size: int) -> None:
@@ -108,13 +105,10 @@ def keep_best_start(type: lang.Type, size: int) -> None:
         for trial_start in lang.count(0, trial_starts):
             cost = costs[leader + trial_start]
             is_lower = cost < lowest.value * (1 - 1e-5)
-            best.value, lowest.value = (
-                select(is_lower, leader + trial_start, best.value),
-                select(is_lower, cost, lowest.value),
-            )
+            winner = select(is_lower, leader + trial_start, best.value)
+            best.value, lowest.value = winner, select(is_lower, cost, lowest.value)
         place = prepared_place(fit_in(slot), size)
         with lang.when(is_real):
             for j in lang.count(0, size):
-                lang.buffer("prepared", type)[place + j] = lang.buffer("tried_params", type)[
-                    best.value.to(I64) * size + j
-                ]
+                ended = lang.buffer("tried_params", type)[best.value.to(I64) * size + j]
+                lang.buffer("prepared", type)[place + j] = ended

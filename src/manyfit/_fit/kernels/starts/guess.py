@@ -44,18 +44,14 @@ class GuessRecorder(Recorder):
             return operand
         if operand.shape[0] > self.points:
             raise TraceError("it reduces over a selection. Use np.where to neutralise the other points.")
-        return (
-            self._summary("sum", operand) / self._summary("sum", self.const(1))
-            if name == "mean"
-            else self._summary(name, operand)
-        )
+        if name == "mean":
+            return self._summary("sum", operand) / self._summary("sum", self.const(1))
+        return self._summary(name, operand)
 
     def index(self, array: Traced, index: Any) -> Traced:
-        return (
-            self._summary("at_largest", array, index.key)
-            if isinstance(index, _Largest)
-            else super().index(array, index)
-        )
+        if isinstance(index, _Largest):
+            return self._summary("at_largest", array, index.key)
+        return super().index(array, index)
 
     def best(self, score: Callable[[Traced], Traced], count: Any) -> Traced:
         """Of the numbers 0, 1, … below `count`, the first with the highest score."""
@@ -99,11 +95,8 @@ class Guess:
                 self._search.append(place if name == "input" and operands[0] < 0 else None)
             else:
                 self._varies.append(name not in (*REDUCTIONS, "best") and any(self._varies[k] for k in operands))
-                self._search.append(
-                    None
-                    if name == "best"
-                    else next((self._search[k] for k in operands if self._search[k] is not None), None)
-                )
+                candidates = (self._search[k] for k in operands if self._search[k] is not None)
+                self._search.append(None if name == "best" else next(candidates, None))
 
     def parameters(self) -> Vector:
         known: dict[int, Value] = {}
@@ -112,11 +105,8 @@ class Guess:
 
     def _settle(self, known: dict[int, Value], search: int | None) -> None:
         """Compute every step of this search that depends on no single point."""
-        waiting = [
-            p
-            for p in range(len(self._steps) - 1)
-            if self._search[p] == search and not self._varies[p] and p not in known
-        ]
+        own = [place for place in range(len(self._steps) - 1) if self._search[place] == search]
+        waiting = [place for place in own if not self._varies[place] and place not in known]
         while waiting:
             together = []
             for place in waiting:
@@ -171,8 +161,6 @@ class Guess:
             local = known | {candidate: k.to(self._type)}
             self._settle(local, candidate)
             is_higher = (local[score] > highest.value) & (k < own)
-            best.value, highest.value = (
-                select(is_higher, local[candidate], best.value),
-                select(is_higher, local[score], highest.value),
-            )
+            winner = select(is_higher, local[candidate], best.value)
+            best.value, highest.value = winner, select(is_higher, local[score], highest.value)
         return best.value

@@ -198,9 +198,7 @@ class _Search:
         with lang.loop() as go_on_if:
             p = values(trial)
             plain, strides = model.rows(p), model.strides(p)
-            rows = Linearisation(
-                plain.factors, functools.partial(_softened, plain, select(is_whole, 0, sign), is_robust)
-            )
+            rows = plain._replace(at=functools.partial(_softened, plain, select(is_whole, 0, sign), is_robust))
             normal = algebra.normal(*algebra.accumulate(self._sketch, rows), rows.factors)
             cholesky = algebra.factor(normal, self._restraint(normal, strides, active, damping.value))
             half = cholesky.forward(normal.gradient)
@@ -210,10 +208,8 @@ class _Search:
             ]
             for j in model.peaks:
                 ahead[j] = select(ahead[j] * sign < 0, 0.1 * p[j], ahead[j])
-            back, is_lower = (
-                [a + 0.3 * (b - a) for a, b in zip(values(kept), p, strict=True)],
-                normal.cost < lowest.value,
-            )
+            back = [a + 0.3 * (b - a) for a, b in zip(values(kept), p, strict=True)]
+            is_lower = normal.cost < lowest.value
             assign(trial, model.allowed(_either(is_lower, ahead, back)))
             _assign_if(is_running.value & is_lower, [*kept, lowest], [*p, normal.cost])
             with lang.when(is_whole):

@@ -44,11 +44,10 @@ class Sketch(Points):
         if self._loss in ROBUST:
             points = WithoutSpikes(team, points, spec.attempt.type)
         self._measure(points, spec.attempt.type)
-        run = (
-            lang.maximum((points.length + (capacity - 1)) // capacity, 1)
-            if not spec.plan.points_on_chip
-            else lang.constant(1, I32)
-        )
+        if spec.plan.points_on_chip:
+            run = lang.constant(1, I32)
+        else:
+            run = lang.maximum((points.length + (capacity - 1)) // capacity, 1)
         filled = (points.length + (run - 1)) // run
         longest = lang.Team().max(filled) if lang.target().is_cpu else filled  # keeps a vector's lanes in step
         self.steps = lang.maximum((longest + (team.size - 1)) // team.size, 1)

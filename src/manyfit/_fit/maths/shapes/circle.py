@@ -1,4 +1,4 @@
-"""What all shapes share, Taubin's start for a circle, and the circle's curvature form.
+"""Taubin's start for a circle, and the circle's curvature form.
 
 On a nearly straight arc a centre and a radius grow together without bound. Such fits are passed on to the curvature
 form, which goes smoothly through the straight line.
@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from .... import _lang as lang
 from ...._lang import Value, maths, select
+from ..linear import dot
 from ..problem import Answer, Linearisation, Matrix, NormalEquations, Point, Row, Vector
 from .base import ShapeProblem, smallest_eigenvector, tiny
 
@@ -82,10 +83,8 @@ class CurvatureForm(ShapeProblem):
             radius = select(radius > 0, radius, distance)
             # The frame belongs among the points, however far off the start is, but never near its centre.
             reach = lang.maximum(distance, radius * 0.5)
-            arc, shift = (
-                _Arc(x - normal_x * reach, y - normal_y * reach, normal_x, normal_y, 1 / radius),
-                reach - radius,
-            )
+            arc = _Arc(x - normal_x * reach, y - normal_y * reach, normal_x, normal_y, 1 / radius)
+            shift = reach - radius
         else:
             arc, shift = taubin(origin, moments), lang.constant(0, origin[0].type)
         return list(arc[:4]), [arc.curvature, lang.constant(self.nudge(shift), shift.type), shift]
@@ -129,9 +128,7 @@ class CurvatureForm(ShapeProblem):
             [-(radius * abs(radius)), *[lang.constant(0, shift.type)] * 2],
         ]
         # The points lie on a line if the rounding of their coordinates, or the last digits of the fit, explain κ.
-        coordinates = (constants[0] * constants[0] + constants[1] * constants[1]) * normal.diagonal[
-            2
-        ] + normal.diagonal[1]
+        coordinates = dot(constants[:2], constants[:2]) * normal.diagonal[2] + normal.diagonal[1]
         blur = (coordinates * (4 * data_epsilon**2) + normal.cost * 1e-12) / normal.count.to(shift.type)
         centre = [constants[0] + reach * normal_x, constants[1] + reach * normal_y]
         return Answer([*centre, abs(radius)], jacobian, curvature * curvature > blur * inverse[0][0])

@@ -92,11 +92,8 @@ class CircleInSpace(ShapeProblem):
         )
         centre = axes.to_space([a, b, dot(mean, axes.normal)])
         square = moments.gradient[3] / moments.matrix[3][3] - 2 * dot(mean, centre) + dot(centre, centre)
-        return [
-            *(p + q for p, q in zip(origin, centre, strict=True)),
-            *axes.normal,
-            maths.sqrt(lang.maximum(square, 0)),
-        ]
+        centre = [p + q for p, q in zip(origin, centre, strict=True)]
+        return [*centre, *axes.normal, maths.sqrt(lang.maximum(square, 0))]
 
     def begin(self, given: Vector, origin: Vector, moments: NormalEquations | None) -> tuple[Vector, Vector]:
         centre, zero = given[:3], lang.constant(0, given[0].type)
@@ -146,8 +143,7 @@ class CircleInSpace(ShapeProblem):
         sign = maths.copysign(one, largest)  # of the two normals, the one whose largest component is positive
         jacobian = [[axis[i] for axis in axes] + [zero] * 3 for i in range(3)]
         for i in range(3):
-            jacobian.append(
-                [zero] * 4 + [(axes[k][i] - direction[i] * tilted[k]) * (tilted[2] * sign) for k in range(2)]
-            )
+            by_tilts = [(axes[k][i] - direction[i] * tilted[k]) * (tilted[2] * sign) for k in range(2)]
+            jacobian.append([zero] * 4 + by_tilts)
         jacobian.append([zero, zero, zero, one, zero, zero])
         return Answer([*centre, *(entry * sign for entry in direction), parameters[3]], jacobian, parameters[3] > 0)

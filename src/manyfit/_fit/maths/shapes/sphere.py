@@ -1,4 +1,4 @@
-"""Shapes that are fitted by their centre: circles, spheres, and circles in space."""
+"""Shapes that are fitted by their centre: circles and spheres."""
 
 from dataclasses import dataclass
 
@@ -35,10 +35,8 @@ class Sphere(ShapeProblem):
             offsets, radius = linear_sphere(moments.matrix, moments.gradient)
             centre = [start + offset for start, offset in zip(origin, offsets, strict=True)]
         nudge = self.nudge(radius)
-        return [
-            *(entry + radius * (nudge * tilt) for entry, tilt in zip(centre, (0.8, 0.6, 0.3), strict=False)),
-            radius,
-        ]
+        centre = [entry + radius * (nudge * tilt) for entry, tilt in zip(centre, (0.8, 0.6, 0.3), strict=False)]
+        return [*centre, radius]
 
     def rows(self, constants: Vector, parameters: Vector) -> Linearisation:
         *centre, radius = parameters
