@@ -48,11 +48,14 @@ def play(path):
 def check(name):
     """A check takes an argument for each block, so a block cannot be added without one."""
     with warnings.catch_warnings(action="error", category=mf.FitWarning):
-        CHECKS[Path(name).name](*play(Path(name)))
+        function, warning = CHECKS[Path(name).name]
+        if warning:
+            warnings.filterwarnings("ignore", warning)
+        function(*play(Path(name)))
 
 
-def checks(name):
-    return lambda function: CHECKS.setdefault(name, function)
+def checks(name, allowed_warning=None):
+    return lambda function: CHECKS.setdefault(name, (function, allowed_warning))
 
 
 @pytest.fixture

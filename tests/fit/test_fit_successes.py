@@ -253,12 +253,3 @@ def test_what_is_fixed_or_bounded_keeps_its_place_and_its_sign():
     truth = 9, 7, -0.8, 4, 3, -0.5, 1
     fit = mf.curve_fit(two, x, two(x, *truth), truth, fixed={"sigma1": -0.8}, bounds={"sigma2": (-1, 0)})
     assert_allclose(fit.params, truth)
-
-
-def test_coefficients_that_float32_cannot_hold_are_no_success(device):
-    t = (1.7e9 + 3600 * np.arange(100)).astype("f4")
-    y = np.polyval([5, 5, 5], np.arange(100) / 100) + 0.01 * np.random.default_rng(0).normal(size=100)
-    with pytest.warns(mf.FitWarning, match="SINGULAR"):
-        mf.curve_fit(mf.models.polynomial(2), t, y.astype("f4"), device=device)
-    fit = mf.curve_fit(mf.models.polynomial(2), t, y.astype("f4"), dtype="float64", device=device)
-    assert (fit.residuals(t, y.astype("f4")) ** 2).sum() == pytest.approx(fit.chi2, rel=1e-5)

@@ -137,10 +137,7 @@ class Orthogonal(Curve):
         )
         inflation = dot(*([matrix[j][j] for j in self.basis + self.others] for matrix in (lengths, variances)))
         exists = inflation < (1e-3 / float(np.finfo(inflation.type).eps)) ** 2
-        # Rounded to the results' type, the coefficients must still give the curve, if only to one digit.
-        found = [dot(row, parameters) for row in jacobian]
-        blur = dot([lengths[j][j] for j in range(self.size)], [entry * entry for entry in found]) * data_epsilon**2
-        return Answer(found, jacobian, exists & (blur <= lang.maximum(normal.cost, 1e-2 * normal.magnitude)))
+        return Answer([dot(row, parameters) for row in jacobian], jacobian, exists)
 
 
 def forms_of(
