@@ -12,7 +12,7 @@ from .._planning import overridable
 from .._sizes import ceil_div
 from .maths.linear import sums_per_pass
 from .maths.problem import Problem
-from .maths.solver import state_lengths
+from .maths.solver import Solver
 
 Count = TypeVar("Count", int, Value)
 
@@ -197,7 +197,7 @@ class Pieces(NamedTuple):
 def plan_pieces(shape: FitShape, target: Target, starts: int, keeps_starts: bool) -> Pieces:
     timely = max(1, max(4 * target.units, int(_WORK_PER_LAUNCH_AND_UNIT * target.units / shape.work_per_fit)) // starts)
     # For each fit: a share of the deferred states, or its starts.
-    floats = max(sum(state_lengths(shape.parameters)) // 6, starts * (shape.parameters + 2) * keeps_starts)
+    floats = max(sum(Solver.lengths(shape.parameters)) // 6, starts * (shape.parameters + 2) * keeps_starts)
     return Pieces(min(timely, max(1, SCRATCH_BYTES // (floats * shape.itemsize)), 2**24), timely)
 
 

@@ -12,6 +12,7 @@ from ..._arrays.checks import checked_flag, checked_type
 from ..._lang import F32, F64, I32, I64
 from ..kernels.spec import OutputSpec
 from ..maths.losses import ROBUST
+from ..maths.solver import DEFAULT_MAX_ITER
 from ..run.job import Form, Job
 from .curves import pose_curves
 from .intake import SMALL, Intake
@@ -19,7 +20,6 @@ from .parameters import Posed
 from .shapes import pose_shapes
 
 DEFAULT_TOL = {F32: 1e-7, F64: 1e-15}
-DEFAULT_MAX_ITER = 2000
 _LARGEST_MAX_ITER = 2**29
 
 

@@ -5,6 +5,7 @@ from ..._lang import Value
 from ..maths.losses import weighed
 from ..maths.problem import Linearisation, NormalEquations, Vector
 from ..maths.solver import Solver, values
+from ..maths.valleys import ValleySolver
 from .algebra.base import Summing
 from .algebra.in_registers import InRegisters
 from .algebra.on_chip import OnChip
@@ -30,9 +31,15 @@ def moment_rows(spec: KernelSpec, origin: Vector) -> Linearisation:
     return weighed(spec.attempt.problem.moments(origin, spec.attempt.type))
 
 
+def solver_class(spec: KernelSpec) -> type[Solver]:
+    return (
+        Solver if spec.attempt.provisional or spec.tries_starts or not spec.attempt.problem.iterates else ValleySolver
+    )
+
+
 def solver_at(spec: KernelSpec, algebra: Summing, fit: Value, start: Vector) -> Solver:
     lower, upper = (algebra.share(side) if side else [] for side in bounds_of(spec, fit))
-    return Solver(
+    return solver_class(spec)(
         spec.attempt.problem,
         algebra,
         algebra.share(start),

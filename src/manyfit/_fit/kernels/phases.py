@@ -4,10 +4,10 @@ from ... import _lang as lang
 from ..._lang import I32, I64, Value, Var
 from ..maths.linear import sums_per_pass
 from ..maths.problem import Linearisation, NormalEquations, Vector
-from ..maths.solver import Phase, Solver, assign, state_lengths, values
+from ..maths.solver import Phase, Solver, assign, values
 from .algebra.base import Summing
 from .fit_list import WorkItems
-from .passes import algebra_for, begin, moment_rows, origin_of, solver_at, trial_rows
+from .passes import algebra_for, begin, moment_rows, origin_of, solver_at, solver_class, trial_rows
 from .points import Points
 from .report import report
 from .spec import KernelSpec
@@ -16,7 +16,7 @@ from .starts.first import needs_moments
 
 def state_sizes(spec: KernelSpec) -> tuple[int, int]:
     """How many floats and integers the whole-device plan keeps for a fit between phases."""
-    floats, integers = state_lengths(spec.attempt.problem.size)
+    floats, integers = solver_class(spec).lengths(spec.attempt.problem.size)
     return floats + spec.attempt.problem.constant_count, integers
 
 

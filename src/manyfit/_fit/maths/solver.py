@@ -16,6 +16,7 @@ pass where steps fail, and saves half of the registers everywhere.
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, fields
 from enum import IntEnum
 
@@ -27,9 +28,11 @@ from .linear import Algebra
 from .losses import ROBUST
 from .problem import NormalEquations, Problem, Vector
 
-PROVISIONAL_ITERATIONS = 100  # a fit that needs more is left to the next attempt
+DEFAULT_MAX_ITER = 2000
+_PROVISIONAL_STEPS = 100  # a fit that needs more is left to the next attempt
+_CRAWLING_STEPS = 15  # and so is one that crawls along a valley after these
 _SHARP = 1e-8  # a robust loss's curvature_floor once the minimum is near
-_GOOD, _POOR, _USELESS = 0.75, 0.25, 1e-4  # shares of the expected fall: the region grows, shrinks, or the step fails
+GOOD, _POOR, _USELESS = 0.75, 0.25, 1e-4  # shares of the expected fall: the region grows, shrinks, or the step fails
 _MOST_TRIES = 30  # at finding λ
 _NEAR = 1e-3  # the share of the cost that is left to gain once the minimum is near
 _FIRST_LEAP = 2.0**32  # the factor from the first probe's length to the second's; each later one is its root
@@ -103,19 +106,22 @@ class State:
     iterations: Whole
     probed: Whole  # the last parameter that was probed, or their count for all at once
 
-    def parts(self) -> tuple[list[Vars], Vars, Vars]:
+    @classmethod
+    def _names(cls) -> list[list[str]]:
+        return [[field.name for field in fields(cls) if field.type == kind] for kind in ("Vars", "Real", "Whole")]
+
+    @classmethod
+    def lengths(cls, parameters: int) -> tuple[int, int]:
+        """How many floats and how many integers it takes at most."""
+        vectors, reals, wholes = map(len, cls._names())
+        return vectors * parameters + reals, wholes
+
+    def parts(self, unused: Collection[str] = ()) -> tuple[list[Vars], Vars, Vars]:
         """Its vectors, its other floats, and its integers."""
-        vectors, reals, wholes = ([getattr(self, name) for name in names] for names in _FIELDS)
+        vectors, reals, wholes = (
+            [getattr(self, name) for name in names if name not in unused] for names in self._names()
+        )
         return vectors, reals, wholes
-
-
-_FIELDS = [[field.name for field in fields(State) if field.type == kind] for kind in ("Vars", "Real", "Whole")]
-
-
-def state_lengths(parameters: int) -> tuple[int, int]:
-    """How many floats and how many integers a state takes."""
-    vectors, reals, wholes = map(len, _FIELDS)
-    return vectors * parameters + reals, wholes
 
 
 class Solver(State):
@@ -149,6 +155,11 @@ class Solver(State):
             phase=Var(Phase.START, I32),
             iterations=Var(0, I32),
             probed=Var(-1, I32),
+        )
+
+    def parts(self, unused: Collection[str] = ()) -> tuple[list[Vars], Vars, Vars]:
+        return super().parts(
+            [*unused, *["probed"] * (not self._lower), *["curvature_floor"] * (self._loss not in ROBUST)]
         )
 
     @property
@@ -268,12 +279,14 @@ class Solver(State):
         shrink = lang.minimum(
             lang.maximum(lang.constant(0.1, fall.type), maths.reciprocal(2 - lang.minimum(ratio, 0))), 0.5
         )
-        grown = select(ratio > _GOOD, lang.maximum(radius, 2 * length), radius)
+        grown = select(ratio > GOOD, lang.maximum(radius, 2 * length), radius)
         self.radius.value = select(ratio > _POOR, grown, shrink * lang.minimum(radius, length))
         with lang.when(~(ratio > _USELESS)):
-            assign(self.trial, values(self.best))
-            self.last_gain.value = math.inf
-            self.phase.value = select(is_measurable, lang.constant(Phase.RETURN, I32), Phase.STALLING)
+            self._turn_back(select(is_measurable, lang.constant(Phase.RETURN, I32), Phase.STALLING))
+
+    def _turn_back(self, phase: Value) -> None:
+        assign(self.trial, values(self.best))
+        self.last_gain.value, self.phase.value = math.inf, phase
 
     def _step_from(self, normal: NormalEquations, size: Value) -> None:
         """`size` is the length of the data and of the terms that the model adds up, which sets the rounding noise."""
@@ -301,11 +314,11 @@ class Solver(State):
             )
             is_blocked = left[0] > 0 if held else lang.constant(False, lang.BOOL)
             length = _root(squared_length)
+            with lang.when(tries.value == 0):
+                ending.value = self._verdict(normal, gain, size)
             assign(step, solution)
             damped_gain.value, self.length.value = gain, length
             self.expected.value = gain + damping.value * squared_length
-            with lang.when(tries.value == 0):
-                ending.value = self._verdict(normal, gain, size)
             go_on_if(
                 (ending.value == Phase.TRIAL)
                 & ((length > 1.1 * radius) | is_blocked)
@@ -389,7 +402,9 @@ class Solver(State):
             Phase.OUT_OF_ITERATIONS,
             lang.constant(Phase.TRIAL, I32),
         )
-        gives_up = is_stalling | ((self.iterations.value >= PROVISIONAL_ITERATIONS) & self._gives_up_early)
+        steps, hoped = self.iterations.value, self.expected.value  # of the last step
+        is_crawling = (steps >= _CRAWLING_STEPS) & (hoped < 3 * _NEAR * cost) & (gain > 3 * hoped)
+        gives_up = is_stalling | (((steps >= _PROVISIONAL_STEPS) | is_crawling) & self._gives_up_early)
         ending = select(is_converged & lang.is_finite(gain), Phase.CONVERGED, select(gives_up, Phase.STALLED, ending))
         self.curvature_floor.value = select(is_near & (ending == Phase.TRIAL), _SHARP, self.curvature_floor.value)
         return ending

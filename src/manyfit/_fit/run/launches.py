@@ -7,9 +7,9 @@ from typing import NamedTuple
 from ..._backends import Arguments
 from ..._sizes import ceil_div
 from ..kernels.fit_list import FitList
+from ..kernels.passes import solver_class
 from ..kernels.spec import KernelSpec
 from ..kernels.whole_fit import whole_fits
-from ..maths.solver import state_lengths
 from ..plan import FitShape, filling, plan_round
 from .chunk import Chunk
 
@@ -53,7 +53,9 @@ def solve_whole_fits(launcher: Launcher) -> None:
         deferred, next_saved = FitList(0, 0, chunk.unread, chunk.unread), chunk.unread
         if room:
             deferred = chunk.new_list(room)
-            next_saved = chunk.queue.allocate(room * sum(state_lengths(shape.parameters)) * shape.itemsize)
+            next_saved = chunk.queue.allocate(
+                room * sum(solver_class(launcher.spec).lengths(shape.parameters)) * shape.itemsize
+            )
         states = {"saved": saved, "next_saved": next_saved, "is_resuming": number > 0}
         waiting = {"stragglers": stragglers, "grace_passes": grace}
         launcher.launch(whole_fits, tasks, states, waiting, deferred.to_append_to("deferred"))

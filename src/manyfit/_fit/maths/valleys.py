@@ -1,0 +1,85 @@
+"""The solver of a last attempt, which follows curved valleys and gives up on those that have no end.
+
+It takes the plain solver's steps until a fit proves slow, so that it finds the same minima. From then on:
+
+- A step that leaves the valley's floor is not rejected. One or two much shorter steps from where it ended lead back
+  down, and all are judged as one (a second-order correction; Fletcher, 1982). That needs no second derivatives, and
+  takes the pass that a rejection would. Steps can then be tens of times longer.
+- D forgets. The lengths that its columns had far away would turn the region into a needle.
+- Noise and hot pixels have no minimum: the cost levels off while parameters run away. A fit is given up when ten steps
+  gain next to nothing, and far less than one Gauss-Newton step still promises. What counts as nothing grows with the
+  steps that it has had, and more slowly if the user has raised `max_iter`.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from ... import _lang as lang
+from ..._lang import I32, Value, Var, select
+from .problem import NormalEquations
+from .solver import DEFAULT_MAX_ITER, GOOD, Phase, Real, Solver, Whole, assign, values, without_outliers
+
+_STRETCH = 10  # steps between two looks at the progress
+_SLOW_SHARE, _SLOW_STEPS = 0.01, 50  # a fit is slow once a stretch gains less than this share, or after so many steps
+_MOST_CORRECTIONS, _SHORTER = 2, 0.25  # each is so much shorter than the step before
+_MEMORY = 0.5  # what a step keeps of D²
+# A stretch must gain this share of the cost after so many steps, and 16 times that after twice as many. With these,
+# noise takes 50 to 80 steps rather than 300 to 1,100, and NIST's slowest valley 150 rather than 825.
+_LEAST_SHARE, _STEPS = 1e-7, 30
+
+
+@dataclass(init=False, repr=False, eq=False)
+class ValleySolver(Solver):
+    earlier_cost: Real  # at the last look
+    next_look: Whole
+    is_slow: Whole
+    corrections: Whole  # of the step on trial
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.earlier_cost = Var(math.inf, self._algebra.type)
+        self.next_look, self.is_slow, self.corrections = Var(_STRETCH, I32), Var(0, I32), Var(0, I32)
+
+    def _judge(self, fall: Value) -> None:
+        expected, made = self.expected.value, self.corrections.value
+        may_correct = (made < _MOST_CORRECTIONS) & (self.iterations.value < lang.scalar("max_iter", I32))
+        is_poor = (expected > self.noise.value) & (fall < GOOD * expected) & lang.is_finite(fall)
+        corrects = (self.is_slow.value != 0) & is_poor & may_correct
+        self.corrections.value = select(corrects, made + 1, 0)
+        with lang.when(~corrects):
+            super()._judge(fall)
+
+    def _step_from(self, normal: NormalEquations, size: Value) -> None:
+        """A correction leaves the state as the step that it corrects did, but for the trial."""
+        kept = [*self.best, *self.scale, self.cost, self.radius, self.last_gain, self.expected, self.length, self.noise]
+        before, length, made = values(kept), self.length.value, self.corrections.value
+        with lang.when(self.is_slow.value != 0):
+            assign(self.scale, [select(made > 0, entry, entry * _MEMORY) for entry in values(self.scale)])
+            shorter = length * select(made > 1, lang.constant(_SHORTER**2, length.type), _SHORTER)
+            self.radius.value = select(made > 0, shorter, self.radius.value)
+        super()._step_from(normal, size)
+        with lang.when(made > 0, rare=True):
+            regained = self.expected.value
+            assign(kept, before)
+            fall = self.cost.value - normal.cost
+            with lang.when((fall <= 0) & ~(fall + regained > 0.1 * self.expected.value)):  # beyond mending
+                self._turn_back(lang.constant(Phase.RETURN, I32))
+                self.radius.value, self.corrections.value = _SHORTER * length, 0
+                self.iterations.value -= 1
+
+    def _verdict(self, normal: NormalEquations, gain: Value, size: Value) -> Value:
+        ending, steps = Var(Phase.TRIAL, I32), self.iterations.value
+        with lang.when(self.corrections.value == 0):
+            ending.value = super()._verdict(normal, gain, size)
+            with lang.when((ending.value == Phase.TRIAL) & (steps >= self.next_look.value), rare=True):
+                cost, gained = without_outliers(normal, self._loss), self.earlier_cost.value - normal.cost
+                allowed = lang.maximum(lang.scalar("max_iter", I32), DEFAULT_MAX_ITER).to(gain.type)
+                age = steps.to(gain.type) * (DEFAULT_MAX_ITER / _STEPS) / allowed
+                is_stuck = (gained < _LEAST_SHARE * (age * age) * (age * age) * cost) & (gain > _STRETCH * gained)
+                ending.value = select(is_stuck & (self.is_slow.value != 0), Phase.STALLED, ending.value)
+                self.is_slow.value |= ((gained < _SLOW_SHARE * cost) | (steps >= _SLOW_STEPS)).to(I32)
+                self.earlier_cost.value, self.next_look.value = normal.cost, steps + _STRETCH
+        return ending.value
