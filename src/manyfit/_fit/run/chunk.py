@@ -26,7 +26,7 @@ class Chunk:
     def __init__(
         self, job: Job, queue: Queue, views: Sequence[View], outputs: Mapping[str, Memory], may_wait: bool
     ) -> None:
-        self.job, self.queue, self.target, self.may_wait = job, queue, queue.target, may_wait
+        self.job, self.queue, self.target, self.may_wait = job, queue, queue.device._target, may_wait
         self.arrays = dict(zip(job.arrays, views, strict=True))
         described = tuple([(name, view.dtype, view.strides) for name, view in self.arrays.items()])
         self.layout, numbers, self._is_adjacent = _lay_out(job.form.roles, described, views[0].shape, len(job.batch))
