@@ -9,7 +9,7 @@ from ..._arrays import to_numpy
 from ..._plots.figure import label, new_figure
 from ..._plots.maps import draw_maps
 from ..arguments.groups import number_groups
-from .prediction import real_points
+from .in_numpy import real_points
 
 _MOST_CURVES = 10
 _MOST_LABELS = 60

@@ -17,7 +17,6 @@ from ..._status import Status
 from ..._text import printable
 from ..arguments.predictors import TracedModel
 from . import ARRAYS
-from .prediction import parameters_by_point, predict, signed_distances
 from .statuses import count_statuses
 
 
@@ -103,48 +102,41 @@ class FitResult:
     def predict(self, x: Any, groups: Any = None) -> Any:
         """The fitted model at `x`, which is shared or per fit as in the call, laid out like `y`.
 
-        With `groups`, one label per point, each point gets its own group's curve. It is computed on the host.
+        With `groups`, one label per point, each point gets its own group's curve.
         """
         if self._curve is None:
             raise TypeError("a shape is not a function of x, so it has no predict. See params, and residuals(points).")
-        values = predict(self._curve, to_numpy(self.params), x, self._index, groups)
-        return kind_of(self.params).from_host(values)
-
-    def _residuals(self, x: Any, y: Any, groups: Any) -> np.ndarray:
-        params = to_numpy(self.params)
-        if (self._curve is None) != (y is None):
-            raise TypeError("pass the points alone for a shape, and x and y for a curve.")
-        if self._index is not None and groups is None:
-            raise ValueError("this result has groups. Pass groups=, with each point's label.")
-        if self._curve is not None:
-            data, fitted = to_numpy(y, "y"), predict(self._curve, params, x, self._index, groups)
-            if fitted.size != data.size:
-                raise ValueError(f"y has shape {data.shape}, but the fits at this x have shape {fitted.shape}.")
-            return data - fitted.reshape(data.shape)
-        return signed_distances(self.names, params, x, self._index, groups)
+        return self._evaluate("predict", x, None, groups)
 
     def residuals(self, x: Any, y: Any = None, groups: Any = None) -> Any:
         """`y` minus the fitted model, unweighted. For a shape, `residuals(points)` gives signed distances."""
-        return kind_of(self.params).from_host(self._residuals(x, y, groups))
+        return self._evaluate("residuals", x, y, groups)
 
     def r_squared(self, x: Any, y: Any, groups: Any = None) -> Any:
         """The share of each fit's variance that its model explains, unweighted and without the missing points."""
         if self._curve is None:
             raise TypeError("a shape has no r_squared. See chi2, and residuals(points).")
-        residuals = self._residuals(x, y, groups)
-        data = np.where(np.isnan(residuals), np.nan, to_numpy(y, "y"))
-        if groups is None:
-            axes = self._curve.axes if self._batch else tuple(range(data.ndim))
-            places = np.expand_dims(np.arange(math.prod(self._batch)).reshape(self._batch), axes)
+        return self._evaluate("r_squared", x, y, groups)
+
+    def _evaluate(self, task: str, x: Any, y: Any, groups: Any) -> Any:
+        from .curves import Curves
+        from .in_numpy import in_numpy, signed_distances
+
+        if task != "predict" and (self._curve is None) != (y is None):
+            raise TypeError("pass the points alone for a shape, and x and y for a curve.")
+        if task != "predict" and self._index is not None and groups is None:
+            raise ValueError("this result has groups. Pass groups=, with each point's label.")
+        if groups is not None and self._index is None:
+            raise ValueError("groups was given, but this result has none.")
+        if self._curve is None:
+            values = signed_distances(self.names, to_numpy(self.params), x, self._index, groups)
+        elif device := (curves := Curves(self._curve, self.params, x, y, groups is not None)).device_for_kernel():
+            from .in_kernel import in_kernel
+
+            return in_kernel(task, curves, device)
         else:
-            places = parameters_by_point(np.arange(len(self._index)), self._index, groups, data.size)
-        present = ~np.isnan(data)
-        places, data, residuals = np.broadcast_to(places, data.shape)[present], data[present], residuals[present]
-        total = functools.partial(np.bincount, places, minlength=math.prod(self._batch))
-        with np.errstate(all="ignore"):
-            spread = sum(total((part - (total(part) / total())[places]) ** 2) for part in (data.real, data.imag))
-            share = 1 - total(np.abs(residuals) ** 2) / spread
-        return kind_of(self.params).from_host(share.reshape(self._batch).astype(to_numpy(self.chi2).dtype))
+            values = in_numpy(task, curves, self._index, groups)
+        return kind_of(self.params).from_host(values)
 
     def plot(self, x: Any = None, y: Any = None, groups: Any = None) -> Any:
         """A Matplotlib figure. One fit, or groups, show data, curve and residuals; a batch shows its parameter maps."""

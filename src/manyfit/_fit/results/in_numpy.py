@@ -1,0 +1,80 @@
+"""Fitted curves, and distances from fitted shapes, evaluated in NumPy."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from ..._arrays import to_numpy
+from ..._arrays.intake import filled
+from ..._expr.in_numpy import evaluate_in_numpy
+from ..arguments.groups import number_groups
+from ..arguments.predictors import summary
+from .curves import Curves
+
+
+def parameters_by_point(parameters: np.ndarray, index: Any, groups: Any, size: int) -> np.ndarray:
+    """Each point's row of `parameters`, by its label."""
+    labels, numbers = number_groups(groups, size)
+    places = index.get_indexer(labels)
+    if (places < 0).any():
+        raise ValueError(f"groups holds {labels[places.argmin()]!r}, which was not fitted.")
+    return parameters[places[numbers]]
+
+
+def in_numpy(task: str, curves: Curves, index: Any, groups: Any) -> np.ndarray:
+    """The result of the method `task`. `index` has the labels of the fits, and `groups` those of the points."""
+    parameters = filled(curves.params)
+    fitted = _fitted(curves, parameters, index, groups)
+    if curves.y is None:
+        return fitted
+    data = filled(curves.y)
+    residuals = data - fitted.reshape(data.shape)
+    if task == "residuals":
+        return np.asarray(residuals)
+    batch = parameters.shape[:-1]
+    if groups is None:
+        axes = curves.model.axes if batch else tuple(range(data.ndim))
+        places = np.expand_dims(np.arange(math.prod(batch)).reshape(batch), axes)
+    else:
+        places = parameters_by_point(np.arange(len(index)), index, groups, data.size)
+    present = ~np.isnan(residuals)
+    places, data, residuals = np.broadcast_to(places, data.shape)[present], data[present], residuals[present]
+    total = functools.partial(np.bincount, places, minlength=math.prod(batch))
+    with np.errstate(all="ignore"):
+        spread = sum(total((part - (total(part) / total())[places]) ** 2) for part in (data.real, data.imag))
+        share = 1 - total(np.abs(residuals) ** 2) / spread
+    return share.reshape(batch).astype(parameters.dtype)
+
+
+def _fitted(curves: Curves, parameters: np.ndarray, index: Any, groups: Any) -> np.ndarray:
+    binding, batch, points, rows = curves.binding, curves.batch, curves.points, parameters.astype(float)
+    if groups is None:
+        columns = [column.reshape(batch + (1,) * len(points)) for column in np.moveaxis(rows, -1, 0)]
+    else:
+        columns = [column.reshape(points) for column in parameters_by_point(rows, index, groups, math.prod(points)).T]
+    point_axes, pairs = tuple(range(-len(points), 0)), zip(curves.x, binding.reads, strict=True)
+    reads = [summary(filled(part).astype(float), which, point_axes) for part, (_, which) in pairs]
+    values = evaluate_in_numpy(binding.expression, [*columns, *reads], binding.numbers, binding.arrays)
+    dtype = np.result_type(parameters, np.complex64) if curves.model.is_complex else parameters.dtype
+    values = np.broadcast_to(values, batch + points).astype(dtype)
+    values = values.reshape(batch + tuple(curves.shape[axis] for axis in curves.axes))
+    return np.moveaxis(values, range(len(batch), values.ndim), curves.axes)
+
+
+def real_points(points: Any) -> np.ndarray:
+    """On the host, with coordinates along the last axis even if they came as complex numbers."""
+    array = to_numpy(points, "points")
+    return np.stack([array.real, array.imag], -1) if array.dtype.kind == "c" else array
+
+
+def signed_distances(names: tuple[str, ...], parameters: np.ndarray, x: Any, index: Any, groups: Any) -> np.ndarray:
+    """Positive outside the shape."""
+    from ..maths.shapes.catalogue import SHAPES
+
+    points, kind = real_points(x), next(kind for kind in SHAPES.values() if kind.names == names)
+    if points.ndim < 2 or points.shape[-1] not in (kind.dimensions, 3):
+        raise ValueError(f"points has shape {points.shape}; give them as in the fit.")
+    each = parameters[..., None, :] if groups is None else parameters_by_point(parameters, index, groups, len(points))
+    return kind.distances(each, points[..., : kind.dimensions])
