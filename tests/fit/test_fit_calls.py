@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
 
 import manyfit as mf
+from manyfit._fit.arguments.groups import group_points, number_groups
 
 P0 = (80, 1.2, 8)
 T, Y = decays(24, 20)
@@ -181,6 +182,57 @@ def test_groups_are_sorted_and_series_are_aligned_by_label(base):
     assert frame.status.tolist() == ["converged", "skipped", "converged"]
     assert_allclose(fit.params[[2, 0]], base.params[:2], rtol=1e-8)
     assert_allclose(fit.predict(T[:2], groups=(["b", "a"], [2, 5])), base.predict(T)[[0, 1], [0, 1]], rtol=1e-8)
+
+
+# More points than the cache holds, whose labels are numbered and sorted in buckets.
+COUNT, SIZE = 140_000, 540_000
+NUMBERS = np.random.default_rng(0).integers(0, COUNT, SIZE)
+NAMES = np.array([f"wéll {k}" for k in range(COUNT)], object)
+KEYS = {
+    "dense": lambda: np.random.default_rng(1).permutation(SIZE) // 3,
+    "gaps": lambda: pd.Series(NUMBERS - 500, dtype="int32"),
+    "bytes": lambda: NUMBERS.astype(np.int8),
+    "huge": lambda: NUMBERS.astype(np.uint64) + (2**64 - COUNT),
+    "sparse": lambda: (NUMBERS - 500) * 10**12,
+    "floats": lambda: np.where(NUMBERS % 999, NUMBERS / 7, np.resize([0.0, -0.0], SIZE)),
+    "times": lambda: pd.Series(NUMBERS.astype("M8[s]")),
+    "shared strings": lambda: NAMES[NUMBERS],
+    "strings": lambda: NAMES[NUMBERS].astype(str),
+    "categories": lambda: pd.Series(pd.Categorical.from_codes(NUMBERS, NAMES, ordered=True)),
+    "runs": lambda: np.repeat(NUMBERS, 3),
+}
+
+
+@pytest.mark.parametrize("kind", KEYS)
+def test_many_labels_are_numbered_as_by_pandas_and_sorted_stably(kind):
+    key = KEYS[kind]()
+    numbers, labels = pd.factorize(key, sort=True)
+    grouping = group_points(key, len(key))
+    pd.testing.assert_index_equal(grouping.index, pd.Index(labels), exact=True)
+    assert_array_equal(number_groups(key, len(key))[1], numbers)
+    assert_array_equal(grouping.order, np.argsort(numbers, kind="stable"))
+    assert_array_equal(np.diff(grouping.edges), np.bincount(numbers))
+
+
+@pytest.mark.parametrize("kind", ["floats", "times", "shared strings", "categories"])
+def test_a_missing_label_among_many_is_found(kind):
+    key = KEYS[kind]()
+    key[[100_001, 120_001]] = None
+    with pytest.raises(ValueError, match="no label for point 100001"):
+        group_points(key, SIZE)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "c16"], ids=["gathered", "too wide to gather"])
+def test_many_shuffled_points_give_the_bits_of_sorted_ones(device, dtype):
+    rng = np.random.default_rng(0)
+    keys, (x, y) = (NUMBERS // 1000, NUMBERS % 100), rng.normal(size=(SIZE, 2)).astype(dtype).T
+    x, sigma = np.ma.masked_greater(x.real, 2), rng.uniform(1, 2, SIZE)
+
+    def fit(rows):
+        groups = tuple(key[rows] for key in keys)
+        return mf.curve_fit("a*x", x[rows], y[rows], sigma=sigma[rows], groups=groups, device=device).to_frame()
+
+    pd.testing.assert_frame_equal(fit(slice(None)), fit(np.lexsort(keys[::-1])), check_exact=True)
 
 
 def test_more_groups_than_a_radix_sort_takes():

@@ -1,24 +1,39 @@
 """`groups=`: from one label per point to one run of points per fit."""
 
+import functools
 import itertools
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..._arrays import to_numpy
+from ..._arrays import View, to_numpy
 from ..._arrays.kinds import NUMPY, is_from, kind_of
+from .sorting import CACHED, RadixSort, factorize
 
 _FEW_POINTS = 64
+_MOST_GATHERED_BYTES = 32  # a point; with more, the kernel reads through `order`, which needs no copy
 
 
 @dataclass(frozen=True, eq=False)
 class Grouping:
     index: Any  # the sorted labels, as a pandas Index
     edges: np.ndarray  # fit k has the points order[edges[k] : edges[k + 1]]
-    order: np.ndarray | None  # None if the points are in that order already
+    sorter: np.ndarray | RadixSort | None  # `order` itself, or what makes it; None if the points are in order already
     by_length: np.ndarray  # the fits, shortest first
     bins: list[tuple[int, int, int]]  # runs of `by_length` that share a launch, and the longest fit of each
+
+    @functools.cached_property
+    def order(self) -> np.ndarray | None:
+        return self.sorter(np.arange(self.edges[-1])) if isinstance(self.sorter, RadixSort) else self.sorter
+
+    def gathered(self, columns: dict[str, View]) -> dict[str, View]:
+        """Copies of the columns that are sorted by group, if those pay; or else the "order" in which to read them."""
+        own = {name: view for name, view in columns.items() if any(view.strides)}
+        is_small = sum(view.dtype.itemsize for view in own.values()) <= _MOST_GATHERED_BYTES
+        if isinstance(self.sorter, RadixSort) and is_small and all(view.queue is None for view in own.values()):
+            return {name: View.of(self.sorter(view[(0,)].numpy())).broadcast(view.shape) for name, view in own.items()}
+        return {} if self.order is None else {"order": View.of(self.order)}
 
 
 def _keys(groups: Any, size: int) -> tuple[list[Any], list[Any]]:
@@ -67,7 +82,7 @@ def _number_runs(groups: Any, size: int) -> tuple[Any, np.ndarray, np.ndarray | 
     run_lengths = None if starts is None else np.diff(starts, append=size)
     levels, codes = [], []
     for key, name in zip(keys, names, strict=True):
-        numbers, labels = pd.factorize(key, sort=True)
+        numbers, labels = factorize(key)
         if size and numbers.min() < 0:
             point = numbers.argmin() if starts is None else starts[numbers.argmin()]
             raise ValueError(f"groups has no label for point {point}. Give it one, or drop the point.")
@@ -77,7 +92,7 @@ def _number_runs(groups: Any, size: int) -> tuple[Any, np.ndarray, np.ndarray | 
         return levels[0], codes[0], run_lengths
     combined = codes[0]
     for level, numbers in zip(levels[1:], codes[1:], strict=True):
-        combined, distinct = pd.factorize(combined * len(level) + numbers, sort=True)
+        combined, distinct = factorize(combined * len(level) + numbers)
     sample = np.empty(len(distinct), np.intp)
     sample[combined] = np.arange(len(combined))
     return pd.MultiIndex(levels, [numbers[sample] for numbers in codes], names=names), combined, run_lengths
@@ -92,25 +107,27 @@ def number_groups(groups: Any, size: int) -> tuple[Any, np.ndarray]:
 def group_points(groups: Any, size: int) -> Grouping:
     index, numbers, run_lengths = _number_runs(groups, size)
     lengths = np.bincount(numbers, run_lengths, len(index)).astype(np.int64, copy=False)
-    order = None if (numbers[1:] >= numbers[:-1]).all() else _stable_order(numbers, len(index))
-    if order is not None and run_lengths is not None:
-        ends, moved = np.cumsum(run_lengths)[order], run_lengths[order]
-        order = np.repeat(ends - np.cumsum(moved), moved) + np.arange(size)
-    by_length = np.argsort(lengths, kind="stable").astype(np.int32)
+    sorter = _sorter(numbers, len(index), run_lengths)
+    by_length = np.argsort(lengths.astype(np.min_scalar_type(lengths.max(initial=0))), kind="stable").astype(np.int32)
     ascending = lengths[by_length]
     cuts = np.unique([0, *np.searchsorted(ascending, 4 ** np.arange(2, 31), side="right")]).tolist()
     bins = [(first, stop, int(ascending[stop - 1])) for first, stop in itertools.pairwise(cuts)]
-    return Grouping(index, np.concatenate([[0], np.cumsum(lengths)]), order, by_length, bins)
+    return Grouping(index, np.concatenate([[0], np.cumsum(lengths)]), sorter, by_length, bins)
 
 
-def _stable_order(numbers: np.ndarray, count: int) -> np.ndarray:
-    """NumPy's stable sort is fast for 16-bit keys only. Longer ones carry their place through its vectorised sort."""
-    bits = len(numbers).bit_length()
-    if count <= 2**16 or count.bit_length() + bits > 63:
-        return np.argsort(numbers.astype(np.uint16) if count <= 2**16 else numbers, kind="stable")
-    keyed = (numbers.astype(np.int64) << bits) | np.arange(len(numbers))
-    keyed.sort()
-    return np.bitwise_and(keyed, (1 << bits) - 1, out=keyed)
+def _sorter(numbers: np.ndarray, count: int, run_lengths: np.ndarray | None) -> np.ndarray | RadixSort | None:
+    if (numbers[1:] >= numbers[:-1]).all():
+        return None
+    if len(numbers) <= CACHED and count <= 2**16:
+        order = np.argsort(numbers.astype(np.uint16), kind="stable")  # a radix sort, for keys of 16 bits
+    elif run_lengths is None:
+        return RadixSort(numbers, count)
+    else:
+        order = RadixSort(numbers, count)(np.arange(len(numbers)))
+    if run_lengths is None:
+        return order
+    ends, moved = np.cumsum(run_lengths)[order], run_lengths[order]
+    return np.repeat(ends - np.cumsum(moved), moved) + np.arange(moved.sum())
 
 
 def aligned(values: Any, index: Any, name: str) -> Any:

@@ -40,8 +40,8 @@ def prepare(given: Mapping[str, Any]) -> tuple[Job, Posed]:
     if (where := given["where"]) is not None:
         arrays["where"] = intake.per_fit(np.ma.filled(where, 0) if np.ma.is_masked(where) else where, "where")
     if (grouping := intake.grouping) is not None:
-        lists = {"edges": grouping.edges, "by_length": grouping.by_length, "order": grouping.order}
-        arrays |= {name: View.of(each) for name, each in lists.items() if each is not None}
+        arrays |= {"edges": View.of(grouping.edges), "by_length": View.of(grouping.by_length)}
+        arrays |= grouping.gathered({name: view for name, view in arrays.items() if name.startswith("column")})
     points, shared = intake.axes.length, tuple(posed.sources.numbers)
     wanted = OutputSpec(type, I32 if points < 2**31 else I64, covariance, bool(options.bounds or options.floors))
     form = Form(posed.problems, tuple([role for role, _ in posed.columns]), options, wanted)
