@@ -225,3 +225,14 @@ def test_labels_stay_text_in_a_workbook_and_in_parquet():
 
 def test_output_is_utf_8_in_any_locale():
     assert "Zürich" in output("circle", save(CLEAN), "--by", "id")
+
+
+@pytest.mark.parametrize("marks", [",.", ";,", "¦."])
+def test_more_columns_than_rows(marks):
+    values = np.arange(120).reshape(3, 40) / 4
+    rows = [[f"c{k}" for k in range(40)], *([f" {value} " for value in row] for row in values)]
+    rows[2][5], values[1, 5] = "NA", np.nan
+    text = "\n".join([f"sep={marks[0]}", *(marks[0].join(row).replace(".", marks[1]) for row in rows)])
+    sums = result("reduce", save(text), "--op", "nansum")
+    assert list(sums.columns) == rows[0]
+    assert_allclose(sums.to_numpy(float)[0], np.nansum(values, 0))

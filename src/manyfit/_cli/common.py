@@ -68,7 +68,7 @@ def number_columns(table: Table, named: Sequence[str] | None, ignored: Sequence[
     names = [table.column(name, "--column") for name in named or table.numeric_names()]
     if not (names := [name for name in names if name not in ignored]):
         raise ValueError(f"{table.source} has no column of numbers to use. Its columns are {listed(table.names)}.")
-    if not named and (others := [name for name in table.names if name not in (*names, *ignored)]):
+    if not named and (others := table.others([*names, *ignored])):
         say(f"left out what is not numbers: {listed(others)}.")
     return names
 

@@ -143,7 +143,7 @@ def _input_names(table: Table, named: list[str] | None, targets: list[str]) -> l
     columns = [table.column(name) for name in table.numeric_names() if name not in targets]
     if not columns:
         raise ValueError(f"{table.source} has no column of numbers to predict from, besides the target.")
-    ignored = [name for name in table.names if name not in (*columns, *targets)]
+    ignored = table.others([*columns, *targets])
     say(f"predicting from {listed(columns)}" + f"; not from {listed(ignored)}, which hold text" * bool(ignored) + ".")
     return columns
 

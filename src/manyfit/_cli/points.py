@@ -143,7 +143,7 @@ class Picker:
         if not self._by:
             if doubtful := [name for name in self._free(*columns) if name != table.names[0]]:
                 say(f"took {listed(doubtful)} for labels, not points, since the header gives no x there.")
-            self._by = [name for name in table.names if name not in columns]
+            self._by = table.others(columns)
         self._note_unused(columns)
         return self._points({"x": table.header_numbers(columns)[None]}, table.matrix(columns), ("x", "y"))
 
@@ -160,16 +160,17 @@ class Picker:
         if not pairs or len(set(labels)) < len(labels):
             raise ValueError(f"--each needs distinct pairs such as x1, y1 or left_x, left_y. {self._listed}")
         if self._each is Each.row:
-            self._by = self._by or [name for name in self._table.names if name not in xs + ys]
+            self._by = self._by or self._table.others(xs + ys)
         self._note_unused(xs + ys)
         return labels, xs, ys
 
     def _note_unused(self, used: list[str]) -> None:
-        if others := [name for name in self._table.names if name not in used + self._by]:
+        if others := self._table.others(used + self._by):
             say(f"left out the column{'s' * (len(others) > 1)} {listed(others)}.")
 
     def _free(self, *taken: str | None) -> list[str]:
-        return [name for name in self._table.numeric_names() if name not in (*taken, *self._by, self._sigma)]
+        used = {*taken, *self._by, self._sigma}
+        return [name for name in self._table.numeric_names() if name not in used]
 
     def _predictors(self, names: Sequence[str], y: str | None, has_some: bool) -> dict[str, str]:
         """The names that are columns. Case is ignored only if no name matches as it is, since T is not t."""

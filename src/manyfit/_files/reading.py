@@ -11,6 +11,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from . import binary_tables, sniff, strays
@@ -121,13 +122,16 @@ def _parse(lines: list[str], layout: sniff.Layout) -> tuple[pd.DataFrame, list[i
     for place in comments:
         body[place] = ""
     width = layout.width + 1  # room for a stray separator at the end
+    # Each step in pandas costs 0.1 ms for each column of its own text type, but takes all columns of objects at once.
+    is_flat, is_ascii = width > len(body), layout.separator.isascii()
     try:
         cells = pd.read_csv(
             io.StringIO("\n".join([layout.separator.join(["-"] * width), *body])),  # this line fixes the width
             sep=r"\s+" if layout.separator == sniff.BLANKS else layout.separator,
-            engine="c" if layout.separator.isascii() else "python",
+            engine="c" if is_ascii else "python",
             header=None,
-            dtype=str,
+            dtype=object if is_flat else str,
+            low_memory=not (is_flat and is_ascii),  # its chunks grow in number with the columns
             na_filter=False,
             skip_blank_lines=False,
             skipinitialspace=True,
@@ -139,12 +143,15 @@ def _parse(lines: list[str], layout: sniff.Layout) -> tuple[pd.DataFrame, list[i
         if unclosed := re.search(r"starting at row (\d+)", str(error)):
             raise ValueError(f"line {int(unclosed[1]) + layout.first_row} opens a quote that is never closed") from None
         raise
-    cells = cells.iloc[1:].fillna("")
+    cells = (pd.DataFrame(cells.to_numpy(), dtype=object) if is_flat else cells).iloc[1:].fillna("")
     cells.index += layout.first_row
     if len(cells) < len(body) - 1:  # quoted cells span lines
         breaks = cells.apply(lambda column: column.str.count("\n")).sum(axis=1)
         cells.index += breaks.cumsum().shift(fill_value=0).to_numpy()
-    cells = cells.apply(lambda column: column.str.strip())
+    if is_flat:
+        cells = pd.DataFrame(np.frompyfunc(str.strip, 1, 1)(cells.to_numpy()), cells.index, dtype=object)
+    else:
+        cells = cells.apply(lambda column: column.str.strip())
     if (extra := cells[layout.width] != "").any():
         raise ValueError(f"line {extra.idxmax()} has {width} cells where the others have {layout.width}")
     cells = cells.loc[(cells != "").any(axis=1), : layout.width - 1]

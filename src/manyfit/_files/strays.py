@@ -79,7 +79,7 @@ def header_of_numbers(cells: pd.DataFrame, header: Sequence[str] | None, is_expe
         return None
     values = np.array([list(map(_value, row)) for row in rows])
     line, is_number = int(top.index[is_full][0]), np.isfinite(values[0])
-    names = [name for column, name in enumerate(header or ()) if name and column in top.columns[is_number]]
+    names = [header[column] for column in top.columns[is_number] if header and column < len(header) and header[column]]
     if not is_number.any() or len(set(names)) > is_number.sum() // 2 or any(map(sniff.is_number, names)):
         return None
     steps, below = np.diff(values[:, is_number]), values[1:, is_number]

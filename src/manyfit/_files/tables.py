@@ -7,7 +7,7 @@ import copy
 import functools
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,6 +40,7 @@ class Table:
         self.tell: Callable[[str], None] = self.notes.append  # takes the doubts that arise when a column is used
         self._all_cells = self._cells  # how numbers are written is judged by all the rows, also in a part of them
         self._checked: set[str] = set()
+        self._places = _places(self.names)
 
     def __len__(self) -> int:
         return len(self._cells)
@@ -64,11 +65,10 @@ class Table:
     def find(self, name: str) -> str | None:
         """The column of that name, or else the only one that differs from it in case or padding alone."""
         name = unicodedata.normalize("NFC", name)
-        matches = [each for each in self.names if each == name]
-        matches = matches or [each for each in self.names if _loosely(each) == _loosely(name)]
+        matches = self._places.get(name) or self._loose_places.get(_loosely(name), [])
         if len(matches) > 1:
             raise ValueError(f"{self.source} has {len(matches)} columns named {name!r}. Rename all but one.")
-        return matches[0] if matches else None
+        return self.names[matches[0]] if matches else None
 
     def column(self, name: str, option: str = "") -> str:
         """Like `find`, but a number counts columns from 1, and a missing column is an error."""
@@ -81,6 +81,10 @@ class Table:
             )
         return found
 
+    def others(self, taken: Iterable[str | None]) -> list[str]:
+        left_out = set(taken)
+        return [name for name in self.names if name not in left_out]
+
     def numeric_names(self) -> list[str]:
         """The columns that mostly hold numbers. A stray word among them is for `numbers` to report."""
         names = []
@@ -89,7 +93,7 @@ class Table:
             if is_numeric(column):
                 names.append(name)
                 continue
-            cells = [cell for cell in column.head(1000) if cell.lower() not in sniff.MISSING]
+            cells = [cell for cell in column.array[:1000].tolist() if cell.lower() not in sniff.MISSING]
             cells = cells or column[~column.str.lower().isin(sniff.MISSING)].head(1000).tolist()
             numbers = list(filter(sniff.is_value, cells))
             if len(numbers) < len(cells):  # among words, 007 is a label
@@ -100,7 +104,7 @@ class Table:
 
     def labels(self, name: str) -> np.ndarray:
         """As typed, so that 007 and NA stay what they are. An empty cell is an error."""
-        cells = self._cells[self.names.index(name)]
+        cells = self._cells[self._places[name][0]]
         cells = as_text(cells) if is_numeric(cells) else cells
         self._refuse(cells, cells == "", name, "is empty, but every row needs a label")
         if cells.str.contains("[\u00a0\u202f\u200b\ufeff]").any():  # labels that look the same are the same
@@ -109,14 +113,16 @@ class Table:
 
     def numbers(self, name: str) -> np.ndarray:
         """Float64, with NaN for an empty cell or a word for one, such as NA."""
-        typed = self._cells[self.names.index(name)]
+        typed = self._cells[self._places[name][0]]
         if is_numeric(typed):
             return typed.to_numpy(float)
         self._check_thousands(name)
-        cells = typed.mask(typed.str.lower().isin(sniff.MISSING), "nan")
-        if self._decimal_mark != "," and not cells.str.contains("_", regex=False).any():
+        if self._decimal_mark != "," and "_" not in "".join(plain := typed.to_numpy(object)):
             with contextlib.suppress(ValueError):
-                return cells.to_numpy(object).astype(float)
+                return plain.astype(float)
+            with contextlib.suppress(ValueError):
+                return np.where(typed.str.lower().isin(sniff.MISSING), "nan", plain).astype(float)
+        cells = typed.mask(typed.str.lower().isin(sniff.MISSING), "nan")
         cells = cells.str.translate(_PLAIN).str.replace("(\\d)['’ \u00a0\u202f](\\d{3})\\b", r"\1\2", regex=True)
         if self._decimal_mark is None:
             is_open = cells.str.fullmatch(_GROUPED.format(",", r"\.")) & ~cells.str.contains(".", regex=False)
@@ -141,7 +147,7 @@ class Table:
         """1.200 below 800 is hardly 1.2. Where only the look of a column says so, it is read as it stands."""
         if self._proven_mark or name in self._checked:
             return
-        mark, cells = self._decimal_mark or ".", self._all_cells[self.names.index(name)]
+        mark, cells = self._decimal_mark or ".", self._all_cells[self._places[name][0]]
         marked = cells[cells.str.contains(mark, regex=False)]
         if len(marked) and marked.str.fullmatch(_OPEN).all():
             whole = cells[cells.str.fullmatch("[-+]?[0-9]+")].astype(float).abs().to_numpy().max(initial=0)
@@ -158,6 +164,10 @@ class Table:
                     "for a decimal mark. If it stands between thousands, remove it."
                 )
         self._checked.add(name)
+
+    @functools.cached_property
+    def _loose_places(self) -> dict[str, list[int]]:
+        return _places(map(_loosely, self.names))
 
     @functools.cached_property
     def _sample(self) -> list[str]:
@@ -186,6 +196,13 @@ class Table:
         if is_bad.any():
             line, cell = next(cells[is_bad.to_numpy(bool)].items())
             raise ValueError(f"{self.source}, line {line}, column {name!r}: {cell[:60]!r} {problem}.")
+
+
+def _places(names: Iterable[str]) -> dict[str, list[int]]:
+    places: dict[str, list[int]] = {}
+    for place, name in enumerate(names):
+        places.setdefault(name, []).append(place)
+    return places
 
 
 def _loosely(name: str) -> str:

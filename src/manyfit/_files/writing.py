@@ -41,9 +41,8 @@ def as_table(frame: pd.DataFrame) -> str:
             return f"{cell:.3g}"
         return f"{cell:.4f}" if 1e3 <= abs(cell) < 1e11 else f"{cell:.7g}"  # map coordinates keep their millimetres
 
-    shown = frame.astype(object)
-    for place, name in enumerate(frame.columns):
-        shown.iloc[:, place] = [show(name, cell) for cell in frame.iloc[:, place].tolist()]
+    columns = [[show(name, cell) for cell in column.tolist()] for name, column in frame.items()]
+    shown = pd.DataFrame(columns, frame.columns, dtype=object).T
     return shown.to_string(index=False, header=[printable(str(name)) for name in frame.columns]) + "\n"
 
 
