@@ -1,17 +1,23 @@
 """What a fit costs beside its speed: the wait for the first result, memory, and growth with the batch."""
 
+import gc
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+import timeit
 import tracemalloc
+from pathlib import Path
+
+import numpy as np
 
 import manyfit as mf
+from manyfit._cli import app
 
 from .fit_peers import spot
-from .fits import LOOSE, make_spots
+from .fits import LOOSE, decay, make_spots
 from .harness import Row, case, timed
 
 _FIRST_FIT = """
@@ -81,3 +87,50 @@ def memory(device):
     small, large = (timed(lambda count=count: call(count), least=2) for count in (len(y) // 10, len(y)))
     work = f"10,000,000 NumPy spots: {extra:.0f} MB beyond data and results, {large / small:.1f}× the time of a tenth"
     return Row("memory", work, large, floor="256 MB, 12×", met=extra <= 256 and large <= 12 * small)
+
+
+def _growth(name, work, small, large):
+    """The shortest of several runs of each, taken in turns, since a busy moment would distort the ratio."""
+    turns = [(small, 10), (large, 1)]  # equally long, so that a pause is as likely in either
+    runs = [[timeit.timeit(call, gc.enable, number=n) / n for call, n in turns] for _ in range(4)]
+    tenth, whole = map(min, zip(*runs, strict=True))
+    return Row(name, f"{work}: {whole / tenth:.1f}× the time of a tenth", whole, floor="12×", met=whole <= 12 * tenth)
+
+
+@case("growth-groups")
+def growth_groups(device):
+    def checked(count):
+        rng = np.random.default_rng(0)
+        labels, steps = np.divmod(rng.permutation(10 * count), 10)
+        rates, t = rng.uniform(0.8, 1.2, count), (0.4 * steps).astype(np.float32)
+        y = decay(t, 3, rates[labels], 0.5).astype(np.float32) + 0.001 * rng.standard_normal(len(t), np.float32)
+
+        def call():
+            return mf.curve_fit(decay, t, y, (2.5, 1, 0.4), groups=labels, device=device)
+
+        np.testing.assert_allclose(call().params[:, 1], rates, atol=0.01)
+        return call
+
+    work = "1,000,000 decays of 10 NumPy points, shuffled, with integer labels"
+    return _growth("growth-groups", work, checked(100_000), checked(1_000_000))
+
+
+@case("growth-columns")
+def growth_columns(device):
+    def checked(count, folder):
+        table, output = Path(folder, f"{count}.csv"), Path(folder, "fits.csv")
+        x, slopes = np.arange(10), np.random.default_rng(0).uniform(1, 2, count)
+        header = ",".join(["x", *(f"well{k}" for k in range(count))])
+        np.savetxt(table, np.column_stack([x, np.outer(x, slopes) + 1]), "%.5f", ",", header=header, comments="")
+
+        def call():
+            words = ["fit", table, "--model", "a*x + b", "--each", "column", "--device", device, "-o", output]
+            app(list(map(str, words)), standalone_mode=False)
+
+        call()
+        np.testing.assert_allclose(np.genfromtxt(output, delimiter=",", names=True)["a"], slopes, atol=1e-4)
+        return call
+
+    with tempfile.TemporaryDirectory() as folder:
+        work = "`manyfit fit --each column`, CSV to CSV, on 10,000 columns of 10 rows"
+        return _growth("growth-columns", work, checked(1000, folder), checked(10_000, folder))
