@@ -16,7 +16,7 @@ from .in_kernel import leaf_value, operate
 from .operations import STEPS, At
 
 
-class _Tangent(NamedTuple):
+class Tangent(NamedTuple):
     factor: Value
     part: Value
     may_be_infinite: bool = False
@@ -47,7 +47,7 @@ class Differentiated:
         self._exact = _feeding_steps(expression)
         self._varies: list[bool] = []
         self._values: dict[int, Value] = {}
-        self._tangents: dict[int, dict[int, _Tangent]] = {}
+        self._tangents: dict[int, dict[int, Tangent]] = {}
         per_fit = {**parameters, **(constants or {})}
         for place, (name, *operands) in enumerate(expression):
             if name in LEAVES:
@@ -56,9 +56,12 @@ class Differentiated:
                 self._varies.append(any(self._varies[k] for k in operands))
             if not self._varies[place]:
                 self._step(place, input=per_fit, number=numbers)
-        # A dry run leaves the factors, and the reciprocals of per-fit divisors, here; the rest of it is dead code.
-        dry = self._run(_StandIns(type, 0.25), _StandIns(type, 0.75))
-        self.factors = [self._one if is_complex else tangent.factor for tangent in dry[0][1]]
+        self._find_factors()
+
+    def _find_factors(self) -> None:
+        """A dry run leaves them, and the reciprocals of per-fit divisors, here; the rest of it is dead code."""
+        dry = self._run(_StandIns(self._type, 0.25), _StandIns(self._type, 0.75))
+        self.factors = [self._one if len(dry) > 1 else tangent.factor for tangent in dry[0][1]]
 
     def at(
         self, inputs: Sequence[Value] | Mapping[int, Value], arrays: Sequence[Value] = ()
@@ -74,11 +77,14 @@ class Differentiated:
             for value, tangents in results
         ]
 
-    def _run(self, inputs: Any, arrays: Any) -> list[tuple[Value, list[_Tangent]]]:
+    def _run_steps(self, inputs: Any, arrays: Any) -> None:
         for place, varies in enumerate(self._varies):
             if varies:
                 self._step(place, input=inputs, array=arrays)
-        none = _Tangent(constant(0, self._type), constant(0, self._type))
+
+    def _run(self, inputs: Any, arrays: Any) -> list[tuple[Value, list[Tangent]]]:
+        self._run_steps(inputs, arrays)
+        none = Tangent(constant(0, self._type), constant(0, self._type))
         return [(self._values[r], [self._tangents[r].get(k, none) for k in self._order]) for r in self._results]
 
     def _step(self, place: int, **leaves: Any) -> None:
@@ -86,7 +92,7 @@ class Differentiated:
         if name in LEAVES:
             is_parameter = name == "input" and operands[0] in self._order
             self._values[place] = leaf_value(step, self._type, **leaves)
-            self._tangents[place] = {operands[0]: _Tangent(self._one, self._one)} if is_parameter else {}
+            self._tangents[place] = {operands[0]: Tangent(self._one, self._one)} if is_parameter else {}
             return
         args = [self._values[k] for k in operands]
         by_reciprocal = name == "divide" and (not self._varies[operands[1]] or self._tangents[operands[1]])
@@ -96,12 +102,12 @@ class Differentiated:
             self._values[place] = operate(name, args, self._numbers)
         self._tangents[place] = self._chosen(*operands) if name == "where" else self._chained(place)
 
-    def _chained(self, place: int) -> dict[int, _Tangent]:
+    def _chained(self, place: int) -> dict[int, Tangent]:
         name, *operands = self._expression[place]
         operation = STEPS[name]
         divides_by_point = name == "divide" and self._varies[operands[1]]
         is_unbounded = operation.is_unbounded or operation.is_singular or divides_by_point
-        result: dict[int, _Tangent] = {}
+        result: dict[int, Tangent] = {}
         for side, operand in enumerate(operands):
             if not (self._tangents[operand] and operation.slopes[side]):
                 continue
@@ -114,7 +120,7 @@ class Differentiated:
                     part = select(is_nan(part), 0, part)  # 0·∞, as in x**p at x = 0, where the limit is 0
                 else:
                     part = part * slope
-                term = _Tangent(factor * per_fit, part, may_be_infinite or (varies and is_unbounded))
+                term = Tangent(factor * per_fit, part, may_be_infinite or (varies and is_unbounded))
                 result[parameter] = self._sum(result[parameter], term) if parameter in result else term
         return result
 
@@ -125,13 +131,13 @@ class Differentiated:
         assert slope is not None
         return slope(At._make([*(self._values[k] for k in places), *(self._varies[k] for k in places)]))
 
-    def _sum(self, a: _Tangent, b: _Tangent) -> _Tangent:
+    def _sum(self, a: Tangent, b: Tangent) -> Tangent:
         may_be_infinite = a.may_be_infinite or b.may_be_infinite
         if a.part.node is b.part.node:
-            return _Tangent(a.factor + b.factor, a.part, may_be_infinite)
-        return _Tangent(self._one, a.factor * a.part + b.factor * b.part, may_be_infinite)
+            return Tangent(a.factor + b.factor, a.part, may_be_infinite)
+        return Tangent(self._one, a.factor * a.part + b.factor * b.part, may_be_infinite)
 
-    def _chosen(self, condition: int, if_true: int, if_false: int) -> dict[int, _Tangent]:
+    def _chosen(self, condition: int, if_true: int, if_false: int) -> dict[int, Tangent]:
         """Selected, never multiplied by zero, so that NaN in the unused branch stays there."""
         truth, zero = self._values[condition] != 0, constant(0, self._type)
         result = {}
@@ -139,9 +145,9 @@ class Differentiated:
             a, b = (self._tangents[k].get(parameter) for k in (if_true, if_false))
             chosen = select(truth, a.factor * a.part if a else zero, b.factor * b.part if b else zero)
             if any(self._varies[k] for k in (condition, if_true, if_false)):
-                result[parameter] = _Tangent(self._one, chosen, any(t.may_be_infinite for t in (a, b) if t))
+                result[parameter] = Tangent(self._one, chosen, any(t.may_be_infinite for t in (a, b) if t))
             else:
-                result[parameter] = _Tangent(chosen, self._one)
+                result[parameter] = Tangent(chosen, self._one)
         return result
 
 

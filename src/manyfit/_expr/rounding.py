@@ -8,7 +8,7 @@ import numpy as np
 
 from .._lang.values import Value, constant, is_finite, maximum, select
 from .derivative import Differentiated
-from .graph import LEAVES
+from .graph import LEAVES, Expression
 from .operations import STEPS
 
 
@@ -49,3 +49,29 @@ class RoundingError(Differentiated):
             is_lost = functools.reduce(operator.and_, may_count, value == 0)
             error = select(is_lost, error + least, error)
         return error
+
+
+@functools.lru_cache(256)
+def may_cancel(expression: Expression, free: frozenset[int]) -> bool:
+    """Whether it may lose digits that its derivatives by the `free` inputs do not show, with numbers of ordinary size.
+
+    Products, roots and `exp` lose none to speak of, and squares do not cancel. A sum shows its loss in the derivative
+    by a parameter that is one of its operands or, if it is the result, by those to which its terms are proportional.
+    """
+    is_sum = [step[0] in ("add", "subtract") for step in expression]
+    is_free = [step[0] == "input" and step[1] in free for step in expression]
+    outer = {len(expression) - 1}  # the result and its terms
+    for place in reversed(range(len(expression))):
+        outer.update(expression[place][1:] if place in outer and is_sum[place] else ())
+    is_scaled: list[bool] = []
+    for place, (name, *operands) in enumerate(expression):
+        factors = {"multiply": operands, "divide": operands[:1], "negative": operands}.get(name, [])
+        is_scaled.append(is_free[place] or any(is_scaled[k] for k in factors))
+        if is_sum[place]:
+            has_scaled_terms = place in outer and all(is_scaled[k] or is_sum[k] for k in operands)
+            has_squares = name == "add" and all(expression[k][0] == "square" for k in operands)
+            if not (has_scaled_terms or has_squares or any(is_free[k] for k in operands)):
+                return True
+        elif name not in (*LEAVES, "multiply", "divide", "square", "negative", "absolute", "sqrt", "exp"):
+            return True
+    return False

@@ -7,9 +7,11 @@ from ..._arrays import Call
 from ..._arrays.view import Shape
 from ..maths.models import Model
 from ..maths.orthogonal import forms_of
+from ..maths.problem import Curve
 from .axes import Axes, axes_of
 from .binding import bind
 from .cautions import about_columns, about_negative_counts, has_negative_counts
+from .grids import tables_for
 from .intake import Intake, real_parts
 from .parameters import Posed, Sources, checked_loss, draws_for, gather_options, plain_row, with_floors, with_middle
 from .predictors import TracedModel, pixel_grid
@@ -56,7 +58,9 @@ def pose_curves(given: Mapping[str, Any]) -> Posed:
         options = with_floors(sources, options, _floored(model, loss))
     draws = draws_for(given["starts"], given["seed"], len(names))
     draws = with_middle(sources, options, dict(zip(names, defaults, strict=True)), p0, draws)
-    problems = forms_of(binding.expression, len(names), options.fixed, sources.bounded(options))
+    tables, table_columns = tables_for(sources, binding, x_columns, len(names))
+    columns += table_columns
+    problems = forms_of(Curve(binding.expression, len(names), tables=tables), options.fixed, sources.bounded(options))
 
     cautions = about_columns(intake, given["axis"]) if len(intake.axes.of_points) == 1 else ()
     if loss == "poisson" and has_negative_counts(y, sigma):

@@ -32,9 +32,8 @@ def moment_rows(spec: KernelSpec, origin: Vector) -> Linearisation:
 
 
 def solver_class(spec: KernelSpec) -> type[Solver]:
-    return (
-        Solver if spec.attempt.provisional or spec.tries_starts or not spec.attempt.problem.iterates else ValleySolver
-    )
+    is_last = not (spec.attempt.provisional or spec.tries_starts)
+    return ValleySolver if is_last and spec.attempt.problem.iterates else Solver
 
 
 def solver_at(spec: KernelSpec, algebra: Summing, fit: Value, start: Vector) -> Solver:
@@ -59,5 +58,6 @@ def begin(
 
 
 def trial_rows(spec: KernelSpec, algebra: Summing, constants: Vector, solver: Solver) -> Linearisation:
-    plain = spec.attempt.problem.rows(constants, algebra.everywhere(values(solver.trial)))
+    problem, parameters = spec.attempt.problem, algebra.everywhere(values(solver.trial))
+    plain = (problem.rows_for_many if spec.plan.team <= 4 else problem.rows)(constants, parameters)
     return weighed(plain, spec.options.loss, spec.options.fixed, solver.curvature_floor.value)

@@ -14,6 +14,7 @@ from .algebra.base import Summing
 from .points import Points
 from .spec import KernelSpec
 
+_ORDINARY = 1e6  # six numbers of this size, or of its inverse, stay within float32's range
 _EXTREME = 1e13  # three numbers of this size, or of its inverse, leave float32's range
 _FEW_POINTS, _MANY_POINTS = 2, 64  # for each lane to examine, without such a number and with one
 
@@ -41,16 +42,21 @@ def is_resolved(
 
 def _largest_error(spec: KernelSpec, algebra: Summing, points: Points, parameters: Vector) -> Value | None:
     """Among a few of the points, spread evenly. It shows what is lost inside the model, which no derivative does."""
-    problem, type = spec.attempt.problem, spec.attempt.type
-    if (error_at := problem.rounding(algebra.everywhere(parameters))) is None:
-        return None
-    sizes = [abs(SharedNumbers(type)[k]) for k in problem.numbers]
-    is_extreme = [(size > _EXTREME) | (size < 1 / _EXTREME) for size in sizes]
-    has_extreme = functools.reduce(operator.or_, is_extreme, lang.constant(False, lang.BOOL))
-    wanted = select(has_extreme, _MANY_POINTS, lang.constant(_FEW_POINTS, lang.I32))
-    stride, largest = lang.maximum((points.steps + wanted - 1) // wanted, 1), Var(0, type)
-    for step in lang.count(stride // 2, points.steps, stride):
-        point, counts = points.at(step)
-        error = error_at(point) if point.weight is None else error_at(point) * point.weight
-        largest.value = lang.maximum(largest.value, select(counts, error, 0))
-    return algebra.team.max(largest.value)
+    problem, type, largest = spec.attempt.problem, spec.attempt.type, Var(0, spec.attempt.type)
+    everywhere, numbers = algebra.everywhere(parameters), [SharedNumbers(type)[k] for k in problem.numbers]
+    is_doubtful = _any_beyond(_ORDINARY, [*numbers, *everywhere])
+    with lang.when(is_doubtful | problem.may_cancel(spec.options.fixed), rare=True):
+        if (error_at := problem.rounding(everywhere)) is not None:
+            wanted = select(_any_beyond(_EXTREME, numbers), _MANY_POINTS, lang.constant(_FEW_POINTS, lang.I32))
+            stride = lang.maximum((points.steps + wanted - 1) // wanted, 1)
+            for step in lang.count(stride // 2, points.steps, stride):
+                point, counts = points.at(step)
+                error = error_at(point) if point.weight is None else error_at(point) * point.weight
+                largest.value = lang.maximum(largest.value, select(counts, error, 0))
+    return None if error_at is None else algebra.team.max(largest.value)
+
+
+def _any_beyond(limit: float, numbers: Vector) -> Value:
+    """Or below its inverse."""
+    is_beyond = [(abs(number) > limit) | (abs(number) < 1 / limit) for number in numbers]
+    return functools.reduce(operator.or_, is_beyond, lang.constant(False, lang.BOOL))

@@ -140,12 +140,12 @@ class Orthogonal(Curve):
         return Answer([dot(row, parameters) for row in jacobian], jacobian, exists)
 
 
-def forms_of(
-    expression: Expression, size: int, fixed: Collection[int], bounded: Collection[int]
-) -> tuple[Curve, Curve]:
+def forms_of(curve: Curve, fixed: Collection[int], bounded: Collection[int]) -> tuple[Curve, Curve]:
     """The fast form and the careful one, which are the same unless two columns depend on no parameter."""
+    expression, size = curve.expression, curve.size
     free = [j for j in _coefficients(expression, size) if j not in fixed]
     basis = tuple(j for j in free if j not in bounded)
     if len(free) < 2 or not basis or size > _MOST_PARAMETERS:
-        return (Curve(expression, size),) * 2
-    return Polynomial(expression, size), Orthogonal(expression, size, basis, tuple(j for j in free if j in bounded))
+        return curve, curve
+    others = tuple(j for j in free if j in bounded)
+    return Polynomial(expression, size, tables=curve.tables), Orthogonal(expression, size, basis, others)

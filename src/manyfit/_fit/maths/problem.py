@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ... import _lang as lang
 from ..._expr.derivative import Differentiated
 from ..._expr.graph import Expression
 from ..._expr.operations import operation_count
-from ..._expr.rounding import RoundingError
+from ..._expr.rounding import RoundingError, may_cancel
+from ..._expr.separable import Table, Tabulated
 from ..._lang import Value
 
 MOST_PARAMETERS = 64
@@ -125,9 +126,17 @@ class Problem:
         """Unweighted."""
         raise NotImplementedError
 
+    def rows_for_many(self, constants: Vector, parameters: Vector) -> Linearisation:
+        """The same, for a lane that visits a good share of the points, and so may prepare what they have in common."""
+        return self.rows(constants, parameters)
+
     def magnitude(self, normal: NormalEquations, parameters: Vector) -> Value:
         """The squared length of the data, whose rounding limits how well the cost is known."""
         return normal.magnitude
+
+    def may_cancel(self, fixed: tuple[int, ...]) -> bool:
+        """Whether `rounding` matters even while all numbers are of ordinary size."""
+        return False
 
     def rounding(self, parameters: Vector) -> Callable[[Point], Value] | None:
         """How far rounding may have moved the model at a point, if that can be more than its terms' size shows."""
@@ -150,6 +159,7 @@ class Curve(Problem):
 
     expression: Expression
     parameter_count: int
+    tables: tuple[Table, ...] = field(default=(), kw_only=True)
 
     @property
     def size(self) -> int:
@@ -165,13 +175,26 @@ class Curve(Problem):
 
     def rows(self, constants: Vector, parameters: Vector) -> Linearisation:
         type = parameters[0].type
-        model = Differentiated(self.expression, type, dict(enumerate(parameters)), SharedNumbers(type))
+        return self._rows(
+            Differentiated(self.expression, type, dict(enumerate(parameters)), SharedNumbers(type)), parameters
+        )
 
+    def rows_for_many(self, constants: Vector, parameters: Vector) -> Linearisation:
+        if not self.tables:
+            return self.rows(constants, parameters)
+        type, given = parameters[0].type, dict(enumerate(parameters))
+        return self._rows(Tabulated(self.expression, type, given, SharedNumbers(type), self.tables), parameters)
+
+    @staticmethod
+    def _rows(model: Differentiated, parameters: Vector) -> Linearisation:
         def at(point: Point) -> list[Row]:
             components = model.components([*parameters, *point.x], point.arrays)
             return [Row(y - value, parts, value) for y, (value, parts) in zip(point.y, components, strict=True)]
 
         return Linearisation(model.factors, at)
+
+    def may_cancel(self, fixed: tuple[int, ...]) -> bool:
+        return may_cancel(self.expression, frozenset(range(self.size)) - {*fixed})
 
     def rounding(self, parameters: Vector) -> Callable[[Point], Value]:
         type = parameters[0].type

@@ -230,36 +230,36 @@ class Solver(State):
             moved.append(select(length > 0, select(p <= low, p + step, p - step), p))
         return moved
 
-    def _next_probe(self, normal: NormalEquations, here: Vector) -> tuple[Value, Vector]:
-        """Its number, which is negative if none is left, and its first lengths."""
-        algebra, cost = self._algebra, without_outliers(normal, self._loss)
-        numbers = algebra.share([lang.constant(j, algebra.type) for j in range(algebra.size)])
+    def _first_lengths(self, normal: NormalEquations, here: Vector) -> Vector:
+        """Of the probes: zero but for a free parameter on a bound that moves neither the cost nor the model."""
+        algebra, cost, lengths = self._algebra, without_outliers(normal, self._loss), []
         is_free = algebra.share([lang.constant(j not in self._fixed, algebra.type) for j in range(algebra.size)])
-        lengths = []
-        for p, slope, low, high, free in zip(here, normal.gradient, self._lower, self._upper, is_free, strict=True):
-            length = lang.minimum(select(p == 0, 1, abs(p)), high - low) * free
-            is_level = select(p <= low, -slope, slope) * length <= cost * math.sqrt(self._epsilon)
+        for j, (p, low, high) in enumerate(zip(here, self._lower, self._upper, strict=True)):
+            length = lang.minimum(select(p == 0, 1, abs(p)), high - low) * is_free[j]
+            rise = select(p <= low, -normal.gradient[j], normal.gradient[j]) * length
+            is_level = (rise <= cost * math.sqrt(self._epsilon)) & (normal.diagonal[j] * length * length <= cost * 1e-2)
             lengths.append(select(((p <= low) | (p >= high)) & is_level, length, 0))
-        (count,) = algebra.totals([(length > 0).to(algebra.type) for length in lengths])
-        last = self.probed.value.to(algebra.type)
-        number = algebra.least(
-            [select((length > 0) & (j > last), j, algebra.size) for length, j in zip(lengths, numbers, strict=True)]
-        )
-        is_joint = number == algebra.size
-        lengths = [select(is_joint | (j == number), length, 0) for length, j in zip(lengths, numbers, strict=True)]
-        return select(is_joint & ((count < 2) | (last == number)), -1, number).to(I32), lengths
+        return lengths
 
-    def _start_probe(self, normal: NormalEquations, here: Vector, allowance: Value) -> None:
+    def _start_probe(self, normal: NormalEquations, here: Vector, size: Value) -> None:
         """Of a fit that would end otherwise."""
-        number, lengths = self._next_probe(normal, here)
-        with lang.when((number >= 0) & (normal.cost > allowance)):
-            goes_on = self.iterations.value < lang.scalar("max_iter", I32)
-            assign(self.best, here)
-            assign(self.trial, self._inward(here, [select(goes_on, length, 0) for length in lengths]))
-            self.cost.value, self.noise.value, self.length.value = normal.cost, allowance, _FIRST_LEAP
-            self.probed.value = number
-            self.iterations.value += goes_on.to(I32)
-            self.phase.value = select(goes_on, Phase.PROBE, lang.constant(Phase.OUT_OF_ITERATIONS, I32))
+        algebra, lengths = self._algebra, self._first_lengths(normal, here)
+        (count,) = algebra.totals([(length > 0).to(algebra.type) for length in lengths])
+        with lang.when(count > 0, rare=True):
+            numbers = algebra.share([lang.constant(j, algebra.type) for j in range(algebra.size)])
+            last, pairs = self.probed.value.to(algebra.type), list(zip(lengths, numbers, strict=True))
+            number = algebra.least([select((length > 0) & (j > last), j, algebra.size) for length, j in pairs])
+            is_joint, goes_on = number == algebra.size, self.iterations.value < lang.scalar("max_iter", I32)
+            tolerated = lang.scalar("tol", algebra.type) * without_outliers(normal, self._loss)
+            allowance = lang.maximum(self._allowance(normal, size), tolerated)
+            with lang.when(~(is_joint & ((count < 2) | (last == number))) & (normal.cost > allowance)):
+                lengths = [select(goes_on & (is_joint | (j == number)), length, 0) for length, j in pairs]
+                assign(self.best, here)
+                assign(self.trial, self._inward(here, lengths))
+                self.cost.value, self.noise.value, self.length.value = normal.cost, allowance, _FIRST_LEAP
+                self.probed.value = number.to(I32)
+                self.iterations.value += goes_on.to(I32)
+                self.phase.value = select(goes_on, Phase.PROBE, lang.constant(Phase.OUT_OF_ITERATIONS, I32))
 
     def _fall_by_slopes(self, normal: NormalEquations, fall: Value) -> Value:
         """Where outliers' share of the cost hides the fall, the slopes at the step's two ends tell it."""
@@ -342,8 +342,7 @@ class Solver(State):
         self.phase.value = ending.value
         if held:
             with lang.when((ending.value == Phase.CONVERGED) | (ending.value == Phase.STALLED)):
-                tolerated = lang.scalar("tol", type) * without_outliers(normal, self._loss)
-                self._start_probe(normal, here, lang.maximum(self._allowance(normal, size), tolerated))
+                self._start_probe(normal, here, size)
 
     def at_bound(self, parameters: Vector) -> Vector:
         """Empty without bounds."""
