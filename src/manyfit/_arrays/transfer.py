@@ -27,6 +27,7 @@ Work = Callable[[Queue, Sequence[View], Mapping[str, Memory]], None]
 chunk_bytes: Callable[[], int] = overridable(lambda: 32 * 2**20)
 least_chunk_bytes: Callable[[], int] = overridable(lambda: 4 * 2**20)
 _MOST_WORKERS = 6
+PART_BYTES = 8 * 2**20  # of a chunk, sent while the next part is copied
 _SMALL_BYTES = 2**20  # goes in one plain copy
 _SHRINKING = 1, 8, 64  # by how much chunks are cut down, at each attempt
 _ALIGNMENT = 256
@@ -182,10 +183,11 @@ def stream(queue: Queue, batch: Shape, inputs: Sequence[View], outputs: Mapping[
         *result_starts, returned = offsets([array.nbytes for array in results.values()])
         staging, memory = side.staging(max(sent, returned)), side.allocate(sent + returned)
         for (k, piece), start in zip(dense.items(), starts, strict=True):
-            _fill(staging[start:], piece.source)
+            for first, part in boxes(piece.source.shape, PART_BYTES // piece.source.itemsize):
+                at, source = start + first * piece.source.itemsize, piece.source[part]
+                _fill(staging[at:], source)
+                side.write(memory + at, staging[at : at + source.nbytes])
             views[k] = piece.at(memory + start, side)
-        if sent:
-            side.write(memory, staging[:sent])
         work(side, views, {name: memory + (sent + start) for name, start in zip(results, result_starts, strict=True)})
         side.read(staging[:returned], memory + sent)
         for array, start in zip(results.values(), result_starts, strict=True):

@@ -18,7 +18,6 @@ Count = TypeVar("Count", int, Value)
 
 SCRATCH_BYTES = 2**26
 _WORK_PER_LAUNCH_AND_UNIT = 1e9  # a fraction of a second, even for fits that take ten times the typical passes
-_ROUNDS, _SHARE = 3, 4  # a round defers at most one fit in four
 BLOCK_STEPS = 128  # a lane adds this many terms in a row, then starts a new partial sum
 _MOST_POINTS_ON_CHIP = 2**15  # an on-chip JᵀJ then takes a few hundred additions
 
@@ -186,6 +185,16 @@ def work_per_step(parameters: int) -> int:
     return parameters**3 + 200
 
 
+@overridable
+def plan_sample(shape: FitShape) -> int:
+    """Very long fits first converge on every n-th point, which leaves one or two passes over all instead of four.
+
+    Returns n, or zero for no sample. It is odd, so as not to fall in step with rows or channels.
+    """
+    is_worth_a_kernel = shape.points >= 2**16 and shape.fits * shape.points >= 2**25 and not shape.ragged
+    return max(61, shape.points >> 18 | 1) if is_worth_a_kernel else 0
+
+
 class Pieces(NamedTuple):
     """Fits are launched so many `at_once`. Beyond the `timely` number, the host waits for each piece."""
 
@@ -196,8 +205,9 @@ class Pieces(NamedTuple):
 @overridable
 def plan_pieces(shape: FitShape, target: Target, starts: int, keeps_starts: bool) -> Pieces:
     timely = max(1, max(4 * target.units, int(_WORK_PER_LAUNCH_AND_UNIT * target.units / shape.work_per_fit)) // starts)
-    # For each fit: a share of the deferred states, or its starts.
-    floats = max(sum(Solver.lengths(shape.parameters)) // 6, starts * (shape.parameters + 2) * keeps_starts)
+    # For each fit: its starts, or a share of the deferred states, of which a GPU's own memory may take more.
+    states = sum(Solver.lengths(shape.parameters)) * (1.3 if target.is_cpu else 1 / 6)
+    floats = max(int(states), starts * (shape.parameters + 2) * keeps_starts)
     return Pieces(min(timely, max(1, SCRATCH_BYTES // (floats * shape.itemsize)), 2**24), timely)
 
 
@@ -208,9 +218,9 @@ def filling(plan: Plan, target: Target) -> int:
 
 
 @overridable
-def least_to_defer(plan: Plan, target: Target, number: int) -> int:
-    """Fewer fits end sooner than a further launch is made. `number` is that of the round."""
-    return 1024 if target.is_cpu else filling(plan, target) * (1 if number else 4)
+def least_to_defer(plan: Plan, shape: FitShape, target: Target) -> int:
+    """Fewer fits end sooner than a further launch is made. Chunks of host data share a GPU, so packing theirs pays."""
+    return 256 if target.is_cpu else filling(plan, target) // (1 if shape.itemsize == 4 else 16)
 
 
 class Round(NamedTuple):
@@ -218,17 +228,21 @@ class Round(NamedTuple):
 
     tasks: int  # that its groups cover
     room: int  # for deferred fits
-    stragglers: int  # a group with so few lanes running defers them
-    grace_passes: int  # after so many more passes
+    stragglers: int  # a group may defer so many lanes
+    price: int  # of deferring a fit, in passes
 
 
 def plan_round(plan: Plan, shape: FitShape, target: Target, number: int, fits: int) -> Round:
-    per_group = plan.lanes // plan.team
-    few = per_group // _SHARE if number + 1 < _ROUNDS and fits >= least_to_defer(plan, target, number) else 0
+    """A GPU is not asked how many fits are left, so each of its rounds costs a few microseconds even without any.
+
+    In float32 that shows, and fits are given few steps. The price is from spots of 7×7 and 5×5, and decays of 9 points.
+    """
+    rounds, quarters = (32, 3) if target.is_cpu else (3, 1) if shape.itemsize == 4 else (8, 2)
+    is_last, per_group = number + 1 == rounds or fits < least_to_defer(plan, shape, target), plan.lanes // plan.team
+    few, work = 0 if is_last else per_group * quarters // 4, shape.points * shape.work
     tasks = min(fits, filling(plan, target)) if number and not target.is_cpu else fits
-    # On an H100, deferring a fit that needs one more pass pays for spots of 7×7, and not for 5×5.
-    grace = int(not target.is_cpu and shape.points * shape.work < 4000)
-    return Round(tasks, ceil_div(fits, per_group) * few, few * plan.team, grace)
+    price = 4 if target.is_cpu else 3 if work >= 4000 else 12 if work >= 1500 else 40
+    return Round(tasks, ceil_div(fits, per_group) * few, few * plan.team, price)
 
 
 def lanes_for_lists(target: Target, on_gpu: int) -> int:

@@ -97,6 +97,10 @@ class CudaQueue(Queue):
         checked(cu.cuMemcpyDtoHAsync(array.ctypes.data, memory.address, array.nbytes, self.stream))
         self.finish()
 
+    def read_counter(self, counter: Memory) -> int:
+        self.finish()  # a copy to pageable memory would do its waiting inside the driver, and hold up other threads
+        return super().read_counter(counter)
+
     def finish(self) -> None:
         checked(cu.cuStreamSynchronize(self.stream))
 

@@ -30,17 +30,18 @@ def resume(solver: Solver, task: Value) -> None:
             variable.value = _converted(stored[task.to(I64) * len(state) + k], variable.value.type)
 
 
-class Grace:
-    """Counts down the passes that a group still makes once only stragglers are left."""
+class Idleness:
+    """A group defers its running fits once its other lanes have idled for as many passes as deferring them costs."""
 
     def __init__(self) -> None:
-        self._passes = Var(lang.scalar("grace_passes", I32))
+        self._idled = Var(0, I32)
 
-    def lasts(self, is_running: Value) -> Value:
+    def is_bearable(self, is_running: Value) -> Value:
         """Whether the group should go on."""
         (running,) = lang.Team().sum([is_running.to(I32)])
-        self._passes.value -= (running <= lang.scalar("stragglers", I32)).to(I32)
-        return (running > 0) & (self._passes.value >= 0)
+        self._idled.value += lang.Team().size - running
+        may_defer = running <= lang.scalar("stragglers", I32)
+        return (running > 0) & ~(may_defer & (self._idled.value >= running * lang.scalar("price", I32)))
 
 
 def defer(solver: Solver, fit: Value) -> None:

@@ -1,5 +1,7 @@
 """The parts of a fit that the kernels of all plans share."""
 
+from typing import Any
+
 from ... import _lang as lang
 from ..._lang import Value
 from ..maths.losses import weighed
@@ -12,7 +14,7 @@ from .algebra.on_chip import OnChip
 from .fit_list import WorkItems
 from .points import Points
 from .spec import KernelSpec
-from .starts.first import bounds_of, first_parameters
+from .starts.first import bounds_of, first_parameters, where_it_ended
 
 
 def algebra_for(spec: KernelSpec) -> Summing:
@@ -32,20 +34,19 @@ def moment_rows(spec: KernelSpec, origin: Vector) -> Linearisation:
 
 
 def solver_class(spec: KernelSpec) -> type[Solver]:
-    is_last = not (spec.attempt.provisional or spec.tries_starts)
+    is_last = not (spec.attempt.provisional or spec.attempt.is_sample or spec.tries_starts)
     return ValleySolver if is_last and spec.attempt.problem.iterates else Solver
 
 
 def solver_at(spec: KernelSpec, algebra: Summing, fit: Value, start: Vector) -> Solver:
+    """A curve's next attempt goes on from where this one ends, so it may take over early. A shape's starts afresh."""
     lower, upper = (algebra.share(side) if side else [] for side in bounds_of(spec, fit))
-    return solver_class(spec)(
-        spec.attempt.problem,
-        algebra,
-        algebra.share(start),
-        (lower, upper),
-        loss=spec.options.loss,
-        fixed=spec.options.fixed,
-        gives_up_early=spec.attempt.provisional or spec.tries_starts,
+    problem, kind, options = spec.attempt.problem, solver_class(spec), spec.options
+    hands_over = spec.attempt.provisional and not (problem.needs_origin or spec.tries_starts)
+    most_steps = None if kind is ValleySolver else 30 if hands_over or spec.attempt.is_sample else 100
+    settings: dict[str, Any] = {"most_steps": most_steps, "leaves_valleys": hands_over}
+    return kind(
+        problem, algebra, algebra.share(start), (lower, upper), loss=options.loss, fixed=options.fixed, **settings
     )
 
 
@@ -53,8 +54,13 @@ def begin(
     spec: KernelSpec, algebra: Summing, task: Value, points: Points, origin: Vector, moments: NormalEquations | None
 ) -> tuple[Vector, Solver]:
     given = first_parameters(spec, algebra, WorkItems(spec.tries_starts).trial_start(task), points, origin, moments)
+    if spec.attempt.resumes is not None:
+        given, steps = where_it_ended(spec, points.fit, given)
     constants, start = spec.attempt.problem.begin(given, origin, moments)
-    return constants, solver_at(spec, algebra, points.fit, start)
+    solver = solver_at(spec, algebra, points.fit, start)
+    if spec.attempt.resumes is not None and isinstance(solver, ValleySolver):
+        solver.go_on_after(steps)
+    return constants, solver
 
 
 def trial_rows(spec: KernelSpec, algebra: Summing, constants: Vector, solver: Solver) -> Linearisation:

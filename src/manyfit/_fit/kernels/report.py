@@ -107,6 +107,18 @@ class _Errors:
         return select(self.is_fixed(i) | self.is_fixed(j), self._none, select(is_held, math.nan, entry * self._spread))
 
 
+def _is_near_floor(
+    spec: KernelSpec, algebra: Summing, normal: NormalEquations, parameters: Vector, fit: Value
+) -> Value:
+    """Whether floors could help. A background above a hundredth of the counts is not why its fit failed."""
+    faint, widths = 1e-2 * maths.sqrt(normal.magnitude / normal.count.to(algebra.type)), sum(spec.options.widths, ())
+    is_near = [
+        (fit_number(spec, low, fit) == 0) & (~(p > faint) | (j in widths))
+        for j, (p, (low, _)) in enumerate(zip(algebra.everywhere(parameters), spec.options.floors, strict=True))
+    ]
+    return functools.reduce(operator.or_, is_near)
+
+
 def report(
     spec: KernelSpec,
     algebra: Summing,
@@ -121,7 +133,8 @@ def report(
     if spec.tries_starts:
         _report_trial_start(spec, algebra, solver, constants, normal, task, is_real)
         return
-    (problem, type, provisional, has_floors), team, options, fit = spec.attempt, algebra.team, spec.options, points.fit
+    problem, type, provisional, has_floors, _, is_sample = spec.attempt
+    team, options, fit = algebra.team, spec.options, points.fit
     parameters, phase, cost = values(solver.best), solver.phase.value, solver.cost.value
     zero, false = lang.constant(0, type), lang.constant(False, lang.BOOL)
     is_fixed = [
@@ -165,6 +178,13 @@ def report(
     has_numbers = phase < Phase.TOO_FEW_POINTS
     dof = lang.maximum(normal.count * problem.rows_per_point - (algebra.size - len(options.fixed)), 0)
     spread = select(lang.scalar("absolute_sigma", I32) != 0, 1, select(dof > 0, cost / dof.to(type), math.nan))
+    if is_sample and not problem.needs_origin:
+        # A narrow peak that the sample has missed would be put on its noise.
+        doubts = [
+            (400 * variance * (cost / dof.to(type)) > p * p) & ~flag
+            for p, variance, flag in zip(parameters, variances, is_held, strict=True)
+        ]
+        status = select(algebra.totals([doubt.to(type) for doubt in doubts])[0] > 0, Status.SINGULAR, status)
     errors = _Errors(spec, select(has_numbers & is_determined, spread, math.nan), has_numbers)
     labels = Labelling(options, algebra.everywhere(parameters) if options.widths else [], *bounds_of(spec, fit))
     flag_of = algebra.lookup([flag.to(type) for flag in at_bound]) if at_bound else lambda j: zero
@@ -180,6 +200,7 @@ def report(
     def put_error(j: Operand, variance: Value) -> None:
         out.error(labels.place(j), errors.stderr(j, variance, flag_of(j) > 0))
 
+    is_near_floor = _is_near_floor(spec, algebra, normal, parameters, fit) if options.floors else false
     out = Outputs(spec.wanted, problem.reported, fit)
     with lang.when(is_real & (status == Status.CONVERGED) if has_floors else is_real):
         algebra.each(parameters, put_parameter)
@@ -199,5 +220,5 @@ def report(
                 with lang.when(~is_sound & (phase != Phase.TOO_FEW_POINTS)):
                     append("doubtful", fit)
             elif options.floors and not has_floors:
-                with lang.when(has_numbers & (status != Status.CONVERGED)):
+                with lang.when(has_numbers & (status != Status.CONVERGED) & is_near_floor):
                     append("doubtful", fit)

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ..._expr.graph import Expression
+from ..._status import Status
 from ..maths.problem import Problem
 from ..plan import Plan
 
@@ -63,6 +64,8 @@ class Attempt(NamedTuple):
     type: np.dtype
     provisional: bool
     has_floors: bool = False  # it keeps to `Options.floors`, and reports only its successes
+    resumes: Status | None = None  # a fit that the attempt before left so goes on from where that ended
+    is_sample: bool = False  # it sees some of the points, and only serves the next as a start
 
 
 class OutputSpec(NamedTuple):

@@ -49,7 +49,7 @@ def whole_fits(spec: KernelSpec) -> None:
         constants, solver = begin(spec, algebra, task, points, origin, moments)
         if spec.plan.defers:
             deferral.resume(solver, task)
-        goes_on = deferral.Grace().lasts if spec.plan.defers else algebra.team.anyone
+        goes_on = deferral.Idleness().is_bearable if spec.plan.defers else algebra.team.anyone
         # A team that has ended, but must stay with its group, repeats its last pass; so the last holds for all.
         last = _NormalVars(algebra, len(solver.trial))
         with lang.loop() as go_on_if:

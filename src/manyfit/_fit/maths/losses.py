@@ -3,10 +3,12 @@
 Whatever the loss, the solver sees a cost whose gradient is -2·Jᵀr and whose curvature is about 2·JᵀJ.
 """
 
+import math
 from collections.abc import Callable
 
 from ... import _lang as lang
-from ..._lang import F32, Value, maths, select
+from ..._lang import F32, I32, Value, maths, select
+from ..._lang.maths.basic import FORMATS
 from .linear import add_up
 from .problem import Linearisation, Point, Row
 
@@ -56,6 +58,21 @@ def _robust(rows: list[Row], rho: _Robust, curvature_floor: Value) -> list[Row]:
     return weighed
 
 
+def _deviance(data: Value, model: Value) -> Value:
+    """2·(m - d + d·log(d/m)), for d ≥ 0 and m > 0.
+
+    With the power of two that brings m nearest to d, log(d/m) = k·log 2 + 2·atanh(s), where s = (d - 2ᵏm)/(d + 2ᵏm) is
+    at most a fifth. Near d = m the series' first term would cancel, so there it is taken together (Loader, 2000).
+    """
+    integer, bits = FORMATS[data.type].integer, FORMATS[data.type].fraction_bits
+    k = (data.bits_as(integer) - abs(model).bits_as(integer) + (1 << bits - 1)) >> bits
+    scaled = (abs(model).bits_as(integer) + (k << bits)).bits_as(data.type)
+    s, excess, k = (data - scaled) * maths.reciprocal(data + scaled), data - model, k.to(I32)
+    odd_powers = maths.horner(s * s, [2 / (2 * n + 3) for n in range(5 if s.type == F32 else 11)]) * (s * s * s)
+    first = select(k == 0, excess * s, data * (k.to(s.type) * math.log(2) + 2 * s) - excess)
+    return 2 * select(data > 0, first + data * odd_powers, model)
+
+
 def _poisson(row: Row, point: Point) -> Row:
     """Fisher scoring on the deviance, 2·(m - d + d·log(d/m)). A model that is not positive has no finite cost.
 
@@ -67,12 +84,7 @@ def _poisson(row: Row, point: Point) -> Row:
     if point.noise is not None:
         model, data = model + point.noise * point.noise, data + point.noise * point.noise
     deficit, data = lang.maximum(-data, 0), lang.maximum(data, 0)
-    excess, inverse = data - model, maths.reciprocal(model)
-    # Near d = m the direct form cancels, so there it is a series in t = (d - m)/(d + m) (Loader, 2000).
-    t = excess * maths.reciprocal(data + model)
-    odd_powers = maths.horner(t * t, [1 / (2 * k + 3) for k in range(4 if t.type == F32 else 9)]) * (t * t * t)
-    direct = select(data > 0, data * maths.log(data * inverse), 0) - excess
-    deviance = 2 * select(abs(t) < 0.125, excess * t + 2 * data * odd_powers, direct)
+    excess, deviance = data - model, _deviance(data, model)
     if point.noise is not None:
         deficit = select(point.noise > 0, deficit, 0)
         ratio = model * maths.reciprocal(point.noise * point.noise)

@@ -29,12 +29,11 @@ from .losses import ROBUST
 from .problem import NormalEquations, Problem, Vector
 
 DEFAULT_MAX_ITER = 2000
-_PROVISIONAL_STEPS = 100  # a fit that needs more is left to the next attempt
-_CRAWLING_STEPS = 15  # and so is one that crawls along a valley after these
+CRAWLING_STEPS = 15  # after these, a fit that crawls along a valley is left to the next attempt
 _SHARP = 1e-8  # a robust loss's curvature_floor once the minimum is near
 GOOD, _POOR, _USELESS = 0.75, 0.25, 1e-4  # shares of the expected fall: the region grows, shrinks, or the step fails
 _MOST_TRIES = 30  # at finding λ
-_NEAR = 1e-3  # the share of the cost that is left to gain once the minimum is near
+NEAR = 1e-3  # the share of the cost that is left to gain once the minimum is near
 _FIRST_LEAP = 2.0**32  # the factor from the first probe's length to the second's; each later one is its root
 
 
@@ -125,7 +124,7 @@ class State:
 
 
 class Solver(State):
-    """`bounds` are two empty lists if there are none. One that `gives_up_early` leaves hard fits to a later one."""
+    """`bounds` are two empty lists if there are none. A fit that needs over `most_steps` is left to a later solver."""
 
     def __init__(
         self,
@@ -136,10 +135,11 @@ class Solver(State):
         *,
         loss: str,
         fixed: tuple[int, ...],
-        gives_up_early: bool,
+        most_steps: int | None,
+        leaves_valleys: bool,
     ) -> None:
         self._problem, self._algebra, (self._lower, self._upper), type = problem, algebra, bounds, algebra.type
-        self._loss, self._fixed, self._gives_up_early = loss, fixed, gives_up_early
+        self._loss, self._fixed, self._most_steps, self._leaves_valleys = loss, fixed, most_steps, leaves_valleys
         self._epsilon = float(np.finfo(type).eps)
         super().__init__(
             curvature_floor=Var(1, type),
@@ -391,7 +391,7 @@ class Solver(State):
             | (is_stalling & (gain <= self._allowance(normal, size)))  # that is how a noisier model shows
         )
         self.noise.value, self.last_gain.value = noise, gain
-        is_near = is_converged | (gain <= _NEAR * cost)
+        is_near = is_converged | (gain <= NEAR * cost)
         if self._loss in ROBUST:  # the errors need a pass with the sharp weights
             is_sharp = self.curvature_floor.value < 1
             is_converged, is_stalling = is_converged & is_sharp, is_stalling & (is_sharp | ~is_near)
@@ -402,8 +402,9 @@ class Solver(State):
             lang.constant(Phase.TRIAL, I32),
         )
         steps, hoped = self.iterations.value, self.expected.value  # of the last step
-        is_crawling = (steps >= _CRAWLING_STEPS) & (hoped < 3 * _NEAR * cost) & (gain > 3 * hoped)
-        gives_up = is_stalling | (((steps >= _PROVISIONAL_STEPS) | is_crawling) & self._gives_up_early)
+        is_crawling = (steps >= CRAWLING_STEPS) & (hoped < 3 * NEAR * cost) & (gain > 3 * hoped)
+        gives_up = is_stalling | (is_crawling & self._leaves_valleys)
+        gives_up = gives_up if self._most_steps is None else gives_up | (steps >= self._most_steps)
         ending = select(is_converged & lang.is_finite(gain), Phase.CONVERGED, select(gives_up, Phase.STALLED, ending))
         self.curvature_floor.value = select(is_near & (ending == Phase.TRIAL), _SHARP, self.curvature_floor.value)
         return ending

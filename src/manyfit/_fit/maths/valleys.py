@@ -1,6 +1,9 @@
-"""The solver of a last attempt, which follows curved valleys and gives up on those that have no end.
+"""The solver of a last attempt, which hurries slow fits and gives up on those that have no minimum.
 
-It takes the plain solver's steps until a fit proves slow, so that it finds the same minima. From then on:
+Where residuals are large, Gauss-Newton closes in only linearly. So near the minimum, two full steps along one line are
+taken for a geometric series, and its sum is tried (Aitken's Δ²).
+
+Otherwise it takes the plain solver's steps until a fit proves slow, so that it finds the same minima. From then on:
 
 - A step that leaves the valley's floor is not rejected. One or two much shorter steps from where it ended lead back
   down, and all are judged as one (a second-order correction; Fletcher, 1982). That needs no second derivatives, and
@@ -18,9 +21,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ... import _lang as lang
-from ..._lang import I32, Value, Var, select
-from .problem import NormalEquations
-from .solver import DEFAULT_MAX_ITER, GOOD, Phase, Real, Solver, Whole, assign, values, without_outliers
+from ..._lang import I32, Value, Var, maths, select
+from .problem import NormalEquations, Vector
+from .solver import DEFAULT_MAX_ITER, GOOD, NEAR, Phase, Real, Solver, Whole, assign, products, values, without_outliers
 
 _STRETCH = 10  # steps between two looks at the progress
 _SLOW_SHARE, _SLOW_STEPS = 0.01, 50  # a fit is slow once a stretch gains less than this share, or after so many steps
@@ -43,6 +46,10 @@ class ValleySolver(Solver):
         self.earlier_cost = Var(math.inf, self._algebra.type)
         self.next_look, self.is_slow, self.corrections = Var(_STRETCH, I32), Var(0, I32), Var(0, I32)
 
+    def go_on_after(self, steps: Value) -> None:
+        """With a fit that has had so many elsewhere, and proved slow; or none."""
+        self.iterations.value, self.is_slow.value = steps, (steps > 0).to(I32)
+
     def _judge(self, fall: Value) -> None:
         expected, made = self.expected.value, self.corrections.value
         may_correct = (made < _MOST_CORRECTIONS) & (self.iterations.value < lang.scalar("max_iter", I32))
@@ -60,7 +67,13 @@ class ValleySolver(Solver):
             assign(self.scale, [select(made > 0, entry, entry * _MEMORY) for entry in values(self.scale)])
             shorter = length * select(made > 1, lang.constant(_SHORTER**2, length.type), _SHORTER)
             self.radius.value = select(made > 0, shorter, self.radius.value)
+        here, was_full = values(self.trial), self.expected.value == self.last_gain.value
+        last_step = [new - old for new, old in zip(here, values(self.best), strict=True)]
+        left = self._algebra.totals(products(normal.gradient, last_step))[0] * maths.reciprocal(self.last_gain.value)
+        along = left * left * self.last_gain.value
         super()._step_from(normal, size)
+        with lang.when(was_full & (made == 0) & (self.phase.value == Phase.TRIAL)):
+            self._extrapolate(normal, here, left, along)
         with lang.when(made > 0, rare=True):
             regained = self.expected.value
             assign(kept, before)
@@ -69,6 +82,17 @@ class ValleySolver(Solver):
                 self._turn_back(lang.constant(Phase.RETURN, I32))
                 self.radius.value, self.corrections.value = _SHORTER * length, 0
                 self.iterations.value -= 1
+
+    def _extrapolate(self, normal: NormalEquations, here: Vector, left: Value, along: Value) -> None:
+        """The last step `left` that share of its slope, and so much of this one's gain lies `along` it."""
+        gain = self.last_gain.value
+        is_near = (self.expected.value == gain) & (gain < NEAR * without_outliers(normal, self._loss))
+        with lang.when(is_near & (along > 0.95 * gain) & (abs(left) > 0.1) & (left < 1)):
+            factor = lang.minimum(maths.reciprocal(1 - left), 20)
+            moved = [p + factor * (ahead - p) for p, ahead in zip(here, values(self.trial), strict=True)]
+            sides = zip(moved, self._lower, self._upper, strict=False)
+            assign(self.trial, [lang.minimum(lang.maximum(p, low), high) for p, low, high in sides] or moved)
+            self.expected.value, self.last_gain.value = factor * gain, math.inf
 
     def _verdict(self, normal: NormalEquations, gain: Value, size: Value) -> Value:
         ending, steps = Var(Phase.TRIAL, I32), self.iterations.value

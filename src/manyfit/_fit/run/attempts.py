@@ -1,4 +1,4 @@
-"""A job's course on one queue: piece by piece, `where`, then the starts, then each attempt.
+"""A job's course on one queue: piece by piece, `where`, then the starts, a sample, and each attempt.
 
 If the host may wait for the device, a later attempt is compiled only when it is needed.
 """
@@ -11,12 +11,13 @@ import numpy as np
 from ..._backends import Arguments
 from ..._progress import Progress
 from ..._sizes import ceil_div
+from ..._status import Status
 from ..kernels.fit_list import FitList
 from ..kernels.spec import Options, Source
 from ..kernels.starts.first import guess_starts, keep_best_start
 from ..kernels.whole_fit import leave_out
 from ..maths.models.terms import Terms
-from ..plan import FitShape, lanes_for_lists, plan_fit, plan_guess, plan_pieces
+from ..plan import FitShape, lanes_for_lists, plan_fit, plan_guess, plan_pieces, plan_sample
 from .chunk import Chunk
 from .launches import Launcher, solve_whole_fits
 from .phases import solve_in_phases
@@ -93,8 +94,23 @@ def _find_starts(chunk: Chunk, shape: FitShape, piece: FitList, fits: FitList) -
     return options._replace(start=start), prepared
 
 
+def _fit_sample(chunk: Chunk, shape: FitShape, fits: FitList, options: Options, args: Arguments) -> bool:
+    """If that pays. A shape's own start needs no help, and a low `max_iter` must count every step."""
+    job, step = chunk.job, plan_sample(shape)
+    is_row = len(chunk.arrays["column0"].shape) == len(job.batch) + 1
+    if not (step and is_row) or job.settings["max_iter"] < 100 or any(each.kind == "own" for each in options.start):
+        return False
+    sample, shape = chunk.sampled(step), shape._replace(points=ceil_div(shape.points, step), may_defer=False)
+    attempt = job.form.attempts(chunk.target)[0]._replace(provisional=False, is_sample=True)
+    spec = sample.spec(attempt, options._replace(floors=()), plan_fit(shape, chunk.target))
+    solve_here(Launcher(sample, spec, shape, fits, args))
+    return True
+
+
 def _attempt_all(chunk: Chunk, shape: FitShape, fits: FitList, options: Options, args: Arguments, solve: Solve) -> None:
-    attempts = chunk.job.form.attempts(chunk.target)
+    attempts = list(chunk.job.form.attempts(chunk.target))
+    if _fit_sample(chunk, shape, fits, options, args):
+        attempts[0] = attempts[0]._replace(resumes=Status.CONVERGED)
     for number, attempt in enumerate(attempts):
         doubtful = chunk.new_list(fits.room) if number + 1 < len(attempts) else FitList(0, 0)
         options = options._replace(bounds=options.floors) if attempt.has_floors else options

@@ -31,6 +31,7 @@ class Chunk:
         described = tuple([(name, view.dtype, view.strides) for name, view in self.arrays.items()])
         self.layout, numbers, self._is_adjacent = _lay_out(job.form.roles, described, views[0].shape, len(job.batch))
         self.fits = math.prod(views[0].shape[: len(job.batch)])
+        self._outputs = outputs
         self.unread = outputs["status"]  # for a buffer that a kernel must be given, but will not use
         self._args = {**numbers, **job.settings, **outputs, **{name: view.memory for name, view in self.arrays.items()}}
         self._numbers: dict[np.dtype, Arguments] = {}
@@ -55,6 +56,14 @@ class Chunk:
         for each in more:
             args.update(each)
         return args
+
+    def sampled(self, step: int) -> "Chunk":
+        """With every `step`-th of each fit's points, which lie along one axis, and the same outputs."""
+        views, columns = list(self.arrays.values()), len(self.layout.columns)
+        views[:columns] = [
+            view[(*[slice(None)] * len(self.job.batch), slice(None, None, step))] for view in views[:columns]
+        ]
+        return Chunk(self.job, self.queue, views, self._outputs, self.may_wait)
 
     def new_list(self, room: int) -> FitList:
         return FitList(0, room, self.queue.allocate(4 * room), self.queue.counter())

@@ -10,6 +10,7 @@ from ..._arrays import View
 from ..._arrays.call import Outputs
 from ..._arrays.view import Shape
 from ..._lang import BOOL, F32, F64, I8, I32, Target
+from ..._status import Status
 from ..kernels.spec import Attempt, Options, OutputSpec
 from ..maths.problem import Problem
 from ..plan import TYPICAL_PASSES, work_per_point, work_per_step
@@ -27,6 +28,7 @@ class Form(NamedTuple):
         (fast, slow), type, widest = self.problems, self.wanted.type, F64 if target.has_float64 else F32
         careful = Attempt(fast if slow.needs_float64 and widest == F32 else slow, widest, False)
         first = [] if careful[:2] == (fast, type) else [Attempt(fast, type, True)]
+        careful = careful._replace(resumes=Status.MAX_ITER if first and not fast.needs_origin else None)
         return *first, careful, *([Attempt(fast, widest, False, True)] if self.options.floors else [])
 
 

@@ -49,7 +49,7 @@ def solve_whole_fits(launcher: Launcher) -> None:
         return
     saved = chunk.unread
     for number in itertools.count():
-        tasks, room, stragglers, grace = plan_round(plan, shape, chunk.target, number, launcher.fits.room)
+        tasks, room, stragglers, price = plan_round(plan, shape, chunk.target, number, launcher.fits.room)
         deferred, next_saved = FitList(0, 0, chunk.unread, chunk.unread), chunk.unread
         if room:
             deferred = chunk.new_list(room)
@@ -57,7 +57,7 @@ def solve_whole_fits(launcher: Launcher) -> None:
                 room * sum(solver_class(launcher.spec).lengths(shape.parameters)) * shape.itemsize
             )
         states = {"saved": saved, "next_saved": next_saved, "is_resuming": number > 0}
-        waiting = {"stragglers": stragglers, "grace_passes": grace}
+        waiting = {"stragglers": stragglers, "price": price}
         launcher.launch(whole_fits, tasks, states, waiting, deferred.to_append_to("deferred"))
         deferred = chunk.shortened(deferred) if room and chunk.target.is_cpu else deferred  # a GPU is not asked
         if not deferred.room:

@@ -4,9 +4,11 @@ import functools
 import math
 
 from .... import _lang as lang
-from ...._lang import I32, I64, Value, Var, maths, select
+from ...._lang import I8, I32, I64, Value, Var, maths, select
+from ...._status import Status
 from ...maths.losses import weighed
 from ...maths.problem import NormalEquations, Vector
+from ...maths.solver import CRAWLING_STEPS
 from ..algebra.base import Summing
 from ..algebra.in_registers import InRegisters
 from ..fit_list import fit_in, slot_range
@@ -56,6 +58,25 @@ def first_parameters(
         inside = lang.minimum(lang.maximum(start[j], low), high)
         start[j] = select(inside == start[j] if j in options.fixed else low <= high, inside, math.nan)
     return start
+
+
+def where_it_ended(spec: KernelSpec, fit: Value, start: Vector) -> tuple[Vector, Value]:
+    """The results of the attempt before, and its steps on these points, if it ended as this one `resumes`.
+
+    Else `start`, and no steps. A fit that ended soon without converging may have been misled by its precision.
+    """
+    steps, found, (lower, upper) = lang.buffer("n_iter", I32)[fit], list(start), bounds_of(spec, fit)
+    assert spec.attempt.resumes is not None
+    is_kept = lang.buffer("status", I8)[fit].to(I32) == spec.attempt.resumes
+    if spec.attempt.resumes == Status.CONVERGED:
+        steps = lang.constant(0, I32)
+    else:
+        is_kept &= steps >= CRAWLING_STEPS
+    for j in set(range(len(start))) - {*spec.options.fixed}:
+        found[j] = lang.buffer("params", spec.wanted.type)[fit.to(I64) * len(start) + j].to(spec.attempt.type)
+        found[j] = lang.minimum(lang.maximum(found[j], lower[j]), upper[j]) if lower else found[j]
+        is_kept &= lang.is_finite(found[j])
+    return [select(is_kept, new, old) for new, old in zip(found, start, strict=True)], select(is_kept, steps, 0)
 
 
 def _scattered(start: Vector, lower: Vector, upper: Vector, draws: Vector) -> Vector:
