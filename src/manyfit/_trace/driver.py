@@ -13,6 +13,7 @@ from .identity import asks_for_types, fingerprint
 from .numpy_rules import ARRAY_FUNCTIONS, UFUNCS
 from .recorder import ELEMENTWISE, SELECTION, BaseRecorder, Traced
 from .refusals import ComplexOperand, Mismatch, TraceError, raised, users_line
+from .special_rules import SPECIAL_UFUNCS
 
 Result = TypeVar("Result")
 
@@ -28,6 +29,8 @@ class Recorder(BaseRecorder):
         try:
             if name in UFUNCS:
                 return UFUNCS[name](self, *operands)
+            if name in SPECIAL_UFUNCS:
+                return SPECIAL_UFUNCS[name](self, *operands)
             if name in OPERATIONS:
                 return self.apply(name, *operands)
             if name not in ("wofz", "angle"):

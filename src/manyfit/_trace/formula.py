@@ -14,6 +14,7 @@ import numpy as np
 from .._expr.operations import OPERATIONS
 from .numpy_rules import ARRAY_FUNCTIONS, MATH_NAMES, UFUNCS
 from .recorder import BaseRecorder, Traced
+from .special_rules import SPECIAL_UFUNCS
 
 LONGEST = 10_000  # characters
 DEEPEST = 300  # operations inside one another; a sum of n terms is n deep
@@ -125,7 +126,7 @@ class Formula:
             if not isinstance(operation, str):
                 return operation(*operands).astype(float)
             operands[0] = recorder.lift(operands[0])
-            composite = UFUNCS.get(operation) or ARRAY_FUNCTIONS.get(operation)
+            composite = UFUNCS.get(operation) or SPECIAL_UFUNCS.get(operation) or ARRAY_FUNCTIONS.get(operation)
             return composite(recorder, *operands) if composite else recorder.apply(operation, *operands)
 
         with np.errstate(all="ignore"):

@@ -8,7 +8,6 @@ and closures of its own, in which those names stand for versions that let traced
 import builtins
 import contextlib
 import functools
-import math
 import types
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from .complexes import Complex
+from .distributions import stand_in_for
 from .identity import is_users_module, names_in
 from .numpy_rules import MATH_NAMES
 from .recorder import SELECTION, BaseRecorder, Traced
@@ -49,28 +49,6 @@ def _example(value: Any) -> Any:
     return np.zeros(1) if isinstance(value, Vector | Watched) else value
 
 
-class _Normal:
-    """scipy.stats.norm, frozen or not."""
-
-    def __init__(self, real: Any, loc: Any = 0.0, scale: Any = 1.0) -> None:
-        self._real, self._loc, self._scale = real, loc, scale
-
-    def __call__(self, loc: Any = 0.0, scale: Any = 1.0) -> Any:
-        return _Normal(self._real, loc, scale)
-
-    def __getattr__(self, name: str) -> Any:
-        def method(x: Any, loc: Any = self._loc, scale: Any = self._scale) -> Any:
-            if not holds_traced([x, loc, scale]) or name not in ("pdf", "logpdf", "cdf", "sf"):
-                return getattr(self._real, name)(x, loc, scale)
-            z = (x - loc) / scale
-            if name in ("cdf", "sf"):
-                return z.recorder.compute("ndtr", z if name == "cdf" else -z)
-            area = scale * math.sqrt(2 * math.pi)
-            return np.exp(-0.5 * z**2) / area if name == "pdf" else -0.5 * z**2 - np.log(area)
-
-        return method
-
-
 class _Module:
     def __init__(self, module: types.ModuleType, substitute: Callable[[Any], Any]) -> None:
         self._module, self._substitute = module, substitute
@@ -100,17 +78,15 @@ class Substitution:
             return self._copies[id(thing)][1] if id(thing) in self._copies else self._copy(thing)
         if isinstance(thing, types.ModuleType):
             return _Module(thing, self) if thing.__name__ in _MODULES or is_users_module(thing.__name__) else thing
+        if (distribution := stand_in_for(thing)) is not None:
+            return distribution
         if isinstance(thing, types.MethodType):
-            if type(thing.__self__).__name__ == "norm_gen":
-                return getattr(self(thing.__self__), thing.__name__)
             return types.MethodType(self(thing.__func__), thing.__self__)
         if isinstance(thing, functools.partial):
             keywords = {name: self(value) for name, value in thing.keywords.items()}
             return functools.partial(self(thing.func), *map(self, thing.args), **keywords)
         if type(thing) is np.ndarray:
             return thing.view(Watched)
-        if type(thing).__name__ == "norm_gen":
-            return _Normal(thing)
         if thing is float or thing is np.float64 or thing is np.float32:
             return _conversion(thing)
         if thing is complex:
