@@ -11,8 +11,8 @@ from .._expr.operations import OPERATIONS
 from . import complexes
 from .identity import asks_for_types, fingerprint
 from .numpy_rules import ARRAY_FUNCTIONS, UFUNCS
-from .recorder import ELEMENTWISE, SELECTION, BaseRecorder, Traced
-from .refusals import ComplexOperand, Mismatch, TraceError, raised, users_line
+from .recorder import SELECTION, BaseRecorder, Traced
+from .refusals import ELEMENTWISE, ComplexOperand, Mismatch, TraceError, as_refusal, raised, run_users, users_line
 from .special_rules import SPECIAL_UFUNCS
 
 Result = TypeVar("Result")
@@ -47,6 +47,10 @@ class Recorder(BaseRecorder):
             return ARRAY_FUNCTIONS[name](self, *args, **options)
         except ComplexOperand:
             return complexes.compute(self, name, *args)
+        except TypeError as error:
+            if error.__traceback__ and error.__traceback__.tb_next is None:  # the rule does not take these arguments
+                raise TraceError(f"it uses {name} with arguments that manyfit does not know. {ELEMENTWISE}") from None
+            raise
 
     def call(self, function: Callable[..., Any], *args: Any, substitute: int = False) -> Traced:
         """Call a user's function. What cannot be traced is reported with the user's own line.
@@ -62,7 +66,7 @@ class Recorder(BaseRecorder):
 
                 substitution = Substitution(self)
                 traceable, args = substitution.of_model(function), tuple(map(substitution, args))
-            result = traceable(*args)
+            result = run_users(traceable, *args)
             for refusal in refusals:
                 # What it did instead need not be what it does with real values.
                 if refusal.was_caught_by_user and (refusal.is_branch or substitute != LAST_RESORT):
@@ -99,12 +103,19 @@ def ways(function: Any, known: tuple[Any, ...] | None = None) -> tuple[bool, boo
     return (True, False) if asks_for_types(fingerprint(function) if known is None else known) else (False, True)
 
 
+def is_fatal(error: Exception) -> bool:
+    """A broken invariant of our own, which no other way of tracing may hide."""
+    return isinstance(error, AssertionError | NameError) and as_refusal(error, None) is None
+
+
 def first_that_works(attempt: Callable[[int], Result], order: Sequence[int], errors: list[Exception]) -> Result | None:
     """Call `attempt` with each value of `substitute` in `order`. What it raises for them is added to `errors`."""
     for substitute in order:
         try:
             return attempt(substitute)
         except Exception as error:
+            if is_fatal(error):
+                raise
             errors.append(error)
     if any(isinstance(error, Mismatch) for error in errors[-len(order) :]):
         with contextlib.suppress(Exception):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._expr.graph import LEAVES, Expression, Step, needed_for, pruned
-from .refusals import ComplexOperand, TraceError
+from .refusals import ELEMENTWISE, ComplexOperand, TraceError
 
 Shape = tuple[int, ...]
 
@@ -18,7 +18,6 @@ SELECTION = 2**56  # lengths from here on, which no memory can hold, stand for t
 MOST_STEPS = 20_000
 MOST_ARRAYS = 500  # each is copied, and is an argument of the kernel
 _COPIED = 2**20  # a captured array up to this size is copied, in case the function goes on to change it
-ELEMENTWISE = "Use arithmetic and NumPy's elementwise functions, such as np.exp, np.where and np.clip."
 
 
 def mixes_points(name: str) -> TraceError:

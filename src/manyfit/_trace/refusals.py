@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import dis
 import traceback
 from contextvars import ContextVar
-from types import CodeType
+from types import CodeType, TracebackType
+from typing import Any
 
 from .identity import is_users_module
 
 # While a function is traced: every refusal so far, since the function may catch them.
 raised: ContextVar[list[TraceError] | None] = ContextVar("raised", default=None)
+
+ELEMENTWISE = "Use arithmetic and NumPy's elementwise functions, such as np.exp, np.where and np.clip."
 
 
 class TraceError(TypeError):
@@ -38,6 +42,10 @@ class Mismatch(TraceError):
     """The function and its trace give different values."""
 
 
+class Fault(TraceError):
+    """Our own code failed on what the function gave it. That is a bug, and the message says so."""
+
+
 def source_line(code: CodeType, line: int) -> str:
     summary = traceback.FrameSummary(code.co_filename, line, code.co_name)
     return f'\n  File "{summary.filename}", line {line}, in {summary.name}\n    {summary.line or ""}'
@@ -48,3 +56,34 @@ def users_line(error: BaseException) -> str:
         if is_users_module(frame.f_globals.get("__name__")):
             return source_line(frame.f_code, line)
     return ""
+
+
+def run_users(function: Any, *args: Any) -> Any:
+    """Its frame marks the errors that arose under a user's function."""
+    return function(*args)
+
+
+def as_refusal(error: Exception, function: Any) -> TraceError | None:
+    """What to say of an error that stand-ins provoked. None if they did not: it is to be raised as it is."""
+    if isinstance(error, TraceError):
+        return error
+    innermost: TracebackType | None = None  # of the frames under the function that are the user's or ours
+    entry, is_under = error.__traceback__, False
+    while entry is not None:
+        module = entry.tb_frame.f_globals.get("__name__")
+        is_under = is_under or entry.tb_frame.f_code is run_users.__code__
+        if is_under and (is_users_module(module) or str(module).startswith("manyfit._trace")):
+            innermost = entry
+        entry = entry.tb_next
+    if innermost is None:
+        return None
+    code, what = innermost.tb_frame.f_code, f"{type(error).__name__}: {str(error).rstrip('.')}"
+    start = f"{getattr(function, '__name__', 'the function')} cannot be traced:"
+    if not is_users_module(innermost.tb_frame.f_globals.get("__name__")) and code is not run_users.__code__:
+        if not isinstance(error, TypeError | ValueError | LookupError | AttributeError | RecursionError):
+            return None
+        is_meant = innermost.tb_next is not None or dis.opname[code.co_code[innermost.tb_lasti]] == "RAISE_VARARGS"
+        if not is_meant:
+            where = f"{code.co_name}, line {innermost.tb_lineno}"
+            return Fault(f"{start} manyfit has a bug; please report it ({what}, in {where}).{users_line(error)}")
+    return TraceError(f"{start} with stand-ins for its arguments it raises {what}. {ELEMENTWISE}{users_line(error)}")

@@ -20,7 +20,7 @@ from ..._arrays import Input, View
 from ..._arrays.view import Shape, noting_reads
 from ..._trace import Traced, TraceError
 from ..._trace.driver import LAST_RESORT, first_that_works, ways
-from ..._trace.refusals import Mismatch
+from ..._trace.refusals import Fault, Mismatch, as_refusal
 from . import predictors
 from .intake import Columns, Intake
 from .predictors import Binding, Predictor, Read, Reader, summary, trace_model
@@ -104,9 +104,9 @@ class _Tracer:
             if ("array", k) not in binding.expression:
                 array = binding.arrays[k] = np.zeros(())
             elif self._intake.grouping is not None:
-                raise ValueError("with groups, a model cannot capture an array. Pass it as another predictor in x.")
+                raise TraceError("with groups, a model cannot capture an array. Pass it as another predictor in x.")
             if (view := self._share(binding, array)) is None:
-                raise ValueError(
+                raise TraceError(
                     f"the model uses an array of shape {array.shape}, but one fit's points are {axes.points}."
                 )
             columns.append(("array", view))
@@ -125,14 +125,23 @@ class _Tracer:
 
 
 def bind(intake: Intake, model: Signature, x: Any, given: Mapping[str, Any]) -> tuple[Binding, Columns, list[np.dtype]]:
-    """The traced model, its columns, and the types of its x. `given` is as `Prober` takes it."""
+    """The traced model, its columns, and the types of its x. `given` is as `Prober` takes it.
+
+    `TraceError` says that the model cannot be compiled. Any other error is the caller's, the function's own, or ours.
+    """
     keys = model.function.predictors if isinstance(model.function, FormulaFunction) else None
-    prober, named = Prober(model, x, given), {} if x is None else predictors.unpacked(x, keys)
-    taken = {key: intake.call.take(part, "x" if key is None else f"x[{key!r}]") for key, part in named.items()}
+    prober = Prober(model, x, given)
+    try:
+        named = {} if x is None else predictors.unpacked(x, keys)
+        taken = {key: intake.call.take(part, "x" if key is None else f"x[{key!r}]") for key, part in named.items()}
+    except (TypeError, ValueError) as unread:
+        if not prober.fingerprint or not _runs(intake, prober, lambda: x, unread):
+            raise
+        raise TraceError(f"x is no array of numbers, nor a tuple, mapping or table of such: {unread}") from None
 
     def symbolic(substitute: int, extra_points: int = 0) -> tuple[Binding, Columns]:
         if any(each.view.dtype.kind == "c" for each in taken.values()):
-            raise TypeError("x is complex and differs between fits. Pass its two parts as a tuple.")
+            raise TraceError("x is complex and differs between fits. Pass its two parts as a tuple.")
         new_tracer = functools.partial(_Tracer, intake, model, substitute, extra_points)
         if None in taken and len(taken[None].view.shape) > len(intake.axes.points):
             with contextlib.suppress(Exception):  # any use of x but unpacking it fails, and is tried next
@@ -169,11 +178,45 @@ def bind(intake: Intake, model: Signature, x: Any, given: Mapping[str, Any]) -> 
         return found
 
     if (found := with_any_x(order, errors) or with_any_x((LAST_RESORT,), [])) is None:
-        raise _most_telling(errors, order, all(intake.axes.arrange(each.view) for each in taken.values()))
+        error = _most_telling(errors, order, all(intake.axes.arrange(each.view) for each in taken.values()))
+        if isinstance(error, TraceError) or not prober.fingerprint:
+            raise error
+        refusals = [each for each in (as_refusal(each, model.function) for each in (error, *errors[::-1])) if each]
+        is_ours = as_refusal(error, None) is None and not isinstance(error, ValueError)
+        if is_ours or not refusals or not _runs(intake, prober, lambda: _first_fits(intake, x, taken), error):
+            raise error
+        raise refusals[0] from (error if isinstance(refusals[0], Fault) else None)
     binding, columns = found
-    if intake.grouping is not None and symbolic(binding.substitute, extra_points=1)[0][:2] != binding[:2]:
-        raise ValueError("with groups, a model cannot use the length of x. Pass it as another predictor.")
+    if intake.grouping is not None:
+        longer = first_that_works(functools.partial(symbolic, extra_points=1), [binding.substitute], [])
+        if longer is None or longer[0][:2] != binding[:2]:
+            raise TraceError("with groups, a model cannot use the length of x. Pass it as another predictor.")
     return binding, columns, [taken[key].view.dtype for key, part in named.items() if type(part) not in (int, float)]
+
+
+def _first_fits(intake: Intake, x: Any, taken: Mapping[Any, Input]) -> Any:
+    """One fit's x, as SciPy would pass it."""
+    axes, parts = intake.axes, {}
+    if all((view := axes.arrange(each.view)) is None or not axes.is_per_fit(view) for each in taken.values()):
+        return predictors.as_in_scipy(x)
+    for key, (view, _) in taken.items():
+        arranged = axes.arrange(view)
+        parts[key] = (view if arranged is None else arranged[(0,) * len(axes.batch)]).numpy()
+    return predictors.as_in_scipy(predictors.packed(x, parts))
+
+
+def _runs(intake: Intake, prober: Prober, make_x: Callable[[], Any], traced: Exception) -> bool:
+    """Whether real values get past the error that stand-ins met. If they meet the like, that one is raised."""
+    x = make_x()
+    try:
+        result = prober.at_the_start(x)
+    except Exception as error:
+        if as_refusal(traced, None) is None:
+            return False
+        if type(error) is type(traced):
+            raise
+        return True
+    return as_refusal(traced, None) is not None or np.size(result) == intake.axes.length
 
 
 def _most_telling(errors: list[Exception], order: tuple[bool, bool], x_fits: bool) -> Exception:

@@ -236,6 +236,13 @@ class Prober:
         if not isinstance(model.function, FormulaFunction):
             self.fingerprint = sum(map(fingerprint, functions), ())
 
+    def at_the_start(self, x: Any) -> Any:
+        """The function's own result, or its error."""
+        (names, defaults, function), fixed = self._model, self._given["fixed"]
+        start = _first_fits(self._given["p0"], names, defaults)
+        with np.errstate(all="ignore"):
+            return function(x, *np.array(_first_fits(fixed if hasattr(fixed, "keys") else None, names, start)))
+
     def checked(self, binding: Binding, views: Mapping[Any, View], batch: Shape, made_by: Any = None) -> Binding:
         """With `is_pointwise` filled in; or it raises `Mismatch`.
 
