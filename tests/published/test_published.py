@@ -1,0 +1,45 @@
+"""Each model is fitted as SciPy fits it, and those that are pointwise are compiled."""
+
+import collections
+import warnings
+
+import numpy as np
+import pytest
+from scipy.optimize import curve_fit
+
+import manyfit as mf
+
+from . import astronomy, circuits, earth_and_life, fluorescence, kinetics, mri, spectra  # noqa: F401
+from .cases import CASES
+
+QUICK = {
+    "tofts_with_a_biexponential_input", "two_compartment_exchange", "haemodynamic_response", "diffusion_with_a_triplet",
+    "periodic_reconvolution_with_a_colour_shift", "progress_curve", "competitive_inhibition", "three_species", "theis",
+    "randles_cell", "two_binding_sites",
+}  # fmt: skip
+
+
+def test_the_collection_has_every_kind():
+    kinds = collections.Counter(case.kind for case in CASES.values())
+    assert kinds["pointwise"] >= 35
+    assert kinds["mixes points"] >= 25
+    assert kinds["ode"] >= 5
+    assert CASES.keys() >= QUICK
+
+
+@pytest.mark.slow_on_pocl
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK)) for name in CASES])
+def test_a_published_model_agrees_with_scipy(device, name):
+    case = CASES[name]
+    y = case.data(copies=2)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error" if case.kind == "pointwise" else "ignore", mf.SlowModelWarning)
+        fit = mf.curve_fit(case.model, case.x, y, case.p0, bounds=case.bounds, device=device)
+    assert fit.compiled or case.kind != "pointwise"
+    assert fit.success.all()
+    for k, row in enumerate(y):
+        params, covariance = curve_fit(case.model, case.x, row, case.p0, bounds=case.bounds, ftol=1e-13, xtol=1e-13)
+        errors = np.sqrt(np.diag(covariance))
+        np.testing.assert_array_less(abs(fit.params[k] - params), 0.01 * errors)
+        np.testing.assert_allclose(fit.stderr[k], errors, rtol=0.005)
+        np.testing.assert_allclose(fit.chi2[k], np.sum((case.model(case.x, *params) - row) ** 2), rtol=1e-6)
