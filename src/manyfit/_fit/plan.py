@@ -241,7 +241,7 @@ def plan_round(plan: Plan, shape: FitShape, target: Target, number: int, fits: i
     is_last, per_group = number + 1 == rounds or fits < least_to_defer(plan, shape, target), plan.lanes // plan.team
     few, work = 0 if is_last else per_group * quarters // 4, shape.points * shape.work
     tasks = min(fits, filling(plan, target)) if number and not target.is_cpu else fits
-    price = 4 if target.is_cpu else 3 if work >= 4000 else 12 if work >= 1500 else 40
+    price = 4 if target.is_cpu else 8 if work >= 4000 else 12 if work >= 1500 else 40
     return Round(tasks, ceil_div(fits, per_group) * few, few * plan.team, price)
 
 

@@ -231,21 +231,25 @@ class Solver(State):
         return moved
 
     def _first_lengths(self, normal: NormalEquations, here: Vector) -> Vector:
-        """Of the probes: zero but for a free parameter on a bound that moves neither the cost nor the model."""
+        """Of the probes: zero but for a free parameter on a bound that hardly moves the model."""
         algebra, cost, lengths = self._algebra, without_outliers(normal, self._loss), []
         is_free = algebra.share([lang.constant(j not in self._fixed, algebra.type) for j in range(algebra.size)])
         for j, (p, low, high) in enumerate(zip(here, self._lower, self._upper, strict=True)):
             length = lang.minimum(select(p == 0, 1, abs(p)), high - low) * is_free[j]
-            rise = select(p <= low, -normal.gradient[j], normal.gradient[j]) * length
-            is_level = (rise <= cost * math.sqrt(self._epsilon)) & (normal.diagonal[j] * length * length <= cost * 1e-2)
+            is_level = normal.diagonal[j] * length * length <= cost * 1e-2
             lengths.append(select(((p <= low) | (p >= high)) & is_level, length, 0))
         return lengths
 
     def _start_probe(self, normal: NormalEquations, here: Vector, size: Value) -> None:
-        """Of a fit that would end otherwise."""
+        """Of a fit that would end otherwise, unless the cost's slope shows that it rises."""
         algebra, lengths = self._algebra, self._first_lengths(normal, here)
-        (count,) = algebra.totals([(length > 0).to(algebra.type) for length in lengths])
-        with lang.when(count > 0, rare=True):
+        with lang.when(algebra.totals(lengths)[0] > 0, rare=True):
+            most = without_outliers(normal, self._loss) * math.sqrt(self._epsilon)
+            lengths = [
+                select(select(p <= low, -slope, slope) * length <= most, length, 0)
+                for p, low, slope, length in zip(here, self._lower, normal.gradient, lengths, strict=True)
+            ]
+            (count,) = algebra.totals([(length > 0).to(algebra.type) for length in lengths])
             numbers = algebra.share([lang.constant(j, algebra.type) for j in range(algebra.size)])
             last, pairs = self.probed.value.to(algebra.type), list(zip(lengths, numbers, strict=True))
             number = algebra.least([select((length > 0) & (j > last), j, algebra.size) for length, j in pairs])
