@@ -1,6 +1,9 @@
 """Curve and circle fits: speed beside JAX and SciPy."""
 
+import multiprocessing
 import os
+import statistics
+import time
 
 import numpy as np
 
@@ -131,8 +134,28 @@ def spots_host(device):
     xy, y, start = make_spots(2_000_000, 7)
     exact = mf.curve_fit(peers.spot, xy, y[:20_000], start[:20_000], device=device)
     seconds = ours(lambda: mf.curve_fit(peers.spot, xy, y, start, device=device, **LOOSE), exact)
-    floor = ("60M fits/s", len(y) / seconds >= 60e6) if device.startswith("cuda") else ("", None)
+    floor = ("100M fits/s", len(y) / seconds >= 100e6) if device.startswith("cuda") else ("", None)
     return Row("spots-host", "spots, NumPy in and out", seconds, {}, len(y), "fits", None, *floor)
+
+
+def _share_of_spots(core, count, barrier, times):
+    os.sched_setaffinity(0, [core])
+    xy, y, start = make_spots(count, 7)
+    for _ in range(8):
+        barrier.wait()
+        began = time.perf_counter()
+        mf.curve_fit(peers.spot, xy, y, start, device="cpu", **LOOSE)
+        barrier.wait()
+        times.put(time.perf_counter() - began)
+
+
+def _in_processes(cores, count):
+    """The time in which a process on each core fits its share."""
+    context = multiprocessing.get_context("spawn")
+    barrier, times = context.Barrier(len(cores), timeout=120), context.Queue()
+    for core in cores:
+        context.Process(target=_share_of_spots, args=(core, count // len(cores), barrier, times)).start()
+    return statistics.median(times.get(timeout=120) for _ in range(8 * len(cores)))
 
 
 @case("spots-threads")
@@ -151,8 +174,8 @@ def spots_threads(device):
         thread_pool._idle.clear()  # a thread keeps the affinity that it started with
         seconds[len(allowed)] = ours(lambda: mf.curve_fit(peers.spot, xy, y, start, device="cpu", **LOOSE), exact)
     work = f"2,000,000 spots on {len(cores)} threads"
-    row = Row("spots-threads", work, seconds[len(cores)], {"one thread": seconds[1]}, len(y), "fits")
-    return row.against("one thread", 10) if len(cores) >= 16 else row
+    others = {"one thread": seconds[1], "as many processes": _in_processes(cores, len(y))}
+    return Row("spots-threads", work, seconds[len(cores)], others, len(y), "fits").against("as many processes", 0.9)
 
 
 def circles(name, device, count, points, floor):
@@ -179,7 +202,7 @@ def circles(name, device, count, points, floor):
 
 @case("circle-one")
 def circle_one(device):
-    return circles("circle-one", device, 1, 100_000_000, 2.5)
+    return circles("circle-one", device, 1, 100_000_000, 4.5)
 
 
 @case("circle-many")

@@ -109,7 +109,10 @@ def cpu_row(group, shape):
     seconds, product = map(statistics.median, zip(*turns, strict=True))
     peers = {"NumPy": timed(lambda: a.sum(0)), "ones @ a": product}
     row = Row(group, describe("sum", shape, 0), seconds, peers, limit=limit("cpu", "sum", a, 0))
-    return row.against(min(peers, key=peers.get), 1.2)
+    if group == "narrow":
+        return row.against(min(peers, key=peers.get), 1.2)
+    row.floor, row.met = "90% of the read rate", row.limit / seconds >= 0.9
+    return row
 
 
 @case("reductions")
