@@ -17,7 +17,7 @@ from ..threads import at_fork
 from . import jit
 
 _SERVE, _START, _WAIT = range(3)
-# The words that a crew shares. The kernels' counter has a cache line to itself, and each thread's lock follows.
+# The words that a pool shares. The kernels' counter has a cache line to itself, and each thread's lock follows.
 _KERNEL, _SLOTS, _REMAINING, _IS_BUSY, _DONE, _ACQUIRE, _RELEASE, _NEXT_TAKE, _LOCKS = *range(7), 16, 32
 _MOST_THREADS = 1024
 _CANCELLED = 2**62
@@ -25,7 +25,7 @@ _PATIENCE = 100_000  # microseconds between two looks for Ctrl-C
 
 # `order` holds the command and two numbers: a thread's number; how many threads, and whether to join in; or a time.
 _TEXT = f"""
-define void @manyfit_crew(ptr %words, ptr %order) nounwind {{
+define void @manyfit_pool(ptr %words, ptr %order) nounwind {{
 entry:
   %command = load i64, ptr %order
   %at_first = getelementptr i64, ptr %order, i64 1
@@ -92,7 +92,7 @@ end:
 @functools.cache
 def _code() -> tuple[Callable[..., None], Any]:
     machine = jit.host()
-    return jit.load(cached(_TEXT, machine.compiler, lambda: jit.compile_object(_TEXT, machine)), "manyfit_crew")
+    return jit.load(cached(_TEXT, machine.compiler, lambda: jit.compile_object(_TEXT, machine)), "manyfit_pool")
 
 
 def _address(pointer: Any) -> int:
@@ -107,7 +107,7 @@ def _held_lock() -> int:
     return int(lock)
 
 
-class _Crew:
+class _Pool:
     """The threads of one launch at a time. They live as long as the process."""
 
     def __init__(self) -> None:
@@ -142,7 +142,7 @@ class _Crew:
         self._words[_NEXT_TAKE] = _CANCELLED
 
 
-_idle: list[_Crew] = []  # one may still be ending a launch that a second Ctrl-C walked away from
+_idle: list[_Pool] = []  # one may still be ending a launch that a second Ctrl-C walked away from
 
 
 def run(kernel: Any, slots: bytes, in_use: object, threads: int, *, join_in: bool) -> None:
@@ -154,26 +154,26 @@ def run(kernel: Any, slots: bytes, in_use: object, threads: int, *, join_in: boo
         kernel(slots, ctypes.c_int64())
         return
     try:
-        crew = _idle.pop()
+        pool = _idle.pop()
     except IndexError:
-        crew = _Crew()
+        pool = _Pool()
     try:
-        crew.finish()
-        crew.start(kernel, slots, in_use, threads - join_in, join_in)
-        crew.finish()
+        pool.finish()
+        pool.start(kernel, slots, in_use, threads - join_in, join_in)
+        pool.finish()
     except BaseException:
-        crew.cancel()
-        crew.finish()
+        pool.cancel()
+        pool.finish()
         raise
     finally:
-        _idle.append(crew)
+        _idle.append(pool)
 
 
 @atexit.register
 def _finish_all() -> None:
     """Before the interpreter frees what a kernel may still be using."""
-    for crew in _idle.copy():
-        crew.finish()
+    for pool in _idle.copy():
+        pool.finish()
 
 
 at_fork(after_in_child=_idle.clear)
