@@ -8,8 +8,9 @@ from libraries import LIBRARIES, to_library
 
 import manyfit as mf
 from manyfit import _lang as lang
-from manyfit._arrays import Call, dlpack, to_numpy, transfer
+from manyfit._arrays import Call, dlpack, pages, to_numpy, transfer
 from manyfit._arrays.access import decode, storage_type
+from manyfit._planning import override
 
 
 def doubling(dtype):
@@ -44,7 +45,7 @@ def test_every_float16_is_read_exactly(device):
 
 
 def test_host_data_stream_in_many_chunks(device):
-    a = np.random.default_rng(0).random(5_000_011, np.float32)
+    a = np.random.default_rng(0).random(9_000_011, np.float32)
     np.testing.assert_array_equal(double(a, device), 2 * a)
 
 
@@ -128,3 +129,20 @@ def test_a_misaligned_gpu_array_is_refused_before_it_ends_the_context(device):
 def test_what_is_not_numbers_is_refused_by_name(bad, message):
     with pytest.raises((TypeError, ValueError), match=f"^a .*{message}"):
         mf.to_device(bad, "cpu")
+
+
+def test_a_chunk_passes_through_pinned_memory_in_parts(device):
+    t, rng = np.linspace(0, 1, 30), np.random.default_rng(0)
+    y, sigma = rng.random((30, 3001)).T, rng.uniform(1, 2, (3001, 30)).astype(np.float32)
+    whole = mf.curve_fit("a*x + b", t, y, sigma=sigma, device=device)
+    with override({transfer.part_bytes: lambda: 5000, transfer.least_chunk_bytes: lambda: 2**18}):
+        cut = mf.curve_fit("a*x + b", t, y, sigma=sigma, device=device)
+    for name in ("params", "covariance", "chi2", "status"):
+        np.testing.assert_array_equal(getattr(cut, name), getattr(whole, name))
+
+
+def test_touching_pages_changes_nothing():
+    a = np.random.default_rng(0).random(5_000_001)
+    kept = a.copy()
+    pages.touch([a])
+    np.testing.assert_array_equal(a, kept)

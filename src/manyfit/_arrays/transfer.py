@@ -5,10 +5,11 @@ queue and a pinned buffer of their own, and one chunk's copies overlap the other
 """
 
 import contextlib
+import functools
 import itertools
 import math
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -17,17 +18,18 @@ from .._backends.base import Abandoned
 from .._backends.threads import run_together, thread_count
 from .._planning import overridable
 from .._sizes import ceil_div, round_up
+from .pages import touch
 from .view import Shape, View, c_strides
 
 Box = tuple[slice, ...]
 Work = Callable[[Queue, Sequence[View], Mapping[str, Memory]], None]
 
-# Few threads with large chunks: each of a chunk's calls into the driver hands the GIL round. On an H100 host, 500 MB
-# took 75 ms with twelve threads and chunks of 8 MB, and 36 ms with four and 16 MB.
-chunk_bytes: Callable[[], int] = overridable(lambda: 32 * 2**20)
-least_chunk_bytes: Callable[[], int] = overridable(lambda: 4 * 2**20)
-_MOST_WORKERS = 6
-PART_BYTES = 8 * 2**20  # of a chunk, sent while the next part is copied
+# Few, large chunks: each costs a millisecond or two of Python, and waits for its slowest fits. On an H100, 2M spots of
+# a camera took 146 ms with six workers, 124 ms with eight and 145 ms with twelve. Copying in a kernel was no faster.
+chunk_bytes: Callable[[], int] = overridable(lambda: 128 * 2**20)
+least_chunk_bytes: Callable[[], int] = overridable(lambda: 16 * 2**20)
+part_bytes: Callable[[], int] = overridable(lambda: 12 * 2**20)  # a worker's pinned memory holds two
+_MOST_WORKERS = 8
 _SMALL_BYTES = 2**20  # goes in one plain copy
 _SHRINKING = 1, 8, 64  # by how much chunks are cut down, at each attempt
 _ALIGNMENT = 256
@@ -50,7 +52,11 @@ def boxes(shape: Shape, most: int) -> Iterator[tuple[int, Box]]:
 
 
 def _in_parallel(
-    device: Device, pieces: Iterator[tuple[int, Box]], most: int, do: Callable[[Queue, int, Box], None]
+    device: Device,
+    pieces: Iterator[tuple[int, Box]],
+    most: int,
+    do: Callable[[Queue, int, Box], None],
+    outputs: Iterable[np.ndarray] = (),
 ) -> None:
     lock, cancelled, idle = threading.Lock(), threading.Event(), _idle.setdefault(device, [])
     busy: set[Queue] = set()
@@ -85,7 +91,8 @@ def _in_parallel(
                     idle.append(queue)
 
     # Two workers overlap even on one core, since each mostly waits for the device.
-    run_together(worker, max(1, min(most, _MOST_WORKERS, max(2, thread_count()))), cancel, join_in=most <= 1)
+    workers = min(most, _MOST_WORKERS, max(2, thread_count())) if most > 1 else 0
+    run_together(worker, workers, cancel, functools.partial(touch, outputs) if workers else worker)
 
 
 class _Dense:
@@ -103,13 +110,45 @@ class _Dense:
         return View(memory, self._view.dtype, self._view.shape, strides, queue)
 
 
-def _fill(staging: np.ndarray, source: np.ndarray) -> None:
-    np.copyto(staging[: source.nbytes].view(source.dtype).reshape(source.shape), source)
+def _parts(arrays: Sequence[np.ndarray], most: int) -> Iterator[tuple[int, int, list[tuple[int, np.ndarray]]]]:
+    """Cut arrays that lie end to end into stretches of at most `most` bytes: a start, a size, and slices at offsets."""
+    begin, end, slices = 0, 0, list[tuple[int, np.ndarray]]()
+    for start, array in zip(offsets([array.nbytes for array in arrays]), arrays, strict=False):
+        for first, box in boxes(array.shape, most // array.itemsize) if array.size else ():
+            at, part = start + first * array.itemsize, array[box]
+            if slices and at + part.nbytes > begin + most:
+                yield begin, end - begin, slices
+                begin, slices = at, []
+            slices.append((at - begin, part))
+            end = at + part.nbytes
+    if slices:
+        yield begin, end - begin, slices
 
 
-def _chunk_count(nbytes: int) -> int:
+def _send(side: Queue, memory: Memory, arrays: Sequence[np.ndarray]) -> None:
+    """One half of the pinned memory is filled while the other is sent."""
+    total = offsets([array.nbytes for array in arrays])[-1]
+    staging = side.staging(total if total <= part_bytes() else 2 * part_bytes())
+    for number, (start, size, slices) in enumerate(_parts(arrays, part_bytes())):
+        half = staging[number % 2 * part_bytes() :]
+        for at, part in slices:
+            np.copyto(half[at : at + part.nbytes].view(part.dtype).reshape(part.shape), part)
+        if number:
+            side.finish()
+        side.write(memory + start, half[:size])
+
+
+def _fetch(side: Queue, memory: Memory, arrays: Sequence[np.ndarray]) -> None:
+    """Into contiguous arrays."""
+    for start, size, slices in _parts(arrays, 2 * part_bytes()):
+        side.read(staging := side.staging(size), memory + start)
+        for at, part in slices:
+            np.copyto(part.reshape(-1).view(np.uint8), staging[at : at + part.nbytes])
+
+
+def _chunk_count(nbytes: int, least: int) -> int:
     """As many for every worker, unless that makes them small."""
-    return min(ceil_div(nbytes, least_chunk_bytes()), round_up(ceil_div(nbytes, chunk_bytes()), _MOST_WORKERS))
+    return min(ceil_div(nbytes, least), round_up(ceil_div(nbytes, chunk_bytes()), _MOST_WORKERS))
 
 
 def upload(view: View, queue: Queue) -> View:
@@ -123,12 +162,10 @@ def upload(view: View, queue: Queue) -> View:
         queue.finish()
 
     def send(side: Queue, first: int, box: Box) -> None:
-        staging = side.staging(source[box].nbytes)
-        _fill(staging, source[box])
-        side.write(memory + first * source.itemsize, staging)
+        _send(side, memory + first * source.itemsize, [source[box]])
         side.finish()
 
-    chunks = _chunk_count(source.nbytes)
+    chunks = _chunk_count(source.nbytes, least_chunk_bytes() // 4)  # these cost little Python
     _in_parallel(queue.device, boxes(source.shape, math.ceil(source.size / chunks)), chunks, send)
     return dense.at(memory, queue)
 
@@ -181,29 +218,25 @@ def stream(queue: Queue, batch: Shape, inputs: Sequence[View], outputs: Mapping[
         dense = {k: _Dense(view) for k, view in enumerate(views) if not view.queue}
         *starts, sent = offsets([piece.source.nbytes for piece in dense.values()])
         *result_starts, returned = offsets([array.nbytes for array in results.values()])
-        staging, memory = side.staging(max(sent, returned)), side.allocate(sent + returned)
-        for (k, piece), start in zip(dense.items(), starts, strict=True):
-            for first, part in boxes(piece.source.shape, PART_BYTES // piece.source.itemsize):
-                at, source = start + first * piece.source.itemsize, piece.source[part]
-                _fill(staging[at:], source)
-                side.write(memory + at, staging[at : at + source.nbytes])
-            views[k] = piece.at(memory + start, side)
-        work(side, views, {name: memory + (sent + start) for name, start in zip(results, result_starts, strict=True)})
-        side.read(staging[:returned], memory + sent)
-        for array, start in zip(results.values(), result_starts, strict=True):
-            np.copyto(array.reshape(-1).view(np.uint8), staging[start : start + array.nbytes])
+        with side.reserving(2 * (sent + returned)):
+            memory = side.allocate(sent + returned)
+            _send(side, memory, [piece.source for piece in dense.values()])
+            for (k, piece), start in zip(dense.items(), starts, strict=True):
+                views[k] = piece.at(memory + start, side)
+            work(side, views, {name: memory + (sent + at) for name, at in zip(results, result_starts, strict=True)})
+            _fetch(side, memory + sent, list(results.values()))
 
     def run_all(shrunk: int) -> None:
-        if each > chunk_bytes() // shrunk // 4:  # large problems: it is each one's upload that is shared out
-            room = min(8 * chunk_bytes(), queue.device._largest_buffer) // shrunk
+        if each > chunk_bytes() // shrunk // 16:  # large problems: it is each one's upload that is shared out
+            room = min(2 * chunk_bytes(), queue.device._largest_buffer) // shrunk
             for first, box in boxes(batch, max(1, room // each)):
                 run_whole(queue, *parts(first, box), work)
             return
         with queue:
             queue.finish()  # the workers' queues do not wait for this one
-        chunks = _chunk_count(each * problems)
+        chunks = _chunk_count(each * problems, least_chunk_bytes())
         most = min(math.ceil(problems / chunks), chunk_bytes() // shrunk // each)
-        _in_parallel(queue.device, boxes(batch, most), math.ceil(problems / most), run_chunk)
+        _in_parallel(queue.device, boxes(batch, most), math.ceil(problems / most), run_chunk, outputs.values())
 
     for shrunk in _SHRINKING[:-1]:
         with contextlib.suppress(MemoryError):

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -142,6 +143,11 @@ class Queue(ABC):
 
     def finish(self) -> None:  # noqa: B027 (a CPU queue is always finished)
         """Wait for queued work."""
+
+    @contextlib.contextmanager
+    def reserving(self, nbytes: int) -> Iterator[None]:
+        """A side queue may serve this block's allocations from one of `nbytes`, and spare the driver's calls."""
+        yield
 
     def staging(self, nbytes: int) -> np.ndarray:
         """Host bytes that `write` and `read` move at the link's full speed. A later call may return the same ones."""

@@ -65,12 +65,11 @@ def fork_safe_lock() -> threading.RLock:
     return lock
 
 
-def run_together(task: Callable[[], None], threads: int, cancel: Callable[[], None], *, join_in: bool) -> None:
-    """Run `task` in several threads, and return when all have ended.
+def run_together(task: Callable[[], None], threads: int, cancel: Callable[[], None], own: Callable[[], None]) -> None:
+    """Run `task` in several threads and `own` in the caller's, and return when all have ended.
 
-    On Ctrl-C or an error, `cancel` must make the tasks end soon. The caller's thread is one of them if `join_in`,
-    which saves a wake-up but defers Ctrl-C for as long as the task stays outside Python. A second Ctrl-C leaves the
-    tasks to end by themselves, so they must hold on to the memory that they use.
+    On Ctrl-C or an error, `cancel` must make the tasks end soon. Ctrl-C waits for as long as `own` stays outside
+    Python. A second Ctrl-C leaves the tasks to end by themselves, so they must hold on to the memory that they use.
     """
 
     from concurrent.futures import Future, wait
@@ -86,10 +85,9 @@ def run_together(task: Callable[[], None], threads: int, cancel: Callable[[], No
 
     futures: list[Future[None]] = []
     try:
-        for _ in range(threads - join_in):
+        for _ in range(threads):
             futures.append(_pool().submit(guarded))
-        if join_in:
-            task()
+        own()
         while wait(futures, timeout=0.2).not_done:  # an endless wait cannot be interrupted on Windows
             pass
         if failures:

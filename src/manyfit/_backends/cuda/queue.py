@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +23,7 @@ from .program import Program
 _WORK_PER_LAUNCH = 5e10
 _WORK_OF_A_ROUND = 4e5  # its grid barriers take 4 µs on an H100
 _BLIND_LAUNCHES = 4
+_ALIGNMENT = 256
 
 
 class Allocation:
@@ -151,6 +152,29 @@ class SideQueue(CudaQueue):
     """A stream of our own, with pinned memory."""
 
     _pinned = np.empty(0, np.uint8)
+    _reserve: Memory | None = None  # it begins with counters
+
+    @contextlib.contextmanager
+    def reserving(self, nbytes: int) -> Iterator[None]:
+        """Each call into the driver hands the GIL to another worker, and may wait a millisecond to get it back."""
+        self._reserve, self._counters = super().allocate(_ALIGNMENT + nbytes), iter(range(0, _ALIGNMENT, 4))
+        self._used, self._reserved = _ALIGNMENT, _ALIGNMENT + nbytes
+        try:
+            checked(cu.cuMemsetD32Async(self._reserve.address, 0, _ALIGNMENT // 4, self.stream))
+            yield
+        finally:
+            self._reserve = None
+
+    def allocate(self, nbytes: int) -> Memory:
+        if self._reserve is None or self._used + nbytes > self._reserved:
+            return super().allocate(nbytes)
+        memory, self._used = self._reserve + self._used, self._used + round_up(nbytes, _ALIGNMENT)
+        return memory
+
+    def counter(self) -> Memory:
+        if self._reserve is None or (offset := next(self._counters, None)) is None:
+            return super().counter()
+        return self._reserve + offset
 
     def staging(self, nbytes: int) -> np.ndarray:
         if nbytes > self._pinned.size:
@@ -169,6 +193,9 @@ class SideQueue(CudaQueue):
             checked(cu.cuMemFreeHost(address))
 
     def __del__(self) -> None:
-        with contextlib.suppress(Exception), self:  # at exit the driver may be gone
-            self._unpin()
-            cu.cuStreamDestroy(self.stream)
+        try:
+            with self:
+                self._unpin()
+                cu.cuStreamDestroy(self.stream)
+        except Exception:  # at exit the driver may be gone, and so may contextlib
+            return
