@@ -7,7 +7,7 @@ import typing as _typing
 
 from ._arrays import DeviceArray, to_device
 from ._backends import DeviceError, devices
-from ._status import FitWarning, Status
+from ._status import FitWarning, SlowModelWarning, Status
 
 if _typing.TYPE_CHECKING:
     from . import models
@@ -18,10 +18,10 @@ if _typing.TYPE_CHECKING:
     from ._reduce import *
 
 __all__ = [
-    "RBM", "DeviceArray", "DeviceError", "FitResult", "FitWarning", "Population", "Status", "argmax", "argmin",
-    "curve_fit", "devices", "fit_circle", "fit_circle_3d", "fit_sphere", "load", "map_reduce", "max", "mean", "min",
-    "models", "nanargmax", "nanargmin", "nanmax", "nanmean", "nanmin", "nanstd", "nansum", "nanvar", "std", "sum",
-    "summarize", "to_device", "var",
+    "RBM", "DeviceArray", "DeviceError", "FitResult", "FitWarning", "Population", "SlowModelWarning", "Status",
+    "argmax", "argmin", "curve_fit", "devices", "fit_circle", "fit_circle_3d", "fit_sphere", "load", "map_reduce",
+    "max", "mean", "min", "models", "nanargmax", "nanargmin", "nanmax", "nanmean", "nanmin", "nanstd", "nansum",
+    "nanvar", "std", "sum", "summarize", "to_device", "var",
 ]  # fmt: skip
 __version__ = "0.1.0"
 

@@ -26,3 +26,7 @@ class Status(IntEnum):
 
 class FitWarning(UserWarning):
     """Some problems of a call failed. The result's `status` says which, and why."""
+
+
+class SlowModelWarning(UserWarning):
+    """A model cannot be compiled, and is called on the host instead. To insist on speed, make this an error."""

@@ -5,15 +5,21 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
+from ..._arrays.view import noting_reads
+from ..._backends import cpu_device
 from ..._lang import F64
 from ..._progress import Progress
 from ..._status import FitWarning
 from ..arguments.parameters import Posed
-from ..arguments.prepare import prepare
+from ..arguments.prepare import prepare, result_type
 from ..results.result import FitResult
+from ..results.statuses import users_depth, warn_of_failures, warn_of_slowness
 from ..run.attempts import Solve, run, solve_here
 from ..run.chunk import Chunk
 from ..run.job import Job
+from .replay import Repeat
 
 
 def compute(job: Job, posed: Posed, work: Callable[[Chunk], None], records: bool = False) -> dict[str, Any]:
@@ -21,7 +27,10 @@ def compute(job: Job, posed: Posed, work: Callable[[Chunk], None], records: bool
     call, views, wanted = posed.intake.call, list(job.arrays.values()), job.form.wanted
     returned = math.prod(job.batch) * (len(posed.names) + 2) ** (1 + wanted.covariance) * wanted.type.itemsize
     nbytes, at_once = sum([view.distinct_bytes for view in views]) + returned, len(job.form.roles) * 8 * job.points
-    call.choose(job.work, nbytes, float64=wanted.type == F64, at_once=at_once)
+    if job.host is None:
+        call.choose(job.work, nbytes, float64=wanted.type == F64, at_once=at_once)
+    else:
+        call.device = cpu_device()
     return call.compute(
         views,
         job.outputs,
@@ -31,17 +40,43 @@ def compute(job: Job, posed: Posed, work: Callable[[Chunk], None], records: bool
     )
 
 
+def fit_at_hand(given: Mapping[str, Any], repeat: Repeat | None = None) -> FitResult:
+    """A whole call, with its warnings."""
+    with noting_reads() as reads:
+        job, posed = prepare(given)
+    warn_of_slowness(posed.slowness)
+    outputs = fitted(job, posed, given, records=repeat is not None and repeat.key is not None and job.host is None)
+    if job.host is not None and job.host.errors and not outputs["success"].any():
+        raise next(iter(job.host.errors.values()))
+    if (posed.intake.call.kind.queue is None or job.host is not None) and not given.get("is_quiet"):
+        warn_of_failures(outputs["status"])
+    result = result_of(posed, outputs)
+    if repeat is not None:
+        repeat.remember(job, posed, reads, result)
+    return result
+
+
 def fit_locally(given: Mapping[str, Any], solve: Solve = solve_here) -> FitResult:
     """Without a warning of failures, as for a part of a larger call."""
     job, posed = prepare(given)
-    return result_of(posed, fitted(job, posed, given["progress"], solve))
+    warn_of_slowness(None if job.host is None else posed.slowness)
+    return result_of(posed, fitted(job, posed, given, solve))
 
 
-def fitted(job: Job, posed: Posed, progress: Any, solve: Solve = solve_here, records: bool = False) -> dict[str, Any]:
+def fitted(
+    job: Job, posed: Posed, given: Mapping[str, Any], solve: Solve = solve_here, records: bool = False
+) -> dict[str, Any]:
     for message in posed.cautions:
-        warnings.warn(message, FitWarning, stacklevel=4)
-    with Progress(progress, math.prod(job.batch), "fitting") as bar:
-        return compute(job, posed, lambda chunk: run(chunk, bar, solve), records)
+        warnings.warn(message, FitWarning, stacklevel=users_depth())
+    with Progress(given["progress"], math.prod(job.batch), "fitting") as bar:
+        outputs = compute(job, posed, lambda chunk: run(chunk, bar, solve), records)
+    if job.host is None:
+        return outputs
+    with np.errstate(over="ignore"):  # a called model is fitted in float64, whatever the data are
+        type = result_type(posed, given["dtype"])
+        return {
+            name: array.astype(type, copy=False) if array.dtype == F64 else array for name, array in outputs.items()
+        }
 
 
 def result_of(posed: Posed, outputs: Mapping[str, Any]) -> FitResult:

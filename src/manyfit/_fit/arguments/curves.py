@@ -3,19 +3,23 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from ..._arrays import Call
 from ..._arrays.view import Shape
+from ..._trace import TraceError
+from ..kernels.called import Called
 from ..maths.models import Model
 from ..maths.orthogonal import forms_of
-from ..maths.problem import Curve
+from ..maths.problem import Curve, Problem
 from .axes import Axes, axes_of
 from .binding import bind
 from .cautions import about_columns, about_negative_counts, has_negative_counts
 from .grids import tables_for
-from .intake import Intake, real_parts
+from .intake import Columns, Intake, real_parts
 from .parameters import Posed, Sources, checked_loss, draws_for, gather_options, plain_row, with_floors, with_middle
-from .predictors import TracedModel, pixel_grid
-from .signature import FormulaFunction, describe
+from .predictors import Binding, TracedModel, pixel_grid
+from .signature import FormulaFunction, Signature, describe
 
 
 def axes_of_y(given: Mapping[str, Any], shape: Shape) -> Axes:
@@ -41,36 +45,70 @@ def pose_curves(given: Mapping[str, Any]) -> Posed:
         )
 
     p0 = plain_row(given["p0"], intake.index)
-    names, defaults, function = signature = describe(model._function if is_ready_made else model, x, p0)
-    binding, x_columns, x_types = bind(intake, signature, x if grid is None else pixel_grid(grid), {**given, "p0": p0})
+    signature = given.get("signature") or describe(model._function if is_ready_made else model, x, p0)
+    (names, defaults, function), x = signature, x if grid is None else pixel_grid(grid)
+    binding, x_columns, x_types, slowness = _bound(intake, signature, x, {**given, "p0": p0})
     sigma_columns, sigma_types = intake.sigma(sigma, loss)
     columns += x_columns + sigma_columns
-    data_types = [data.view.dtype, *([] if grid else x_types), *sigma_types]
 
-    sources, guess = Sources(intake, binding.padded_numbers), model._guess_under(loss) if is_ready_made else None
-    options = gather_options(sources, names, p0, "prepared" if guess else defaults, fixed, bounds, loss)
-    if guess is not None and any(source.kind == "prepared" for source in options.start):
-        from .guess import traced_guess
+    sources = Sources(intake, binding.padded_numbers if binding else ())
+    has_guess = is_ready_made and model._guess_under(loss) is not None
+    options = gather_options(sources, names, p0, "prepared" if has_guess else defaults, fixed, bounds, loss)
+    along, host, reading = intake.axes.of_points if intake.grouping is None else (1,), None, None
+    if binding is None:
+        from .host import model as called
 
-        options = options._replace(guess=traced_guess(sources, columns, model, guess, binding, len(names)))
+        host, reading, host_columns, traced = called.posed(signature, x, sources, options, given, along, grid)
+        columns, x_types = columns + host_columns, called.types_of(x)
+    if has_guess and any(source.kind == "prepared" for source in options.start):
+        from .guess import with_guess
+
+        options, columns, slow_guess = with_guess(sources, options, columns, binding, x, reading, given)
+        slowness = slowness or slow_guess
     if is_ready_made:
         options = options._replace(widths=model._widths, peaks=model._peaks)
         options = with_floors(sources, options, _floored(model, loss))
     draws = draws_for(given["starts"], given["seed"], len(names))
     draws = with_middle(sources, options, dict(zip(names, defaults, strict=True)), p0, draws)
-    tables, table_columns = tables_for(sources, binding, x_columns, len(names))
-    columns += table_columns
-    problems = forms_of(Curve(binding.expression, len(names), tables=tables), options.fixed, sources.bounded(options))
+
+    problems: tuple[Problem, Problem]
+    if binding is None:
+        problems = (problem := Called(len(names), 1 + intake.is_complex)), problem
+    else:
+        tables, table_columns = tables_for(sources, binding, x_columns, len(names))
+        columns += table_columns
+        curve = Curve(binding.expression, len(names), tables=tables)
+        problems = forms_of(curve, options.fixed, sources.bounded(options))
+        source = {"x": binding.form, **_saved_form(model, function)}
+        kept = None if binding.form == "real" else binding
+        may_trace_anew = kept is None or binding.is_users
+        traced = TracedModel(kept, function if may_trace_anew else None, along, intake.is_complex, grid, source)
 
     cautions = about_columns(intake, given["axis"]) if len(intake.axes.of_points) == 1 else ()
     if loss == "poisson" and has_negative_counts(y, sigma):
         cautions += about_negative_counts(intake, data, given["where"])
-    along = intake.axes.of_points if intake.grouping is None else (1,)
-    source = {"x": binding.form, **_saved_form(model, function)}
-    kept = None if binding.form == "real" else binding
-    may_trace_anew = kept is None or binding.is_users
-    traced = TracedModel(kept, function if may_trace_anew else None, along, intake.is_complex, grid, source)
-    return Posed(intake, names, problems, columns, data_types, sources, options, draws, f_scale, traced, cautions)
+    types = [data.view.dtype, *([] if grid else x_types), *sigma_types]
+    return Posed(
+        intake, names, problems, columns, types, sources, options, draws, f_scale, traced, cautions, host, slowness
+    )
+
+
+def _bound(
+    intake: Intake, model: Signature, x: Any, given: Mapping[str, Any]
+) -> tuple[Binding | None, Columns, list[np.dtype], str | None]:
+    """What `bind` returns or, if the user's function must be called on the host, no binding and the reason.
+
+    A caller that has settled the `route` gives "compiled" or "host".
+    """
+    if given.get("route") == "host":
+        return None, [], [], None
+    try:
+        return *bind(intake, model, x, given), None
+    except TraceError as refusal:
+        is_ours = isinstance(given["model"], str) or (isinstance(given["model"], Model) and given["model"]._recipe)
+        if is_ours or given.get("route") == "compiled":
+            raise
+        return None, [], [], f"the model is called on the host, at the speed of a loop over SciPy: {refusal}"
 
 
 def _floored(model: Model, loss: str) -> tuple[int, ...]:

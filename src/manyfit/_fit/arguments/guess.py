@@ -1,7 +1,7 @@
 """Tracing a model's own guess, and comparing a user's with its trace."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,15 @@ import numpy as np
 from ..._arrays.view import noting_reads
 from ..._expr.graph import LEAVES, Expression
 from ..._expr.operations import OPERATIONS
+from ..._trace import TraceError
 from ..._trace.checking import Trace, compare, made_up, outcome
 from ..._trace.identity import fingerprint
+from ..._trace.refusals import as_refusal
+from ..kernels.spec import Options
 from ..kernels.starts.guess import GuessRecorder
-from .intake import Columns
+from .intake import Columns, Intake
 from .parameters import Sources
-from .predictors import Binding
+from .predictors import Binding, Read, unpacked
 from .probes import MOST_POINTS, made_up_x, one_fits, users_parts
 
 _MOST_KEPT = 256
@@ -34,15 +37,69 @@ def _trace(guess: Callable[..., Any], binding: Binding, points: int, numbers: li
     return Trace(expression, numbers, recorder.arrays, recorder.precision)
 
 
-def traced_guess(
-    sources: Sources, columns: Columns, model: Any, guess: Callable[..., Any], binding: Binding, size: int
-) -> Expression:
+def with_guess(
+    sources: Sources,
+    options: Options,
+    columns: Columns,
+    binding: Binding | None,
+    x: Any,
+    reading: Any,
+    given: Mapping[str, Any],
+) -> tuple[Options, Columns, str | None]:
+    """The options with the model's guess, the columns with any more that it reads, and why it is slow, if it is.
+
+    A model that is called has no `binding`, but a `reading` of x.
+    """
+    model, loss, intake = given["model"], options.loss, sources.intake
+    if binding is None or binding.form == "real":
+        binding, x_columns = _reading_x(intake, x)
+        columns = columns + x_columns
+    try:
+        return options._replace(guess=_traced_guess(sources, columns, model, loss, binding)), columns, None
+    except Exception as error:
+        if not users_parts(model) or (refusal := as_refusal(error, model._guess)) is None:
+            raise
+    from .host.guess import guessed_on_host, without_users_parts
+    from .host.real_x import on_host, readings
+
+    x = on_host(x)
+    reading = reading or readings(x, intake.axes.batch, intake.axes.of_points)[0]
+    has_own = any(part._guess for part in users_parts(model))
+    found = guessed_on_host(intake, columns, model, x, reading, given["where"]) if has_own else {}
+    start = [
+        sources.one_each(found[name], "the guess") if source.kind == "prepared" and name in found else source
+        for name, source in zip(model.names, options.start, strict=True)
+    ]
+    guess = None
+    if len(model._parts) > len(users_parts(model)) and binding.reads and not intake.is_complex:
+        guess = _traced_guess(sources, columns, without_users_parts(model), loss, binding)
+    else:
+        start = [sources.number(1.0) if source.kind == "prepared" else source for source in start]
+    reason = f"the model's guess is called on the host for each fit, unless you pass p0: {refusal}"
+    return options._replace(start=tuple(start), guess=guess), columns, reason if has_own else None
+
+
+def _reading_x(intake: Intake, x: Any) -> tuple[Binding, Columns]:
+    """For a model that has no columns of x. It reads nothing unless every predictor has a value for each point."""
+    try:
+        parts = {} if x is None else unpacked(x, None)
+        columns = [each for part in parts.values() for each in intake.arrange(intake.take(part, "x"), "x", "x")]
+    except (TypeError, ValueError):
+        parts, columns = {}, []
+    return Binding((), [], [], tuple(map(Read, parts)), (), False), columns
+
+
+def _traced_guess(sources: Sources, columns: Columns, model: Any, loss: str, binding: Binding) -> Expression:
     """The numbers that it captures go to `sources`."""
-    axes = sources.intake.axes
-    if binding.form == "real" or sources.intake.is_complex:
-        raise ValueError("a model's own guess needs real y, and an x that the model reads point by point. Pass p0.")
-    expression, _, arrays, _ = _trace(guess, binding, max(2, axes.length), sources.numbers)
-    if len(expression[-1]) - 1 != size or arrays:
+    axes, size = sources.intake.axes, len(model.names)
+    if (not binding.expression and not binding.reads) or sources.intake.is_complex:
+        raise (TraceError if users_parts(model) else ValueError)(
+            "a model's own guess needs real y, and an x that the model reads point by point. Pass p0."
+        )
+    expression, _, arrays, _ = _trace(model._guess_under(loss), binding, max(2, axes.length), sources.numbers)
+    if arrays:
+        raise TraceError("it uses an array of its own. Compute it from x and y alone.")
+    if len(expression[-1]) - 1 != size:
         raise ValueError(f"the model's guess must return {size} numbers, computed from x and y alone.")
     guesses = [part._guess for part in users_parts(model) if part._guess]
     if guesses and (key := (expression, *map(fingerprint, guesses))) not in _passed:

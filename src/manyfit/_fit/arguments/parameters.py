@@ -3,7 +3,7 @@
 import math
 import numbers
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from ..maths.problem import Problem
 from .groups import aligned
 from .intake import Columns, Intake
 from .predictors import TracedModel
+
+if TYPE_CHECKING:
+    from ..run.calling import HostModel
 
 MOST_STARTS = 65_536
 _OPEN = (-math.inf, math.inf)
@@ -69,6 +72,8 @@ class Posed(NamedTuple):
     f_scale: float
     model: TracedModel | None = None
     cautions: tuple[str, ...] = ()  # for the user, about successes that would mislead
+    host: "HostModel | None" = None
+    slowness: str | None = None  # why the model, or its guess, is called on the host
 
 
 def plain_row(row: Any, index: Any, name: str = "p0") -> Any:

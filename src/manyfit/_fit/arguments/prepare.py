@@ -20,6 +20,7 @@ from .parameters import Posed
 from .shapes import pose_shapes
 
 DEFAULT_TOL = {F32: 1e-7, F64: 1e-15}
+_HOST_TOL = 1e-10  # differences resolve little more, and each further step calls the model for every parameter
 _LARGEST_MAX_ITER = 2**29
 
 
@@ -27,10 +28,11 @@ def prepare(given: Mapping[str, Any]) -> tuple[Job, Posed]:
     """`given` holds all arguments of `curve_fit`, or those of a shape's function and its name as "shape"."""
     posed = pose_shapes(given) if "shape" in given else pose_curves(given)
     intake, options = posed.intake, posed.options
-    type = _common_precision(*posed.data_types) if given["dtype"] is None else checked_type(given["dtype"])
+    type = result_type(posed, given["dtype"])
+    type, tol = (type, DEFAULT_TOL[type]) if posed.host is None else (F64, _HOST_TOL)
     covariance = checked_flag(given["covariance"] or False, "covariance")
     settings = {
-        "tol": _checked_tol(given["tol"], type, options.loss),
+        "tol": _checked_tol(given["tol"], tol, options.loss),
         "max_iter": _checked_max_iter(given["max_iter"], given["maxfev"]),
         "absolute_sigma": checked_flag(given["absolute_sigma"] or False, "absolute_sigma") or options.loss == "poisson",
         "f_scale": min(posed.f_scale, 1e38),
@@ -45,9 +47,12 @@ def prepare(given: Mapping[str, Any]) -> tuple[Job, Posed]:
     points, shared = intake.axes.length, tuple(posed.sources.numbers)
     wanted = OutputSpec(type, I32 if points < 2**31 else I64, covariance, bool(options.bounds or options.floors))
     form = Form(posed.problems, tuple([role for role, _ in posed.columns]), options, wanted)
-    return Job(
-        form, intake.batch, points, arrays, shared, posed.draws, settings, grouping.bins if grouping else None
-    ), posed
+    bins = grouping.bins if grouping else None
+    return Job(form, intake.batch, points, arrays, shared, posed.draws, settings, bins, posed.host), posed
+
+
+def result_type(posed: Posed, dtype: Any) -> np.dtype:
+    return _common_precision(*posed.data_types) if dtype is None else checked_type(dtype)
 
 
 def _for_every_fit(intake: Intake, view: View) -> View:
@@ -64,9 +69,9 @@ def _common_precision(*dtypes: np.dtype) -> np.dtype:
     return F32 if common in (np.float16, np.float32, np.complex64) else F64
 
 
-def _checked_tol(tol: Any, type: np.dtype, loss: str) -> float:
+def _checked_tol(tol: Any, default: float, loss: str) -> float:
     if tol is None:  # under a robust loss most of the cost may be outliers', which no step can lower
-        return DEFAULT_TOL[type] * (1e-3 if loss in ROBUST else 1)
+        return default * (1e-3 if loss in ROBUST else 1)
     if not isinstance(tol, numbers.Real) or not 0 <= float(tol) < 1:
         raise ValueError(f"tol is {tol!r}; it is a fraction of the cost, from 0 up to but not including 1.")
     return float(tol)

@@ -23,6 +23,7 @@ from .starts.first import bounds_of
 # The sum of the variance inflation factors, trace((JᵀJ)⁻¹·diag(JᵀJ)), multiplies the rounding error of JᵀJ on its way
 # into the covariance. Up to these, two digits of the errors are good.
 _LARGEST_INFLATION = {4: 2e4, 8: 1e14}
+_USUAL_INFLATION = 1e4  # of a sound fit, which even a coarse model is allowed
 
 
 class Outputs:
@@ -153,7 +154,9 @@ def report(
         ],
         products(normal.diagonal, parameters, parameters),
     )
-    limit = min(_LARGEST_INFLATION[type.itemsize], problem.largest_inflation if provisional else math.inf)
+    limit: Operand = min(_LARGEST_INFLATION[type.itemsize], problem.largest_inflation if provisional else math.inf)
+    if (accuracy := problem.accuracy()) is not None:  # columns that differ only by their errors are the same
+        limit = lang.minimum(lang.maximum(0.1 / (accuracy.slopes * accuracy.slopes), _USUAL_INFLATION), limit)
     could_exist = missing == 0
     is_determined = (inflation < limit) & is_resolved(spec, algebra, points, normal, parameters, reach)
     if provisional and options.floors and options.loss == "poisson" and not spec.layout.has("noise"):

@@ -74,6 +74,13 @@ class Answer(NamedTuple):
     exists: Value
 
 
+class Accuracy(NamedTuple):
+    """The relative errors of a model that is not exact to rounding."""
+
+    values: Value
+    slopes: Value
+
+
 class Problem:
     """A fit's `constants` are the numbers, beside the parameters, that stay the same from its start to its end."""
 
@@ -133,6 +140,10 @@ class Problem:
     def magnitude(self, normal: NormalEquations, parameters: Vector) -> Value:
         """The squared length of the data, whose rounding limits how well the cost is known."""
         return normal.magnitude
+
+    def accuracy(self) -> Accuracy | None:
+        """Of the fit that is taking a step; None if only rounding limits it."""
+        return None
 
     def may_cancel(self, fixed: tuple[int, ...]) -> bool:
         """Whether `rounding` matters even while all numbers are of ordinary size."""

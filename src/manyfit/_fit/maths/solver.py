@@ -16,7 +16,6 @@ pass where steps fail, and saves half of the registers everywhere.
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
 from dataclasses import dataclass, fields
 from enum import IntEnum
 
@@ -115,12 +114,11 @@ class State:
         vectors, reals, wholes = map(len, cls._names())
         return vectors * parameters + reals, wholes
 
-    def parts(self, unused: Collection[str] = ()) -> tuple[list[Vars], Vars, Vars]:
-        """Its vectors, its other floats, and its integers."""
-        vectors, reals, wholes = (
-            [getattr(self, name) for name in names if name not in unused] for names in self._names()
-        )
-        return vectors, reals, wholes
+    @classmethod
+    def stored(cls, has_bounds: bool, loss: str) -> list[list[str]]:
+        """The names of the vectors, the other floats and the integers that such a fit uses."""
+        unused = ["probed"] * (not has_bounds) + ["curvature_floor"] * (loss not in ROBUST)
+        return [[name for name in names if name not in unused] for names in cls._names()]
 
 
 class Solver(State):
@@ -157,10 +155,11 @@ class Solver(State):
             probed=Var(-1, I32),
         )
 
-    def parts(self, unused: Collection[str] = ()) -> tuple[list[Vars], Vars, Vars]:
-        return super().parts(
-            [*unused, *["probed"] * (not self._lower), *["curvature_floor"] * (self._loss not in ROBUST)]
-        )
+    def parts(self) -> tuple[list[Vars], Vars, Vars]:
+        """What `stored` names."""
+        names = self.stored(bool(self._lower), self._loss)
+        vectors, reals, wholes = ([getattr(self, name) for name in each] for each in names)
+        return vectors, reals, wholes
 
     @property
     def is_running(self) -> Value:
@@ -377,7 +376,12 @@ class Solver(State):
     def _allowance(self, normal: NormalEquations, size: Value) -> Value:
         """How far rounding may move the cost of a model that cancels digits inside."""
         cost, blur = without_outliers(normal, self._loss), size * self._epsilon
-        return 64 * blur * (_root(cost) + 64 * blur) + 1e-9 * cost
+        allowance = 64 * blur * (_root(cost) + 64 * blur) + 1e-9 * cost
+        if (accuracy := self._problem.accuracy()) is None:
+            return allowance
+        # Differences also promise gains that are not there: those within a tenth of a standard error count as none.
+        blur, variance = size * accuracy.values, cost / normal.count.to(cost.type)
+        return allowance + 8 * blur * (_root(variance) + blur) + 1e-2 * variance
 
     def _verdict(self, normal: NormalEquations, gain: Value, size: Value) -> Value:
         """`gain` is the fall in cost that a Gauss-Newton step predicts."""
@@ -386,7 +390,9 @@ class Solver(State):
         cost, type = without_outliers(normal, self._loss), gain.type
         blur = size * self._epsilon  # the length of the residuals' rounding errors
         residual = _root(cost * maths.reciprocal(normal.count.to(type)))
-        noise = 4 * blur * (residual + _root(gain)) + cost * (8 * self._epsilon)
+        accuracy = self._problem.accuracy()
+        error = blur if accuracy is None else size * accuracy.values
+        noise = 4 * error * (residual + _root(gain)) + cost * (8 * self._epsilon)
         is_stalling = self.phase.value == Phase.STALLING
         is_converged = (
             (gain <= lang.scalar("tol", type) * cost)
@@ -394,6 +400,8 @@ class Solver(State):
             | ((gain <= noise) & (gain >= 0.95 * self.last_gain.value))
             | (is_stalling & (gain <= self._allowance(normal, size)))  # that is how a noisier model shows
         )
+        if accuracy is not None:
+            is_converged |= gain <= 1e-2 * error * error
         self.noise.value, self.last_gain.value = noise, gain
         is_near = is_converged | (gain <= NEAR * cost)
         if self._loss in ROBUST:  # the errors need a pass with the sharp weights

@@ -24,7 +24,7 @@ class LazyFitResult(FitResult):
     def compute(self, **options: Any) -> FitResult:
         """Run the fits once, with Dask's `options`, and bring all their results here."""
         (arrays,) = dask.compute(self._arrays(), **options)
-        warn_of_failures(np.asarray(arrays["status"]), depth=3)
+        warn_of_failures(np.asarray(arrays["status"]))
         arrays = {name: np.asarray(array)[()] for name, array in arrays.items()}
         return FitResult(self.names, arrays, self.device, self._index, self._curve)
 

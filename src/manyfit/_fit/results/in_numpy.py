@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._arrays import to_numpy
 from ..._arrays.intake import filled
+from ..._arrays.view import Shape
 from ..._expr.in_numpy import evaluate_in_numpy
 from ..arguments.groups import number_groups
 from ..arguments.predictors import summary
@@ -29,13 +30,19 @@ def in_numpy(task: str, curves: Curves, index: Any, groups: Any) -> np.ndarray:
     fitted = _fitted(curves, parameters, index, groups)
     if curves.y is None:
         return fitted
-    data = filled(curves.y)
+    return scores(task, fitted, filled(curves.y), parameters, curves.model.axes, index, groups)
+
+
+def scores(
+    task: str, fitted: np.ndarray, data: np.ndarray, parameters: np.ndarray, axes: Shape, index: Any, groups: Any
+) -> np.ndarray:
+    """The "residuals" or the "r_squared". `axes` are those of the points, in the data of a batch."""
     residuals = data - fitted.reshape(data.shape)
     if task == "residuals":
         return np.asarray(residuals)
     batch = parameters.shape[:-1]
     if groups is None:
-        axes = curves.model.axes if batch else tuple(range(data.ndim))
+        axes = axes if batch else tuple(range(data.ndim))
         places = np.expand_dims(np.arange(math.prod(batch)).reshape(batch), axes)
     else:
         places = parameters_by_point(np.arange(len(index)), index, groups, data.size)

@@ -31,7 +31,7 @@ def draw(fit: Any, x: Any, y: Any, groups: Any) -> Any:
     is_real_row = data.ndim == 1 and data.dtype.kind != "c"
     is_line = is_real_row and not isinstance(x, tuple | dict) and np.shape(x) == data.shape
     needs_this_x = binding and (binding.arrays or len(binding.reads) > 1 or not binding.is_pointwise)
-    if is_line and not needs_this_x and fit._curve.source["x"] != "real":
+    if is_line and not needs_this_x and fit._curve.source["x"] not in ("real", "host"):
         return draw_curves(fit, to_numpy(x, "x"), data, groups, "xy")
     return _draw_point_by_point(to_numpy(x, "x") if is_line else None, data.ravel(), residuals.ravel())
 

@@ -15,6 +15,7 @@ from ..._arrays.kinds import kind_of
 from ..._backends import Device
 from ..._status import Status
 from ..._text import printable
+from ..._trace import TraceError
 from ..arguments.predictors import TracedModel
 from . import ARRAYS
 from .statuses import count_statuses
@@ -37,6 +38,7 @@ class FitResult:
         at_bound: Shape `(*batch, P)`. Such a parameter's error is NaN, and the others' are computed with it held.
         groups: The sorted labels (a pandas MultiIndex for several keys), or None.
         device: The name of the device that did the work.
+        compiled: False if the model was called on the host; see `SlowModelWarning`.
     """
 
     names: tuple[str, ...]
@@ -62,6 +64,10 @@ class FitResult:
     def at_bound(self) -> Any:
         """All false, unless the fit had bounds and brought its own."""
         return kind_of(self.params).from_host(np.zeros(tuple(self.params.shape), bool))
+
+    @property
+    def compiled(self) -> bool:
+        return self._curve is None or self._curve.source["x"] != "host"
 
     @property
     def groups(self) -> Any:
@@ -119,7 +125,6 @@ class FitResult:
         return self._evaluate("r_squared", x, y, groups)
 
     def _evaluate(self, task: str, x: Any, y: Any, groups: Any) -> Any:
-        from .curves import Curves
         from .in_numpy import in_numpy, signed_distances
 
         if task != "predict" and (self._curve is None) != (y is None):
@@ -130,13 +135,29 @@ class FitResult:
             raise ValueError("groups was given, but this result has none.")
         if self._curve is None:
             values = signed_distances(self.names, to_numpy(self.params), x, self._index, groups)
-        elif device := (curves := Curves(self._curve, self.params, x, y, groups is not None)).device_for_kernel():
+        elif (curves := self._traced_at(x, y, groups)) is None:
+            from .on_host import by_calling
+
+            values = by_calling(task, self._curve, self.params, x, y, self._index, groups)
+        elif device := curves.device_for_kernel():
             from .in_kernel import in_kernel
 
             return in_kernel(task, curves, device)
         else:
             values = in_numpy(task, curves, self._index, groups)
         return kind_of(self.params).from_host(values)
+
+    def _traced_at(self, x: Any, y: Any, groups: Any) -> Any:
+        """None if the function is to be called instead, as is one whose trace held only for the fit's own x."""
+        from .curves import Curves
+
+        assert self._curve is not None
+        try:
+            return Curves(self._curve, self.params, x, y, groups is not None) if self.compiled else None
+        except TraceError:
+            if self._curve.function is None or "formula" in self._curve.source:
+                raise
+            return None
 
     def plot(self, x: Any = None, y: Any = None, groups: Any = None) -> Any:
         """A Matplotlib figure. One fit, or groups, show data, curve and residuals; a batch shows its parameter maps."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from ... import _store
 from ..._arrays import to_numpy
+from ..arguments.host.model import CalledModel
 from ..arguments.predictors import TracedModel
 from ..arguments.signature import FormulaFunction, describe
 from ..maths.models import from_recipe
@@ -70,7 +71,9 @@ def read(stored: _store.Stored, function: Any) -> tuple[tuple[str, ...], dict[st
     if (saved := settings["curve"]) is not None:
         grid, source = saved["grid"] and tuple(saved["grid"]), saved["source"]
         function = _function(source, names, function)
-        curve = TracedModel(None, function, tuple(saved["axes"]), saved["is_complex"], grid, source)
+        curve = (CalledModel if source["x"] == "host" else TracedModel)(
+            None, function, tuple(saved["axes"]), saved["is_complex"], grid, source
+        )
     elif function is not None:
         raise _store.WrongFunction("holds shapes, which use no function. Load it without function=.")
     index = None if settings["groups"] is None else _index(settings["groups"])

@@ -4,7 +4,8 @@ If the host may wait for the device, a later attempt is compiled only when it is
 """
 
 import math
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -17,16 +18,23 @@ from ..kernels.spec import Options, Source
 from ..kernels.starts.first import guess_starts, keep_best_start
 from ..kernels.whole_fit import leave_out
 from ..maths.models.terms import Terms
-from ..plan import FitShape, lanes_for_lists, plan_fit, plan_guess, plan_pieces, plan_sample
+from ..plan import SCRATCH_BYTES, FitShape, lanes_for_lists, plan_fit, plan_guess, plan_pieces, plan_sample
 from .chunk import Chunk
 from .launches import Launcher, solve_whole_fits
 from .phases import solve_in_phases
 
 Solve = Callable[[Launcher], None]
 
+_HOST_SECONDS = 0.5  # for a piece of a batch whose model is called, so that the progress bar moves
+
 
 def solve_here(launcher: Launcher) -> None:
-    (solve_in_phases if launcher.spec.plan.whole_device else solve_whole_fits)(launcher)
+    if launcher.chunk.job.host is not None:
+        from .host import solve_on_host
+
+        solve_on_host(launcher)
+    else:
+        (solve_in_phases if launcher.spec.plan.whole_device else solve_whole_fits)(launcher)
 
 
 def run(chunk: Chunk, progress: Progress, solve: Solve = solve_here) -> None:
@@ -40,7 +48,7 @@ def run(chunk: Chunk, progress: Progress, solve: Solve = solve_here) -> None:
     for fits, count, points in parts:
         shape = chunk.shape(count, points, job.form.attempts(chunk.target)[0])
         at_once, timely = plan_pieces(shape, chunk.target, job.starts, keeps_starts)
-        for piece in fits.pieces(at_once):
+        for piece in fits.pieces(at_once) if job.host is None else _host_pieces(fits, shape, job.starts):
             chosen = _chosen(chunk, piece) if "where" in job.arrays else piece
             if chosen.room:
                 options, args = _find_starts(chunk, shape, piece, chosen) if keeps_starts else (job.form.options, {})
@@ -48,6 +56,17 @@ def run(chunk: Chunk, progress: Progress, solve: Solve = solve_here) -> None:
             if fits.room > timely:
                 queue.finish()
             progress.advance(piece.room)
+
+
+def _host_pieces(fits: FitList, shape: FitShape, starts: int) -> Iterator[FitList]:
+    """As long as the model's speed so far allows. No fit's result depends on its piece."""
+    most = max(1, SCRATCH_BYTES // (64 * starts * (1 + shape.parameters) * max(shape.points, 16)))
+    first, count = fits.first, 1
+    while first < fits.stop:
+        began = time.perf_counter()
+        yield fits._replace(first=first, stop=min(first + count, fits.stop))
+        growth = min(_HOST_SECONDS / max(time.perf_counter() - began, 1e-6), 256)
+        first, count = first + count, max(1, min(most, int(count * growth)))
 
 
 def _chosen(chunk: Chunk, fits: FitList) -> FitList:
@@ -98,7 +117,8 @@ def _fit_sample(chunk: Chunk, shape: FitShape, fits: FitList, options: Options, 
     """If that pays. A shape's own start needs no help, and a low `max_iter` must count every step."""
     job, step = chunk.job, plan_sample(shape)
     is_row = len(chunk.arrays["column0"].shape) == len(job.batch) + 1
-    if not (step and is_row) or job.settings["max_iter"] < 100 or any(each.kind == "own" for each in options.start):
+    has_own_start = any(each.kind == "own" for each in options.start)
+    if not (step and is_row) or job.settings["max_iter"] < 100 or has_own_start or job.host is not None:
         return False
     sample, shape = chunk.sampled(step), shape._replace(points=ceil_div(shape.points, step), may_defer=False)
     attempt = job.form.attempts(chunk.target)[0]._replace(provisional=False, is_sample=True)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from ..._status import Status
 from ..kernels.spec import Attempt, Options, OutputSpec
 from ..maths.problem import Problem
 from ..plan import TYPICAL_PASSES, work_per_point, work_per_step
+
+if TYPE_CHECKING:
+    from .calling import HostModel
 
 
 class Form(NamedTuple):
@@ -42,6 +45,7 @@ class Job(NamedTuple):
     draws: np.ndarray | None  # a row of numbers in [0, 1) for each start, if there are several
     settings: Mapping[str, Any]  # tol, max_iter, absolute_sigma and f_scale
     bins: list[tuple[int, int, int]] | None  # with groups: see `Grouping`
+    host: "HostModel | None" = None  # a model that is called, not compiled
 
     @property
     def starts(self) -> int:

@@ -41,7 +41,7 @@ def _nbytes(launcher: Launcher) -> tuple[int, int, int, int, int]:
     return floats * shape.itemsize, 4 * integers, 8 * segments, partials, segments
 
 
-def _new_sums(launcher: Launcher) -> Sums:
+def new_sums(launcher: Launcher) -> Sums:
     *_, counts, partials, segments = _nbytes(launcher)
     allocate = launcher.chunk.queue.allocate
     return Sums(allocate(launcher.tasks * counts), allocate(launcher.tasks * partials), segments)
@@ -65,7 +65,7 @@ def _work_of_a_pass(launcher: Launcher) -> float:
 
 def begin(launcher: Launcher, sums: Sums | None = None) -> State:
     """It may overwrite `sums`."""
-    queue, (floats, integers, *_), sums = launcher.chunk.queue, _nbytes(launcher), sums or _new_sums(launcher)
+    queue, (floats, integers, *_), sums = launcher.chunk.queue, _nbytes(launcher), sums or new_sums(launcher)
     state = State(queue.allocate(launcher.tasks * floats), queue.allocate(launcher.tasks * integers), queue.counter())
     if needs_moments(launcher.spec):
         _launch(launcher, _summing(launcher, sums, of_moments=True), state, sums, _work_of_a_pass(launcher))
@@ -73,8 +73,9 @@ def begin(launcher: Launcher, sums: Sums | None = None) -> State:
     return state
 
 
-def evaluate(launcher: Launcher, state: State) -> Sums:
-    _launch(launcher, _summing(launcher, sums := _new_sums(launcher)), state, sums, _work_of_a_pass(launcher))
+def evaluate(launcher: Launcher, state: State, sums: Sums | None = None) -> Sums:
+    sums = sums or new_sums(launcher)
+    _launch(launcher, _summing(launcher, sums), state, sums, _work_of_a_pass(launcher))
     return sums
 
 
@@ -93,7 +94,7 @@ def solve_in_phases(launcher: Launcher) -> None:
             costs, found = launcher.args["tried_costs"], launcher.args["tried_params"]
             moved = {"tried_costs": costs + done, "tried_params": found + done * launcher.spec.attempt.problem.reported}
             piece = piece._replace(args={**launcher.args, **moved})
-        state = begin(piece, sums := _new_sums(piece))
+        state = begin(piece, sums := new_sums(piece))
         chunk.queue.iterate(
             [_summing(piece, sums), _stepping(piece)],
             piece.arguments(state._asdict(), sums._asdict()),

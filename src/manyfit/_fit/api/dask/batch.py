@@ -10,20 +10,27 @@ import dask.array as da
 import numpy as np
 
 from ...._backends import find
-from ...._backends.threads import as_one_task
+from ...._backends.threads import as_one_task, fork_safe_lock
+from ...._trace import TraceError
 from ...arguments.axes import Axes, axes_of
 from ...arguments.curves import axes_of_y
+from ...arguments.prepare import prepare
 from ...results.dask import LazyFitResult
 from ...results.result import FitResult
-from ..local import fit_locally
+from ...results.statuses import warn_of_slowness
+from ..local import fit_at_hand, fit_locally, fitted, result_of
 from .spanning import fit_across_chunks
-from .split import Cut, Splitter, filled, has_known_shape, in_chunks, stack_shape
+from .split import Cut, Splitter, computed, each_leaf, filled, has_known_shape, in_chunks, stack_shape
 
 _MOST_PREDICTORS = 64  # rows of an x that may be SciPy's (k, n) array
+_calling = fork_safe_lock()  # a user's function may keep buffers, or use a library, that threads cannot share
 
 
-def _trial(split: Splitter, data_axes: Axes) -> FitResult:
-    """A corner of the batch, with every fit skipped: that checks the call and shows its result, but reads no chunk."""
+def _trial(split: Splitter, data_axes: Axes) -> tuple[FitResult, str | None]:
+    """A corner of the batch, with every fit skipped: that checks the call and shows its result, but reads no chunk.
+
+    Also returns why the call is slow, if it is. A model is `tried` on the host only if its arguments are at hand.
+    """
 
     def corner(cut: Cut) -> Any:
         shape = [
@@ -34,27 +41,37 @@ def _trial(split: Splitter, data_axes: Axes) -> FitResult:
             return np.broadcast_to(np.array(cut.stand_in, cut.array.dtype if cut.stand_in == 1 else float), shape)
         return cut.array[tuple(map(slice, shape))]
 
-    return fit_locally(filled(split.template, list(map(corner, split.cuts))) | {"where": False, "device": "cpu"})
+    given = filled(split.template, list(map(corner, split.cuts))) | {"where": False, "device": "cpu"}
+    job, posed = prepare(given | {"tried": not any(isinstance(cut.array, da.Array) for cut in split.cuts[1:])})
+    return result_of(posed, fitted(job, posed, given)), posed.slowness
 
 
-def _prepared(arguments: Mapping[str, Any], main: str, data_axes: Axes) -> tuple[Splitter, FitResult]:
+def _prepared(arguments: Mapping[str, Any], main: str, data_axes: Axes) -> tuple[Splitter, FitResult, str | None]:
     """As in a local call, an x with more axes than the points holds several predictors if the model can unpack it."""
     along, shape = data_axes.of_batch, stack_shape(arguments)
+    called_by_rows = None
     if len(shape) > len(data_axes.of_points) and shape[0] <= _MOST_PREDICTORS:
         with contextlib.suppress(Exception):
             split = Splitter({**arguments, "x": tuple(arguments["x"])}, main, data_axes, along)
-            trial = _trial(split, data_axes)
-            if trial._curve is not None and trial._curve.source["x"] != "real":
-                return split, trial
-    split = Splitter(arguments, main, data_axes, along)
-    return split, _trial(split, data_axes)
+            trial, slowness = _trial(split, data_axes)
+            if not trial.compiled:
+                called_by_rows = split, trial, slowness
+            elif trial._curve is not None and trial._curve.source["x"] != "real":
+                return split, trial, slowness
+    try:
+        split = Splitter(arguments, main, data_axes, along)
+        return split, *_trial(split, data_axes)
+    except Exception:
+        if called_by_rows is None:
+            raise
+        return called_by_rows
 
 
 def _fit_chunk(template: Mapping[str, Any], record: np.dtype, *blocks: Any) -> np.ndarray:
     def bare(block: Any) -> Any:
         return bare(block[0]) if isinstance(block, list) else block  # Dask nests a list for each axis that is used up
 
-    with as_one_task():
+    with as_one_task(), _calling if template.get("route") == "host" else contextlib.nullcontext():
         arrays = fit_locally(filled(template, list(map(bare, blocks))))._arrays()
     packed = np.empty(np.shape(arrays["status"]), record)
     for name, array in arrays.items():
@@ -80,11 +97,15 @@ def fit_lazily(arguments: Mapping[str, Any], main: str) -> FitResult:
         data_axes = axes_of("points[..., 0]", data.shape if data.dtype.kind == "c" else data.shape[:-1], -1)
     arguments = {**arguments, "device": device if device is None or isinstance(device, str) else find(device).name}
     if not data_axes.batch and any(data.numblocks[axis] > 1 for axis in data_axes.of_points):
-        return fit_across_chunks(arguments, main, data_axes)
+        with contextlib.suppress(TraceError):
+            return fit_across_chunks({**arguments, "route": "compiled"}, main, data_axes)
+        return fit_at_hand(each_leaf(arguments, computed))  # a model that is called sees all points at once
 
     batch_axes = data_axes.of_batch
     arguments[main] = data = _whole_fits(data, batch_axes)
-    split, trial = _prepared(arguments, main, data_axes)
+    split, trial, slowness = _prepared(arguments, main, data_axes)
+    warn_of_slowness(slowness)
+    template = split.template if trial.compiled else split.template | {"route": "host"}
     fields = {name: np.asarray(array) for name, array in trial._arrays().items()}
     record = np.dtype([(name, a.dtype, a.shape[len(batch_axes) :]) for name, a in fields.items()], align=True)
     pairs = []
@@ -96,7 +117,7 @@ def fit_lazily(arguments: Mapping[str, Any], main: str) -> FitResult:
         )
         pairs += [in_chunks(cut.array, chunks), index]
     packed = da.blockwise(
-        functools.partial(_fit_chunk, split.template, record),
+        functools.partial(_fit_chunk, template, record),
         batch_axes,
         *pairs,
         name=f"manyfit-fit-{uuid.uuid4().hex}",

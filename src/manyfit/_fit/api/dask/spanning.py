@@ -109,7 +109,7 @@ def _chunks(split: Splitter, data_axes: Axes) -> list[tuple[Any, ...]]:
 
 def _check_pointwise(arguments: dict[str, Any]) -> None:
     """A chunk sees only its own points, as a group does."""
-    prepare(arguments)
+    prepare(arguments)  # which raises TraceError if the model is to be called on the host
     try:
         prepare(arguments | {"groups": np.zeros(len(arguments["y"]), int)})
     except (ValueError, TypeError) as error:
@@ -151,5 +151,5 @@ def fit_across_chunks(arguments: Mapping[str, Any], main: str, data_axes: Axes) 
         free = (int(result.n_points) - int(result.dof)) % 2**32
         result.n_points, result.dof = np.int64(counts[-1]), np.int64(counts[-1] - free)
     result.device = arguments["device"] or "dask"
-    warn_of_failures(np.asarray(result.status), depth=6)
+    warn_of_failures(np.asarray(result.status))
     return result

@@ -70,6 +70,8 @@ class Splitter:
             if name in arguments:
                 value = arguments[name]
                 if is_from(value, "pandas", "DataFrame"):
+                    if data_axes.batch and len(data_axes.of_points) == 1:  # all fits share it
+                        continue
                     value = dict(value.items())
                 elif isinstance(value, tuple) and all(map(np.isscalar, value)):
                     value = list(value)
@@ -94,7 +96,7 @@ class Splitter:
                 f"{name} has shape {array.shape}, which does not broadcast to {wanted + shape[len(shape) - extra :]}."
             )
         if all(n == 1 or axis not in self._along for n, axis in zip(shape, axes, strict=False)):
-            return _computed(value)
+            return computed(value)
         self.cuts.append(Cut(array.reshape(shape), axes, stand_in))
         return Slot(len(self.cuts) - 1)
 
@@ -106,7 +108,7 @@ class Splitter:
         padded = (1,) * (len(data_axes.shape) - len(shape)) + shape
         follows = all(padded[axis] in (1, data_axes.shape[axis]) for axis in data_axes.of_points)
         if data_axes.batch and (lies_along or not follows):  # one fit's points, or a mistake that the trial reports
-            return _computed(value)
+            return computed(value)
         return self._cut(value, name, tuple(range(len(data_axes.shape))), 0, 1.0)
 
     def _per_fit(self, value: Any, name: str, stand_in: float = 1.0) -> Any:
@@ -117,7 +119,7 @@ class Splitter:
             value = dict(value.items())
         if isinstance(value, Mapping):
             return {key: self._per_fit(part, f"{name}[{key!r}]", stand_in) for key, part in value.items()}
-        return _computed(value) if np.ndim(value) < 2 else self._cut(value, name, self._batch_axes, 1, stand_in)
+        return computed(value) if np.ndim(value) < 2 else self._cut(value, name, self._batch_axes, 1, stand_in)
 
     @staticmethod
     def _pair(pair: Any, split: Callable[[Any, str, float], Any]) -> Any:
@@ -126,5 +128,5 @@ class Splitter:
         return split(pair[0], "bounds", -math.inf), split(pair[1], "bounds", math.inf)
 
 
-def _computed(value: Any) -> Any:
+def computed(value: Any) -> Any:
     return value.compute() if isinstance(value, da.Array) else value

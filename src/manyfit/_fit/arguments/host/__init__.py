@@ -1,0 +1,1 @@
+"""A model, or a guess, that is called on the host."""
