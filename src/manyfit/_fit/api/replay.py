@@ -103,13 +103,8 @@ class Repeat:
     def remember(self, job: Job, posed: Posed, reads: Sequence[Any], result: FitResult) -> None:
         """After the long way. No key stands for the values of arrays that the model captured, or for a real x."""
         model = posed.model
-        if (
-            self.key is None
-            or posed.cautions
-            or posed.slowness
-            or job.host
-            or (model and (not model.binding or model.binding.arrays))
-        ):
+        has_warned = posed.cautions or posed.slowness
+        if self.key is None or has_warned or (model and (not model.binding or model.binding.arrays)):
             return
         places = [*range(len(model.binding.numbers) if model and model.binding else 0)]
         places += [source.place for source in job.form.options.start if self._start]

@@ -55,6 +55,7 @@ def pose_curves(given: Mapping[str, Any]) -> Posed:
     has_guess = is_ready_made and model._guess_under(loss) is not None
     options = gather_options(sources, names, p0, "prepared" if has_guess else defaults, fixed, bounds, loss)
     along, host, reading = intake.axes.of_points if intake.grouping is None else (1,), None, None
+    traced: TracedModel
     if binding is None:
         from .host import model as called
 

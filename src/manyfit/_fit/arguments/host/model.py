@@ -75,7 +75,8 @@ def _some_starts(sources: Sources, options: Options, where: Any) -> list[tuple[i
     for fit in fits.tolist():
         row = np.array([number(source, fit) for source in options.start])
         if options.bounds:
-            row = np.clip(row, *([number(pair[side], fit) for pair in options.bounds] for side in (0, 1)))
+            lower, upper = ([number(pair[side], fit) for pair in options.bounds] for side in (0, 1))
+            row = np.clip(row, lower, upper)
         found += [(fit, row)] if np.isfinite(row).all() else []
     return found
 
@@ -131,7 +132,7 @@ def _columns(intake: Intake, x: Any, reading: Reading) -> Columns:
                 continue
             if not reading.is_per_fit and is_missing.size > axes.length and axes.length in is_missing.shape:
                 along = is_missing.shape.index(axes.length)
-                is_missing = is_missing.any(tuple(axis for axis in range(is_missing.ndim) if axis != along))
+                is_missing = np.moveaxis(is_missing, along, -1).reshape(-1, axes.length).sum(axis=0) > 0
             if (mask := axes.arrange(View.of(is_missing))) is not None:
                 columns.append(("mask", mask))
     return columns
