@@ -25,14 +25,14 @@ def at_each_point(expressions):
             out[i + (4 * row + k) * 64] = result
 
 
-def record(function):
+def record(function, **options):
     recorder = Recorder()
-    result = recorder.call(function, recorder.input(0, X.shape), recorder.input(1), recorder.input(2))
+    result = recorder.call(function, recorder.input(0, X.shape), recorder.input(1), recorder.input(2), **options)
     return recorder.finish(result), recorder.numbers
 
 
-def in_a_kernel(device, functions, x=X):
-    expressions, numbers = zip(*map(record, functions), strict=True)
+def in_a_kernel(device, functions, x=X, **options):
+    expressions, numbers = zip(*(record(f, **options) for f in functions), strict=True)
     buffers = {f"numbers{row}": np.array([*each, 0.0]) for row, each in enumerate(numbers)}
     out = np.full((len(functions), 4, 64), np.nan)
     run(device, at_each_point, expressions, groups=64 // lanes_on(device), x=x, p=np.array([A, B]), out=out, **buffers)

@@ -136,7 +136,7 @@ def branching(x, a, b):
         (lambda x, a, b: math.exp(a) * x, "math.exp(a)", "NumPy's functions"),
         (lambda x, a, b: np.convolve(a * x, [1, 1]), "np.convolve", "mixes points"),
         (lambda x, a, b: (a * x).sum(), ".sum()", "mixes points"),
-        (lambda x, a, b: special.jv(0, a * x), "special.jv", "does not have"),
+        (lambda x, a, b: special.struve(0, a * x), "special.struve", "does not have"),
         (lambda x, a, b: np.arcsin(1j * x), "1j", "complex"),
     ],
 )

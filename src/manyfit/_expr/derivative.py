@@ -129,7 +129,8 @@ class Differentiated:
         name, *operands = self._expression[place]
         places, slope = (operands[0], operands[-1], place), STEPS[name].slopes[side]
         assert slope is not None
-        return slope(At._make([*(self._values[k] for k in places), *(self._varies[k] for k in places)]))
+        values = tuple(self._values[k] for k in operands)
+        return slope(At._make([*(self._values[k] for k in places), *(self._varies[k] for k in places), values]))
 
     def _sum(self, a: Tangent, b: Tangent) -> Tangent:
         may_be_infinite = a.may_be_infinite or b.may_be_infinite

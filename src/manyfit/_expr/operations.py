@@ -3,6 +3,7 @@
 A new function needs its kernel form in `_lang.maths` and a row under its name in NumPy or in scipy.special.
 """
 
+import importlib
 import math
 import operator
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._lang import I32, Value, Var, constant, loop, maths, select
+from .._lang.builder import current
 from .._lang.maths import special
 from .graph import LEAVES, Expression
 
@@ -25,6 +27,7 @@ class At(NamedTuple):
     a_varies: bool
     b_varies: bool
     varies: bool
+    operands: tuple[Value, ...]
 
 
 # The derivative by one operand: a number that is the same for all points, times a value, and whether that varies.
@@ -37,7 +40,7 @@ class Operation(NamedTuple):
     in_numpy: Callable[..., Any] | None = None  # if it is not the library's function of the same name
     library: str = "numpy"
     cost: int = 15  # roughly, in instructions
-    in_formulas: bool = True  # by name, unless it needs SciPy
+    in_formulas: bool = True  # by name
     reads_numbers: bool = False  # both forms take the expression's numbers first
     is_unbounded: bool = False  # its slope may overflow, or be infinite with its value
     is_singular: bool = False  # even a finite value can have an infinite slope
@@ -95,6 +98,34 @@ def _faddeeva(part: int) -> Operation:
     )
     return Operation(value, slopes, value, cost=100, in_formulas=False, has_absolute_error=True)
 
+
+def _from_maths(module: str, name: str, operands: int = 1, *, has_order: bool = False, **facts: Any) -> Operation:
+    """A function of scipy.special whose kernel form returns its value and all its slopes; the unused are dead code.
+
+    If it `has_order`, that is its first operand, which must not depend on a parameter.
+    """
+
+    def results(*values: Value) -> Any:
+        function = getattr(importlib.import_module(f"{maths.__name__}.{module}"), name)
+        return current().once((function, *(value.node for value in values)), lambda: function(*values))
+
+    def slope(side: int) -> Slope | None:
+        return None if has_order and not side else lambda at: (1, results(*at.operands)[1 + side], at.varies)
+
+    slopes = tuple(map(slope, range(operands)))
+    return Operation(lambda *values: results(*values)[0], slopes, library="scipy.special", **facts)
+
+
+def _lambertw(part: str) -> Operation:
+    def in_numpy(branch: float, z: Any) -> Any:
+        return getattr(importlib.import_module("scipy.special").lambertw(z, np.rint(branch)), part)
+
+    facts: dict[str, Any] = {"in_numpy": in_numpy, "cost": 200, "in_formulas": False, "is_singular": True}
+    return _from_maths("lambert", f"lambertw_{part}", 2, has_order=True, **facts)
+
+
+_bessel = partial(_from_maths, "bessel", operands=2, has_order=True, cost=500, is_singular=True, may_underflow=True)
+_incomplete = partial(_from_maths, "incomplete", cost=600, is_singular=True, may_underflow=True)
 
 OPERATIONS: dict[str, Operation] = {
     "add": _operator(operator.add, (_PLUS, _PLUS), is_sum=True, may_wrap=True),
@@ -171,7 +202,20 @@ OPERATIONS: dict[str, Operation] = {
     "arctanh": _unary(maths.arctanh, lambda x, y: maths.reciprocal(1 - x * x), is_unbounded=True),
     "erf": _unary(maths.erf, lambda x, y: maths.exp(-(x * x)) * _ERF_SLOPE, in_numpy=np.vectorize(math.erf, "d")),
     "erfc": _unary(maths.erfc, lambda x, y: maths.exp(-(x * x)) * -_ERF_SLOPE, in_numpy=np.vectorize(math.erfc, "d")),
-    "gammaln": _special(partial(maths.call, "lgamma"), lambda x, y: special.digamma(x)),
+    "gammaln": _from_maths("gammas", "gammaln"),
+    "gamma": _from_maths("gammas", "gamma", cost=100, is_unbounded=True, may_underflow=True),
+    "rgamma": _from_maths("gammas", "rgamma", cost=100, is_singular=True, may_underflow=True),
+    "psi": _from_maths("gammas", "psi", cost=150, is_unbounded=True),
+    "beta": _from_maths("gammas", "beta", 2, cost=300, is_unbounded=True, may_underflow=True),
+    "betaln": _from_maths("gammas", "betaln", 2, cost=300, is_unbounded=True),
+    **{name: _incomplete(name, 2) for name in ("gammainc", "gammaincc", "stdtr")},
+    "betainc": _incomplete("betainc", 3),
+    "expi": _from_maths("integrals", "expi", cost=300, is_unbounded=True, may_underflow=True),
+    "owens_t": _from_maths("integrals", "owens_t", 2, cost=400, may_underflow=True),
+    "wrightomega": _from_maths("lambert", "wrightomega", cost=200, may_underflow=True),
+    **{f"lambertw_{part}": _lambertw(part) for part in ("real", "imag")},
+    # These four take no negative order or argument. The rules of the tracer reflect those.
+    **{name: _bessel(name) for name in ("jv", "yv", "ive", "kve")},
     "j0": _special(partial(special.bessel_j, 0), lambda x, y: -special.bessel_j(1, x), is_periodic=True),
     "j1": _special(
         partial(special.bessel_j, 1), lambda x, y: special.bessel_j(0, x) - select(x == 0, 0.5, y / x), is_periodic=True

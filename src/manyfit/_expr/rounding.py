@@ -38,6 +38,8 @@ class RoundingError(Differentiated):
         is_known = operation.is_sum or operation.is_product  # its slopes, whatever has overflowed
         args = [self._values[k] for k in operands]
         for side, operand in enumerate(operands):
+            if operation.slopes[side] is None:
+                continue
             factor, slope, _ = self._slope(place, side)
             slope = abs(slope * factor)
             term = slope * errors[operand]

@@ -13,6 +13,9 @@ def prune(body: Block) -> set[Node]:
     for node in body.walk():
         if node.op == "set":
             assignments.setdefault(node.args[0], []).append(node)
+        elif node.op == "while" and node.attr == "pure":  # it is needed if its loop is
+            assert node.block.owner is not None
+            assignments[node.block.owner] = [node]
         elif node.op in _EFFECTS:
             pending.append(node)
     live: set[Node] = set()

@@ -30,6 +30,7 @@ class Builder:
         self.root = self.block = Block()
         self.leaves: list[Node] = []
         self.scratch: dict[Type, Node] = {}  # the on-chip arrays that all team reductions share
+        self._results: dict[tuple[Any, ...], tuple[Block, Any]] = {}
         self._open = {self.root}
         self._known: dict[tuple[Any, ...], Node] = {}
         self._count = self._written_out = 0
@@ -51,6 +52,12 @@ class Builder:
         if node is None or node.block not in self._open:
             node = self._known[key] = self.emit(op, type, args, attr)
         return node
+
+    def once(self, key: tuple[Any, ...], compute: Callable[[], Any]) -> Any:
+        """What `pure` is to a node, for a computation with branches and loops."""
+        if key not in self._results or self._results[key][0] not in self._open:
+            self._results[key] = self.block, compute()
+        return self._results[key][1]
 
     @contextmanager
     def inside(self, owner: Node) -> Iterator[None]:

@@ -39,14 +39,17 @@ def when(condition: Value, *, rare: bool = False) -> Iterator[None]:
 
 
 @contextmanager
-def loop(*, unroll: int = 1) -> Iterator[Callable[[Value], None]]:
-    """Repeat the block. It yields `go_on_if(condition)`, to be called once, anywhere at the block's top level."""
+def loop(*, unroll: int = 1, is_pure: bool = False) -> Iterator[Callable[[Value], None]]:
+    """Repeat the block. It yields `go_on_if(condition)`, to be called once, anywhere at the block's top level.
+
+    A loop that `is_pure` waits for nothing, so it is dropped if nothing uses what it computes.
+    """
     builder = current()
     node = builder.emit("loop", attr=unroll)
     exits = []
 
     def go_on_if(condition: Value) -> None:
-        exits.append(builder.emit("while", args=(as_value(condition, BOOL).node,)))
+        exits.append(builder.emit("while", args=(as_value(condition, BOOL).node,), attr="pure" if is_pure else None))
 
     with builder.inside(node):
         yield go_on_if

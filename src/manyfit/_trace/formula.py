@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import importlib.util
 import math
 import operator
 import unicodedata
@@ -14,7 +15,7 @@ import numpy as np
 from .._expr.operations import OPERATIONS
 from .numpy_rules import ARRAY_FUNCTIONS, MATH_NAMES, UFUNCS
 from .recorder import BaseRecorder, Traced
-from .special_rules import SPECIAL_UFUNCS
+from .special_rules import BESSEL_FUNCTIONS, SPECIAL_UFUNCS
 
 LONGEST = 10_000  # characters
 DEEPEST = 300  # operations inside one another; a sum of n terms is n deep
@@ -25,13 +26,21 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge,
     ast.Eq: operator.eq, ast.NotEq: operator.ne,
 }  # fmt: skip
+_NEED_SCIPY = {
+    **{name: len(each.slopes) for name, each in OPERATIONS.items() if each.in_formulas and each.library != "numpy"},
+    **dict.fromkeys(("loggamma", "factorial", "exp1", "lambertw", "i0", "i1", "y0", "y1", "k0", "k1", "k0e", "k1e"), 1),
+    **dict.fromkeys(BESSEL_FUNCTIONS, 2),
+}
 _ARITIES = {
+    **_NEED_SCIPY,
     **{name: len(each.slopes) for name, each in OPERATIONS.items() if each.in_formulas and each.library == "numpy"},
     **dict.fromkeys(("exp2", "log2", "log10", "sinc", "deg2rad", "rad2deg", "sign", "ceil", "erfcx", "expit"), 1),
-    **dict.fromkeys(("minimum", "maximum", "heaviside"), 2),
+    **dict.fromkeys(("logit", "ndtr", "log_ndtr", "dawsn", "erfi", "exprel"), 1),
+    **dict.fromkeys(("minimum", "maximum", "heaviside", "xlogy", "xlog1py"), 2),
     **dict.fromkeys(("clip", "voigt_profile"), 3),
 }
 _ALIASES = MATH_NAMES | {"abs": "absolute", "ln": "log", "min": "minimum", "max": "maximum"}
+_ALIASES |= {"digamma": "psi", "lgamma": "gammaln", "jn": "jv"}
 _MODULES = ("np", "numpy")
 _FILE = "<manyfit formula>"
 
@@ -83,8 +92,11 @@ class Formula:
             case ast.Attribute(value=ast.Name(id=module), attr="pi") if module in _MODULES:
                 pass
             case _:
-                for operand in self._operation(node)[1]:
+                operation, operands = self._operation(node)
+                for operand in operands:
                     self._check(operand, found, depth + 1)
+                if operation in BESSEL_FUNCTIONS and any(isinstance(n, ast.Name) for n in ast.walk(operands[0])):
+                    raise self._error(f"must give the order of {operation} as a number. To fit it, pass a function")
 
     def _operation(self, node: ast.expr) -> tuple[Callable[..., Any] | str, list[ast.expr]]:
         match node:
@@ -110,7 +122,9 @@ class Formula:
             raise self._error(f"calls {written}, which is none of {', '.join(sorted(_ARITIES))}")
         if arity != _ARITIES[name]:
             raise self._error(f"gives {written} {arity} arguments; it takes {_ARITIES[name]}")
-        return name
+        if name in _NEED_SCIPY and importlib.util.find_spec("scipy") is None:
+            raise self._error(f"calls {written}, which needs SciPy: pip install scipy")
+        return "real_lambertw" if name == "lambertw" else name
 
     def trace(self, recorder: BaseRecorder, values: Mapping[str, Traced]) -> Traced:
         def visit(node: ast.expr) -> Any:

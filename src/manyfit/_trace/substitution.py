@@ -21,7 +21,7 @@ from .numpy_rules import MATH_NAMES
 from .recorder import SELECTION, BaseRecorder, Traced
 from .vectors import Vector, Watched, holds_traced
 
-_MODULES = ("math", "cmath", "numpy", "scipy", "scipy.stats")
+_MODULES = ("math", "cmath", "numpy", "scipy", "scipy.special", "scipy.stats")
 _NUMPY_NAMES = MATH_NAMES | {"phase": "angle", "lgamma": "gammaln", "remainder": "math.remainder"}
 _CONVERSIONS = ("array", "asarray", "asanyarray", "ascontiguousarray", "atleast_1d")
 _FILLS = {"zeros": 0.0, "empty": 0.0, "ones": 1.0}

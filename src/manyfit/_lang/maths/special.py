@@ -37,16 +37,6 @@ def faddeeva(x: Any, y: Any) -> tuple[Any, Any]:
     return real * q_real - imag * q_imag, real * q_imag + imag * q_real
 
 
-def digamma(x: Value) -> Value:
-    """Ten steps of the recurrence, then the asymptotic series; below zero, the reflection."""
-    z = select(x < 0, 1 - x, x)
-    steps = [1 / (z + k) for k in range(10)]
-    z = z + 10
-    series = maths.horner(1 / (z * z), [0, 1 / 12, -1 / 120, 1 / 252, -1 / 240, 1 / 132, -691 / 32760, 1 / 12])
-    result = maths.log(z) - 0.5 / z - series - sum(steps[1:], steps[0])
-    return select(x < 0, result - math.pi * maths.cos(x * math.pi) / maths.sin(x * math.pi), result)
-
-
 @functools.cache
 def _chebyshev(name: str, order: int, degree: int) -> list[float]:
     """Below the switch, from Bessel's integrals, for which the midpoint rule converges geometrically."""
