@@ -64,7 +64,9 @@ def flags(name, command):
 
 
 def interface():
-    for module in map(importlib.import_module, ("manyfit", "manyfit.models", "manyfit.sklearn", "manyfit.xarray")):
+    for module in (
+        importlib.import_module(f"manyfit{each}") for each in ("", ".models", ".scipy", ".sklearn", ".xarray")
+    ):
         for name in module.__all__:
             yield from members(f"{module.__name__}.{name}", getattr(module, name))
     yield from (f"a device's {name}" for name in dir(manyfit.devices()[0]) if not name.startswith("_"))

@@ -1,13 +1,35 @@
 """`curve_fit`."""
 
+import functools
+import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ParamSpec
 
 from ..._backends import Device
 from ..results.result import FitResult
 from .call import fit
 
+_ONLY_SCIPYS = frozenset(
+    "f xdata ydata check_finite method jac full_output nan_policy ftol xtol gtol epsfcn factor diag col_deriv x_scale "
+    "diff_step tr_solver tr_options jac_sparsity max_nfev verbose callback workers".split()
+)
+_Arguments = ParamSpec("_Arguments")
 
+
+def _naming_the_adapter(function: Callable[_Arguments, FitResult]) -> Callable[_Arguments, FitResult]:
+    @functools.wraps(function)
+    def checked(*args: _Arguments.args, **options: _Arguments.kwargs) -> FitResult:
+        if not _ONLY_SCIPYS.isdisjoint(options):
+            raise TypeError(
+                f"{min(_ONLY_SCIPYS.intersection(options))!r} is a keyword of SciPy's that manyfit.curve_fit does "
+                "not take. Leave it out, or use the adapter: from manyfit.scipy import curve_fit."
+            )
+        return function(*args, **options)
+
+    return checked
+
+
+@_naming_the_adapter
 def curve_fit(
     model: Callable[..., Any] | str,
     x: Any,
@@ -40,7 +62,7 @@ def curve_fit(
 
     Args:
         model: `f(x, *params)` as written for SciPy, a formula such as `"a*exp(-k*x) + c"`, or one of
-            `manyfit.models`.
+            `manyfit.models`. A function that cannot be compiled is called on the host, with a `SlowModelWarning`.
         x: An array that broadcasts to `y` (a 1-D one lies along `axis`), or a tuple or mapping of several.
         y: The data, real or complex. A point whose `x`, `y` or `sigma` is NaN or masked is left out of its fit.
         p0: The start: shape `(P,)` or `(*batch, P)`, or a mapping from name to a number or a batch-shaped array.
@@ -57,7 +79,7 @@ def curve_fit(
         starts, seed: Try this many starts per fit, the given one first, and keep the best.
         covariance: Whether to return `stderr` and `covariance`.
         tol: A fit has converged when its cost can fall by less than this fraction. The default is 1e-15 in float64
-            and 1e-7 in float32, and a thousandth of that under a robust loss.
+            and 1e-7 in float32, 1e-10 for a model that is called, and a thousandth of that under a robust loss.
         max_iter: Steps per fit, 2,000 by default. `maxfev` is SciPy's name for it.
         dtype: The precision. The default is float32 if the data's common type is float32 or float16, else float64.
         device: A name from `manyfit.devices()`. The default is where the data lie or, for host data, the fastest.
@@ -66,3 +88,6 @@ def curve_fit(
     A fit that fails gets a `status` and leaves the others alone; the call then warns once with `FitWarning`.
     """
     return fit(locals())
+
+
+DEFAULTS = {name: each.default for name, each in inspect.signature(curve_fit).parameters.items()}

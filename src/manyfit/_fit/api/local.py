@@ -48,7 +48,7 @@ def fit_at_hand(given: Mapping[str, Any], repeat: Repeat | None = None) -> FitRe
     outputs = fitted(job, posed, given, records=repeat is not None and repeat.key is not None and job.host is None)
     if job.host is not None and job.host.errors and not outputs["success"].any():
         raise next(iter(job.host.errors.values()))
-    if (posed.intake.call.kind.queue is None or job.host is not None) and not given.get("is_quiet"):
+    if (posed.intake.call.kind.queue is None or job.host is not None) and not given.get("is_adapted"):
         warn_of_failures(outputs["status"])
     result = result_of(posed, outputs)
     if repeat is not None:

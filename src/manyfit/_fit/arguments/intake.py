@@ -70,7 +70,10 @@ class Intake(NamedTuple):
             return [], []
         taken, axes = self.take(sigma, "sigma"), self.axes
         if not axes.batch and axes.length > 1 and taken.view.shape == (axes.length,) * 2:
-            raise ValueError("sigma is a covariance matrix, but errors must be independent. Pass standard deviations.")
+            raise ValueError(
+                "sigma is a covariance matrix, but errors must be independent. Pass standard deviations, "
+                "or use manyfit.scipy.curve_fit."
+            )
         columns = self.arrange(taken, "sigma", "noise" if loss == "poisson" else "sigma")
         is_per_fit = axes.is_per_fit(columns[0][1]) or (self.grouping is not None and taken.view.size > 1)
         if not is_per_fit and taken.view.size and (taken.view.queue is None or taken.view.size <= SMALL):

@@ -25,7 +25,11 @@ _LARGEST_MAX_ITER = 2**29
 
 
 def prepare(given: Mapping[str, Any]) -> tuple[Job, Posed]:
-    """`given` holds all arguments of `curve_fit`, or those of a shape's function and its name as "shape"."""
+    """`given` holds all arguments of `curve_fit`, or those of a shape's function and its name as "shape".
+
+    Our own callers may add a "route", "compiled" or "host"; the fits on which a called model is `tried`, like `where`;
+    and for `manyfit.scipy`, "is_adapted", a "signature", and the "jac" and "noise" of a called model.
+    """
     posed = pose_shapes(given) if "shape" in given else pose_curves(given)
     intake, options = posed.intake, posed.options
     type = result_type(posed, given["dtype"])
@@ -45,7 +49,8 @@ def prepare(given: Mapping[str, Any]) -> tuple[Job, Posed]:
         arrays |= {"edges": View.of(grouping.edges), "by_length": View.of(grouping.by_length)}
         arrays |= grouping.gathered({name: view for name, view in arrays.items() if name.startswith("column")})
     points, shared = intake.axes.length, tuple(posed.sources.numbers)
-    wanted = OutputSpec(type, I32 if points < 2**31 else I64, covariance, bool(options.bounds or options.floors))
+    has_bounds, counts = bool(options.bounds or options.floors), I32 if points < 2**31 else I64
+    wanted = OutputSpec(type, counts, covariance, has_bounds, not (has_bounds and given.get("is_adapted")))
     form = Form(posed.problems, tuple([role for role, _ in posed.columns]), options, wanted)
     bins = grouping.bins if grouping else None
     return Job(form, intake.batch, points, arrays, shared, posed.draws, settings, bins, posed.host), posed

@@ -142,6 +142,7 @@ def report(
         entry != 0 for entry in algebra.share([lang.constant(j in options.fixed, type) for j in range(algebra.size)])
     ]
     at_bound = [flag & ~fixed for flag, fixed in zip(solver.at_bound(parameters), is_fixed, strict=False)]
+    at_bound = at_bound if spec.wanted.holds_bounds else []
     is_held = [fixed | flag for fixed, flag in zip(is_fixed, at_bound or [false] * len(is_fixed), strict=True)]
     cholesky = algebra.factor(normal, [select(flag, math.inf, zero) for flag in is_held])
     variances, inverse = cholesky.invert()

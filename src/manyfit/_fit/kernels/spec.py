@@ -73,6 +73,7 @@ class OutputSpec(NamedTuple):
     count_type: np.dtype
     covariance: bool
     at_bound: bool
+    holds_bounds: bool = True  # else errors are as SciPy's, which takes no notice of a bound that is reached
 
 
 class KernelSpec(NamedTuple):

@@ -41,9 +41,10 @@ class HostModel:
     of_fit: Callable[[int], tuple[Callable[[], Any], Shape]]
     is_complex: bool
     epsilon: float  # of the type that it returns
+    # What the check of the call has found, by fit and parameters, so that the solver need not ask again.
+    known: dict[tuple[int, bytes], np.ndarray] = field(default_factory=dict)
     jacobian: Callable[..., Any] | None = None  # as SciPy's `jac`
     errors: dict[int, Exception] = field(default_factory=dict)  # of the first few fits for which it raised
-    calls: list[int] = field(default_factory=lambda: [0])
 
 
 class Caller:
@@ -56,12 +57,16 @@ class Caller:
         self._dtype = np.dtype(complex if model.is_complex else float)
         self._last_good: tuple[int, np.ndarray] | None = None
 
+    def recall(self, row: np.ndarray) -> np.ndarray | None:
+        """The first task's values, if they are known."""
+        found = self.model.known.pop((self._fits[0], row.tobytes()), None)
+        return None if found is None else found.astype(self._dtype).reshape(-1).view(float)
+
     def values(self, tasks: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """At each task's row of parameters; NaN where the function refuses them."""
         found = np.zeros((len(tasks), self.length))
         function, dtype, known, good = self.model.function, self._dtype, self._tasks, self._last_good
         out, are_finite = found.view(dtype), np.isfinite(rows).all(axis=1).tolist()
-        self.model.calls[0] += len(tasks)
         for k, (task, row) in enumerate(zip(tasks.tolist(), rows, strict=True)):
             make_x, shape, size = known[task]
             try:

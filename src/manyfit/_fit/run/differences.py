@@ -34,7 +34,13 @@ class Differences:
     """Fills `table` and `accuracy`, as `Called` reads them. The slopes belong to the parameters `at`."""
 
     def __init__(
-        self, caller: Caller, start: np.ndarray, lower: np.ndarray, upper: np.ndarray, fixed: tuple[int, ...]
+        self,
+        caller: Caller,
+        start: np.ndarray,
+        lower: np.ndarray,
+        upper: np.ndarray,
+        fixed: tuple[int, ...],
+        is_central: bool,
     ) -> None:
         tasks, size = start.shape
         self._caller, self._lower, self._upper = caller, lower, upper
@@ -44,14 +50,17 @@ class Differences:
         self.accuracy = np.full((tasks, 2), caller.model.epsilon)
         self.at, self._values_at = np.full((tasks, size), np.nan), np.zeros((tasks, caller.length))
         self._typical = np.where(start == 0, 1, abs(start))
-        self._norms, self._is_central = np.zeros((tasks, size)), self.accuracy[:, 0] > _NOISY
+        self._norms, self._is_central = np.zeros((tasks, size)), (self.accuracy[:, 0] > _NOISY) | is_central
 
     def evaluate(self, tasks: np.ndarray, trial: np.ndarray) -> np.ndarray:
         """Fill in the values. Returns the tasks whose slopes belong to other parameters."""
         is_known = (self.at[tasks] == trial[tasks]).all(axis=1)
         known, new = tasks[is_known], tasks[~is_known]
         self.table[known, 0] = self._values_at[known]
-        self.table[new, 0] = self._caller.values(new, trial[new])
+        due = new
+        if len(new) and new[0] == 0 and (first := self._caller.recall(trial[0])) is not None:
+            self.table[0, 0, : len(first)], due = first, new[1:]
+        self.table[due, 0] = self._caller.values(due, trial[due])
         return new
 
     def differentiate(self, tasks: np.ndarray, trial: np.ndarray) -> None:

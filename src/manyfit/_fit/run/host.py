@@ -27,6 +27,7 @@ from .launches import Launcher
 from .phases import State, begin, evaluate, new_sums, step
 
 _CLOSE = 1e-6  # a step that fails to gain this share of the cost may have been misled by one-sided differences
+_STRICT = 1e-15  # a tolerance that only central ones can meet
 
 
 def _array(memory: Memory, dtype: np.dtype, shape: Shape) -> np.ndarray:
@@ -63,7 +64,7 @@ def _differences(launcher: Launcher, start: np.ndarray) -> Differences:
     for j, (low, high) in enumerate(options.bounds):
         lower[:, j], upper[:, j] = _numbers(chunk, low, fits), _numbers(chunk, high, fits)
     caller = Caller(chunk.job.host, fits.tolist(), launcher.shape.points)
-    return Differences(caller, start, lower, upper, options.fixed)
+    return Differences(caller, start, lower, upper, options.fixed, chunk.job.settings["tol"] <= _STRICT)
 
 
 def solve_on_host(launcher: Launcher) -> None:

@@ -60,7 +60,11 @@ class Job(NamedTuple):
 
     @property
     def outputs(self) -> Outputs:
-        batch, size, (type, counts, covariance, at_bound) = self.batch, self.form.problems[0].reported, self.form.wanted
+        batch, size, (type, counts, covariance, at_bound, _) = (
+            self.batch,
+            self.form.problems[0].reported,
+            self.form.wanted,
+        )
         outputs = {
             "params": ((*batch, size), type), "chi2": (batch, type), "n_points": (batch, counts),
             "dof": (batch, counts), "n_iter": (batch, I32), "status": (batch, I8), "success": (batch, BOOL),

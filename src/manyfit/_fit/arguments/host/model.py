@@ -95,14 +95,14 @@ def host_model(
             try:
                 with np.errstate(all="ignore"):
                     values = as_numbers(function(make_x(), *row))
-                conformed(values, shape, intake.is_complex)
+                first = {(fit, row.tobytes()): conformed(values, shape, intake.is_complex).copy()}
                 if not intake.is_complex and np.any(abs(values.imag) > 0):
                     raise TypeError("the model's result is complex, but y is real. Return its real part or its abs().")
             except Exception as error:
                 errors.append(error)
                 continue
             epsilon = np.finfo(values.dtype if values.dtype.kind in "fc" else float).eps
-            found = HostModel(function, of_fit, intake.is_complex, float(epsilon)), reading
+            found = HostModel(function, of_fit, intake.is_complex, float(epsilon), first), reading
             if values.size == math.prod(shape):
                 return found
             broadcasting.append(found)
@@ -146,7 +146,8 @@ def posed(
     host, reading = host_model(model.function, x, sources, options, given.get("tried", given["where"]))
     source = {"x": "host", "reading": list(reading), "x_axes": most_axes(x), "points": list(intake.axes.points)}
     kept = CalledModel(None, model.function, along, intake.is_complex, grid, source)
-    return replace(host, jacobian=given.get("jac")), reading, _columns(intake, x, reading), kept
+    host = replace(host, jacobian=given.get("jac"), epsilon=max(host.epsilon, given.get("noise") or 0))
+    return host, reading, _columns(intake, x, reading), kept
 
 
 def types_of(x: Any) -> list[np.dtype]:

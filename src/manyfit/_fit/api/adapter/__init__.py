@@ -1,0 +1,1 @@
+"""`manyfit.scipy`: the arguments, results, warnings and exceptions of SciPy, around our own fit."""
