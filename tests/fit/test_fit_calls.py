@@ -13,7 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
 
 import manyfit as mf
-from manyfit._fit.arguments.groups import group_points, number_groups
+from manyfit._arrays.labels import number_groups
+from manyfit._fit.arguments.groups import group_points
 
 P0 = (80, 1.2, 8)
 T, Y = decays(24, 20)

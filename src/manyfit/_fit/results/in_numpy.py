@@ -8,9 +8,9 @@ import numpy as np
 
 from ..._arrays import to_numpy
 from ..._arrays.intake import filled
+from ..._arrays.labels import number_groups
 from ..._arrays.view import Shape
 from ..._expr.in_numpy import evaluate_in_numpy
-from ..arguments.groups import number_groups
 from ..arguments.predictors import summary
 from .curves import Curves
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ..._arrays import to_numpy
+from ..._arrays.labels import number_groups
 from ..._plots.figure import label, new_figure
 from ..._plots.maps import draw_maps
-from ..arguments.groups import number_groups
 from .in_numpy import real_points
 
 _MOST_CURVES = 10
