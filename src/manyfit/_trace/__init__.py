@@ -7,7 +7,7 @@
 """
 
 from .driver import Recorder, special_function
-from .recorder import Shape, Traced
 from .refusals import TraceError
+from .stand_ins import Shape, Traced
 
 __all__ = ["Recorder", "Shape", "TraceError", "Traced", "special_function"]

@@ -9,34 +9,41 @@ from typing import Any
 import numpy as np
 
 from .numpy_rules import LARGEST_UNROLLED_POWER
-from .recorder import BaseRecorder, Traced
+from .recorder import BaseRecorder
 from .refusals import ComplexOperand, TraceError
+from .stand_ins import Shape, StandIn, Traced
 
 
 def _operators(name: str) -> tuple[Callable[[Complex, Any], Any], ...]:
     """The operator, its reflection and its in-place form."""
 
     def forward(self: Complex, other: Any) -> Any:
-        return compute(self.real.recorder, name, self, other)
+        return self.recorder.compute(name, self, other)
 
     def in_place(self: Complex, other: Any) -> Any:
         result = forward(self, other)
-        if not (self.real.shape or self.imag.shape):
+        if not self.shape or not isinstance(result, Complex):
             return result
         for part, new in ((self.real, result.real), (self.imag, result.imag)):
             part.shape = np.broadcast_shapes(part.shape, new.shape)
             part.overwrite(new)
         return self
 
-    return forward, (lambda a, b: compute(a.real.recorder, name, b, a)), in_place
+    return forward, (lambda a, b: a.recorder.compute(name, b, a)), in_place
 
 
-class Complex:
-    __slots__ = ("imag", "real")
-    __pandas_priority__ = Traced.__pandas_priority__
+class Complex(StandIn):
+    __slots__ = ("imag", "real", "recorder")
+    dtype = np.dtype(complex)
 
     def __init__(self, real: Traced, imag: Traced) -> None:
-        self.real, self.imag = (Traced(part.recorder, part.place, part.shape) for part in (real, imag))
+        shape = np.broadcast_shapes(real.shape, imag.shape) if real.shape and imag.shape else real.shape or imag.shape
+        self.recorder = real.recorder
+        self.real, self.imag = (Traced(part.recorder, part.place, shape) for part in (real, imag))
+
+    @property
+    def shape(self) -> Shape:  # type: ignore[override]
+        return self.real.shape
 
     __add__, __radd__, __iadd__ = _operators("add")
     __sub__, __rsub__, __isub__ = _operators("subtract")
@@ -60,25 +67,52 @@ class Complex:
 
     conj = conjugate
 
-    def ravel(self) -> Complex:
-        whole = self.real.recorder.apply("add", self.real, self.imag).shape
-        return Complex(*(Traced(part.recorder, part.place, whole).ravel() for part in (self.real, self.imag)))
+    def __eq__(self, other: Any) -> Any:
+        return self.recorder.compute("equal", self, other)
 
-    flatten = ravel
+    def __ne__(self, other: Any) -> Any:
+        return ~(self == other)
+
+    def __bool__(self) -> bool:
+        return bool(self != 0)
+
+    def by_parts(self, function: Callable[[Traced], Any]) -> Any:
+        """For a function that only moves values."""
+        real, imag = function(self.real), function(self.imag)
+        if not isinstance(real, Traced):
+            return real + 1j * imag
+        moved = Complex(real, imag)
+        moved.real, moved.imag = real, imag  # which may be views
+        return moved
+
+    def reshape(self, *shape: Any, order: str = "C") -> Any:
+        return self.by_parts(lambda part: part.reshape(*shape, order=order))
+
+    def astype(self, dtype: Any, **options: Any) -> Any:
+        return self.by_parts(lambda part: part.copy()) if np.dtype(dtype).kind == "c" else self.real.astype(dtype)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.by_parts(lambda part: part[index])
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        pair = as_complex(self.recorder, value)
+        self.real[index], self.imag[index] = pair.real.copy(), pair.imag.copy()
+
+    def overwrite(self, value: Any) -> None:
+        self[...] = value
+
+    def as_traced(self) -> Traced:
+        raise ComplexOperand()
 
     def __array__(self, *_: Any, **__: Any) -> Any:
-        raise ComplexOperand("it gives complex values where real ones are needed. Take .real or abs() of them.")
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
-        return compute(self.real.recorder, ufunc.__name__ if method == "__call__" and not options else "", *operands)
-
-    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        return compute(self.real.recorder, "" if options else function.__name__, *args)
+        raise ComplexOperand()
 
 
 def as_complex(r: BaseRecorder, operand: Any) -> Complex:
     if isinstance(operand, Complex):
         return operand
+    if isinstance(operand, StandIn) and not isinstance(operand, Traced):
+        return as_complex(r, operand.as_traced())
     if isinstance(operand, Traced) or not np.iscomplexobj(operand):
         return Complex(r.lift(operand), r.const(0))
     real = np.real(operand)
@@ -178,7 +212,11 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "real": lambda z: z.real,
     "imag": lambda z: z.imag,
     "angle": _angle,
-    "ravel": Complex.ravel,
+    "positive": Complex.copy,
+    "equal": lambda a, b: (a.real == b.real) & (a.imag == b.imag),
+    "not_equal": lambda a, b: a != b,
+    "isnan": lambda z: np.isnan(z.real) | np.isnan(z.imag),
+    "isfinite": lambda z: np.isfinite(z.real) & np.isfinite(z.imag),
     "where": _where,
     "square": lambda z: z * z,
     "reciprocal": lambda z: 1 / z,

@@ -1,7 +1,8 @@
 """Calling a user's function on stand-ins: as it is or substituted, and the order in which to try the ways."""
 
-import contextlib
-from collections.abc import Callable, Sequence
+import functools
+import math
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,16 +11,19 @@ from .._expr.in_numpy import evaluate_in_numpy
 from .._expr.operations import OPERATIONS
 from . import complexes
 from .identity import asks_for_types, fingerprint
-from .numpy_rules import ARRAY_FUNCTIONS, UFUNCS
-from .recorder import SELECTION, BaseRecorder, Traced
+from .numpy_rules import ARRAY_FUNCTIONS, QUESTIONS, UFUNCS
+from .recorder import BaseRecorder
 from .refusals import ELEMENTWISE, ComplexOperand, Mismatch, TraceError, as_refusal, raised, run_users, users_line
 from .special_rules import SPECIAL_UFUNCS
+from .stand_ins import SELECTION, StandIn, Traced
+from .vectors import holds_traced
 
 Result = TypeVar("Result")
 
 LITERALLY = 2  # for `substitute`: and with no shortcuts in complex arithmetic, which makes a slower kernel
 # And the function may catch our refusals. Only when all else has failed, and never without a comparison on the real x.
 LAST_RESORT = 3
+AS_IT_IS = 4  # not substituted after all, but a model may branch, as it may in all the ways from True on
 
 
 class Recorder(BaseRecorder):
@@ -27,6 +31,15 @@ class Recorder(BaseRecorder):
 
     def compute(self, name: str, *operands: Any) -> Any:
         try:
+            for operand in operands:
+                kind = type(operand)
+                if kind is float or kind is int or (kind is Traced and len(operand.shape) < 2):
+                    continue
+                if self._is_unrolled(operands):
+                    return _rules().computed(self, name, operands)
+                if any(type(each) is complexes.Complex for each in operands) and name not in SPECIAL_UFUNCS:
+                    return complexes.compute(self, name, *operands)
+                break
             if name in UFUNCS:
                 return UFUNCS[name](self, *operands)
             if name in SPECIAL_UFUNCS:
@@ -39,12 +52,32 @@ class Recorder(BaseRecorder):
             pass
         return complexes.compute(self, name, *operands)
 
+    def _is_unrolled(self, operands: Sequence[Any]) -> bool:
+        """Whether one is a small array of stand-ins, or the points are broadcast along a further axis."""
+        has_axes = False
+        for operand in operands:
+            if isinstance(operand, Traced | complexes.Complex | np.ndarray):
+                has_axes = has_axes or len(operand.shape) > 1
+            elif isinstance(operand, StandIn) or holds_traced(operand):
+                return True
+        if not (has_axes and self.is_model and self.points > 1):
+            return False
+        shapes = [getattr(operand, "shape", ()) for operand in operands]
+        has_points = any(isinstance(each, StandIn) and each.size == self.points for each in operands)
+        return has_points and math.prod(np.broadcast_shapes(*shapes)) > self.points
+
     def array_function(self, function: Any, /, *args: Any, **options: Any) -> Any:
-        name = function.__name__
-        if name not in ARRAY_FUNCTIONS or function.__module__ != "numpy":
-            raise TraceError(f"it uses {name}, which mixes points or is unknown to manyfit. {ELEMENTWISE}")
+        name, is_numpys = function.__name__, getattr(function, "__module__", "numpy") == "numpy"
+        is_known = is_numpys and name in ARRAY_FUNCTIONS and (name != "where" or len(args) > 1)
+        operands = args[1:2] if name == "polyval" else args[:1] if name in ("interp", "piecewise") else args
+        if is_numpys and name in QUESTIONS and isinstance(args[0], StandIn):
+            rule = QUESTIONS[name]
+        elif is_known and (name == "select" or not self._is_unrolled(operands)):
+            rule = ARRAY_FUNCTIONS[name]
+        else:
+            rule = _rules().rule_for(function, is_known)
         try:
-            return ARRAY_FUNCTIONS[name](self, *args, **options)
+            return rule(self, *args, **options)
         except ComplexOperand:
             return complexes.compute(self, name, *args)
         except TypeError as error:
@@ -52,26 +85,74 @@ class Recorder(BaseRecorder):
                 raise TraceError(f"it uses {name} with arguments that manyfit does not know. {ELEMENTWISE}") from None
             raise
 
+    def ufunc(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        if method == "__call__" and not options and ufunc.signature is None:
+            return self.compute(ufunc.__name__, *operands)
+        return _rules().ufunc(self, ufunc, method, *operands, **options)
+
+    def index(self, array: Traced, index: Any) -> Any:
+        if isinstance(index, Traced) and index.is_truth and index.shape == array.shape != ():
+            return self.selected(array, index)
+        if index is ... or (isinstance(index, slice) and index == slice(None)):
+            return array
+        from .arrays.indexing import indexed
+
+        return indexed(array, index)
+
+    def assigned(self, array: Traced, index: Any, value: Any) -> Traced:
+        from .arrays.indexing import assigned
+
+        return assigned(array, index, value)
+
+    def reshape(self, array: Traced, shape: Any) -> Any:
+        if self.is_model and (shape != (-1,) or array.size != self.points):
+            from .arrays.indexing import reshaped
+
+            return reshaped(array, shape)
+        return array.alias(np.broadcast_to(0, array.shape).reshape(*shape).shape)
+
+    def iterate(self, array: Any) -> Iterator[Any]:
+        from .arrays.loops import iterate
+
+        return iterate(array)
+
     def call(self, function: Callable[..., Any], *args: Any, substitute: int = False) -> Traced:
         """Call a user's function. What cannot be traced is reported with the user's own line.
 
         If it fails, the caller may try a fresh recorder with `substitute`, which is slower; see `substitution`.
         """
+        return self._call(function, lambda: args, substitute)
+
+    def call_model(
+        self, function: Callable[..., Any], make_args: Callable[[], Sequence[Any]], substitute: int
+    ) -> Traced:
+        """With `substitute` it may branch. Then it is called once for each path, on new arguments."""
+        self.is_model = True
+        return self._call(function, make_args, substitute)
+
+    def _call(self, function: Callable[..., Any], make_args: Callable[[], Sequence[Any]], substitute: int) -> Traced:
         refusals: list[TraceError] = []
         token, self.is_literal = raised.set(refusals), substitute == LITERALLY
-        try:
-            traceable = function
-            if substitute:
-                from .substitution import Substitution
+        run: Callable[..., Any] = functools.partial(run_users, function)
+        if substitute not in (False, AS_IT_IS):
+            from .substitution import Substitution
 
-                substitution = Substitution(self)
-                traceable, args = substitution.of_model(function), tuple(map(substitution, args))
-            result = run_users(traceable, *args)
+            run = functools.partial(Substitution(self).run, function)
+
+        def one_path() -> Any:
+            result = run(*make_args())
             for refusal in refusals:
                 # What it did instead need not be what it does with real values.
                 if refusal.was_caught_by_user and (refusal.is_branch or substitute != LAST_RESORT):
                     raise refusal
-            return self._result(result)
+            return result
+
+        try:
+            if not (self.is_model and substitute):
+                return self._result(one_path())
+            from .paths import on_every_path
+
+            return self._result(on_every_path(self, one_path, self.branches))
         except (TraceError, ValueError, MemoryError) as error:
             cause = error if isinstance(error, TraceError) else error.__cause__  # NumPy wraps a failed float()
             if max(getattr(error, "shape", ()), default=0) >= SELECTION:
@@ -79,12 +160,16 @@ class Recorder(BaseRecorder):
             if not isinstance(cause, TraceError):
                 raise
             name = getattr(function, "__name__", "the function")
-            raise TraceError(f"{name} cannot be traced: {cause}{users_line(error)}") from None
+            refusal = TraceError(f"{name} cannot be traced: {cause}{users_line(error)}", is_branch=cause.is_branch)
+            raise refusal from None
         finally:
             raised.reset(token)
+            self.is_finished = True
 
     def _result(self, result: Any) -> Traced:
-        if result is None or isinstance(result, tuple):
+        if self.is_model and not isinstance(result, Traced) and holds_traced(result):
+            result = _rules().as_array(self, result)
+        if result is None or type(result) is tuple:
             raise TraceError(f"it returns {'nothing' if result is None else 'a tuple'}; return one array.")
         if self._allows_complex:
             pair = complexes.as_complex(self, result)
@@ -93,6 +178,13 @@ class Recorder(BaseRecorder):
         if lifted.shape and lifted.shape[0] >= SELECTION:
             raise TraceError("it returns only some of the points. Use np.where, or make the others NaN in y.")
         return lifted
+
+
+def _rules() -> Any:
+    """Most functions need none of them, and do not wait for the import."""
+    from .arrays import rules
+
+    return rules
 
 
 def ways(function: Any, known: tuple[Any, ...] | None = None) -> tuple[bool, bool]:
@@ -117,10 +209,10 @@ def first_that_works(attempt: Callable[[int], Result], order: Sequence[int], err
             if is_fatal(error):
                 raise
             errors.append(error)
-    if any(isinstance(error, Mismatch) for error in errors[-len(order) :]):
-        with contextlib.suppress(Exception):
-            return attempt(LITERALLY)
-    return None
+    failed = errors[-len(order) :]
+    further = [LITERALLY] * any(isinstance(error, Mismatch) for error in failed)
+    further += [AS_IT_IS] * any(getattr(error, "is_branch", False) for error in failed)
+    return first_that_works(attempt, further, []) if further and order[0] not in (LITERALLY, AS_IT_IS) else None
 
 
 def special_function(name: str, *operands: Any) -> Any:

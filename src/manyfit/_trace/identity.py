@@ -2,12 +2,31 @@
 
 import functools
 import sys
+from contextvars import ContextVar
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-_LIBRARIES = frozenset({"manyfit", "numpy", "scipy", "pandas", *sys.stdlib_module_names}) - {"__main__"}
+_LIBRARIES = frozenset({"manyfit", "numpy", "scipy", "pandas", "numba", *sys.stdlib_module_names}) - {"__main__"}
 _TYPE_TESTS = frozenset({"isinstance", "type", "hasattr", "isscalar", "iterable"})
 _MOST_PARTS = 256
+
+
+# While a function runs as a substituted copy: its `Substitution`.
+substituting: ContextVar[Any] = ContextVar("substituting", default=None)
+
+
+def substituted(function: Any) -> Any:
+    """For a user's function that our own code calls, perhaps while it is traced."""
+    substitution = substituting.get()
+    return function if substitution is None else substitution.of_model(function)
+
+
+def python_body(thing: Any) -> Any:
+    """The function inside an `np.vectorize`, or inside numba's `jit` or `vectorize`. None for anything else."""
+    home = type(thing).__module__
+    if home.startswith("numba."):
+        return getattr(getattr(thing, "_dispatcher", thing), "py_func", None)
+    return getattr(thing, "pyfunc", None) if home.startswith("numpy") else None
 
 
 def is_users_module(name: Any) -> bool:
@@ -55,6 +74,8 @@ def _held_by(thing: Any) -> list[Any]:
         return [thing.func, *thing.args, *thing.keywords.values()]
     if isinstance(thing, MethodType):
         return [thing.__func__, thing.__self__]
+    if (body := python_body(thing)) is not None:
+        return [body]
     if type(thing) in (dict, tuple) and len(thing) <= 16:
         return list(thing.values() if type(thing) is dict else thing)
     if is_users_module(type(thing).__module__):
@@ -63,4 +84,10 @@ def _held_by(thing: Any) -> list[Any]:
 
 
 def asks_for_types(fingerprint: tuple[Any, ...]) -> bool:
-    return any(type(part) is CodeType and not _TYPE_TESTS.isdisjoint(names_in(part)) for part in fingerprint)
+    """Or is numba's, which would try to compile itself for stand-ins."""
+    return any(
+        not _TYPE_TESTS.isdisjoint(names_in(part))
+        if type(part) is CodeType
+        else isinstance(part, type) and part.__module__.startswith("numba.")
+        for part in fingerprint
+    )

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from .._expr.operations import OPERATIONS, RELATIONS
-from .recorder import BaseRecorder, Traced
+from .recorder import BaseRecorder
+from .stand_ins import StandIn, Traced
 
 LARGEST_UNROLLED_POWER = 64
 # NumPy's names for those of `math`.
@@ -69,7 +70,7 @@ def _power(r: BaseRecorder, base: Any, exponent: Any) -> Traced:
     if exponent == 2:
         return r.apply("square", base)
     if exponent in (0, 1):
-        return base.astype(float) if exponent else _full_like(r, base, 1)
+        return base.astype(float) if exponent else _full_like(r, base, 1, float)
     if exponent % 1:
         root = r.apply("sqrt", base)
         return root if exponent < 1 else root * _power(r, base, int(exponent))
@@ -160,11 +161,12 @@ def _clip(r: BaseRecorder, a: Any, a_min: Any = None, a_max: Any = None, *, min:
     return r.lift(a)
 
 
-def _full_like(r: BaseRecorder, a: Traced, fill_value: Any, dtype: Any = None) -> Traced:
+def _full_like(r: BaseRecorder, a: Any, fill_value: Any, dtype: Any = None) -> Traced:
     r.computes_in(dtype)
     filled = r.lift(fill_value).astype(float)
     filled.shape = np.broadcast_shapes(a.shape, filled.shape)
-    return filled
+    kind = np.dtype(a.dtype if dtype is None else dtype).kind
+    return filled.astype(bool if kind == "b" else complex) if kind in "bc" and r.is_model else filled
 
 
 def _sinc(r: BaseRecorder, x: Traced) -> Traced:
@@ -178,7 +180,7 @@ def _sinc(r: BaseRecorder, x: Traced) -> Traced:
 
 def _polyval(r: BaseRecorder, p: Any, x: Any) -> Traced:
     first, *rest = p
-    result = _full_like(r, r.lift(x), first)
+    result = first + 0 * x if np.iscomplexobj(x) else _full_like(r, r.lift(x), first, float)
     for coefficient in rest:
         result = result * x + coefficient
     return result
@@ -200,8 +202,16 @@ def _select(r: BaseRecorder, condlist: Any, choicelist: Any, default: Any = 0) -
     return default
 
 
+def _entries(table: Any) -> Any:
+    """By position, whatever its labels."""
+    if isinstance(table, StandIn) and len(table) <= 16:
+        return [table[k] for k in range(len(table))]
+    return table if isinstance(table, list | tuple) else np.asarray(table)
+
+
 def _interp(r: BaseRecorder, x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Traced:
     x = r.lift(x)
+    xp, fp = (_entries(table) for table in (xp, fp))
     if len(xp) != len(fp) or len(xp) < 2:
         raise ValueError("np.interp needs two knots or more, and a value for each.")
     if any(hasattr(entry, "recorder") for table in (xp, fp) if isinstance(table, list | tuple) for entry in table):
@@ -212,8 +222,7 @@ def _interp(r: BaseRecorder, x: Any, xp: Any, fp: Any, left: Any = None, right: 
         knots, values = np.asarray(xp, float), np.asarray(fp, float)
         if not (np.diff(knots) > 0).all() or 3 * len(knots) >= 2**23:
             raise ValueError("np.interp needs increasing knots, two million at most.")
-        start, length = r.lift(len(r.numbers) + 2), r.lift(len(knots))
-        r.numbers += [*knots.tolist(), *values.tolist(), *(np.diff(values) / np.diff(knots)).tolist()]
+        start, length = r.table(np.concatenate([knots, values, np.diff(values) / np.diff(knots)])), r.lift(len(knots))
         place = r.apply("segment", x, start, length)
         knot, value, slope = (r.apply("lookup", each) for each in (place, place + length, place + length + length))
         inside = value + (x - knot) * slope
@@ -221,25 +230,67 @@ def _interp(r: BaseRecorder, x: Any, xp: Any, fp: Any, left: Any = None, right: 
     return r.apply("where", x > xp[-1], fp[-1] if right is None else right, inside)
 
 
+def _where(r: BaseRecorder, condition: Any, a: Any, b: Any) -> Traced:
+    condition, a, b = r.lift(condition), r.lift(a), r.lift(b)
+    chosen = r.apply("where", condition, a, b)
+    return _truth(chosen) if a.is_truth and b.is_truth else chosen
+
+
+def _nan_to_num(
+    r: BaseRecorder, x: Any, copy: bool = True, nan: Any = None, posinf: Any = None, neginf: Any = None
+) -> Any:
+    """Infinities stay unless they are given values: float32 does not hold NumPy's, and no fit can use them."""
+    x = r.lift(x)
+    result = r.apply("where", x == x, x, r.const(0) if nan is None else nan)
+    for infinity, value in ((math.inf, posinf), (-math.inf, neginf)):
+        if value is not None:
+            result = r.apply("where", x == r.const(infinity), value, result)
+    if not copy and x.shape:
+        x.overwrite(result)
+    return result
+
+
+def _isclose(r: BaseRecorder, a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Traced:
+    a, b = r.lift(a), r.lift(b)
+    is_close = (abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
+    return is_close | (np.isnan(a) & np.isnan(b)) if equal_nan else is_close
+
+
+def _round(r: BaseRecorder, a: Any, decimals: int = 0) -> Traced:
+    return r.apply("rint", a * 10.0**decimals) / 10.0**decimals if decimals else r.apply("rint", a)
+
+
+# They act on each point alone.
 ARRAY_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "where": lambda r, condition, a, b: r.apply("where", condition, a, b),
+    "where": _where,
     "clip": _clip,
     "sinc": _sinc,
     "polyval": _polyval,
     "piecewise": _piecewise,
     "select": _select,
     "interp": _interp,
-    "nan_to_num": lambda r, a: r.apply("where", a == a, a, r.const(0)),
-    "imag": lambda r, a: _full_like(r, a, r.const(0)),
+    "nan_to_num": _nan_to_num,
+    "isclose": _isclose,
+    **dict.fromkeys(("round", "around"), _round),
+    "i0": lambda r, x: r.compute("i0", x),
+    "angle": lambda r, z, deg=False: np.degrees(r.compute("angle", z)) if deg else r.compute("angle", z),
+    "imag": lambda r, a: a.imag,
     "empty_like": lambda r, a, dtype=None: _full_like(r, a, r.const(0), dtype),
     "full_like": _full_like,
     "zeros_like": lambda r, a, dtype=None: _full_like(r, a, r.const(0), dtype),
     "ones_like": lambda r, a, dtype=None: _full_like(r, a, r.const(1), dtype),
     "copy": lambda r, a: a.copy(),
-    "real": lambda r, a: a,
+    "real": lambda r, a: a.real,
+}
+
+# These only ask a stand-in, of any kind.
+QUESTIONS: dict[str, Callable[..., Any]] = {
     "ravel": lambda r, a, order="C": a.ravel(order),
-    "reshape": lambda r, a, shape: a.reshape(shape),
+    "reshape": lambda r, a, shape, order="C": a.reshape(shape, order=order),
     "shape": lambda r, a: a.shape,
-    "size": lambda r, a: a.size,
+    "size": lambda r, a, axis=None: a.size if axis is None else a.shape[axis],
     "ndim": lambda r, a: a.ndim,
+    "iscomplexobj": lambda r, x: x.dtype.kind == "c",
+    "isrealobj": lambda r, x: x.dtype.kind != "c",
+    "result_type": lambda r, *all: np.result_type(*(getattr(each, "dtype", each) for each in all)),
 }

@@ -37,6 +37,9 @@ class TraceError(TypeError):
 class ComplexOperand(TraceError):
     """Tells `Recorder.compute` to go on in complex arithmetic; elsewhere, the operand is refused."""
 
+    def __init__(self, message: str = "it gives complex numbers where real ones are needed.") -> None:
+        super().__init__(f"{message} Take .real or abs() of them.")
+
 
 class Mismatch(TraceError):
     """The function and its trace give different values."""
@@ -44,6 +47,14 @@ class Mismatch(TraceError):
 
 class Fault(TraceError):
     """Our own code failed on what the function gave it. That is a bug, and the message says so."""
+
+
+def mixes_points(name: str) -> TraceError:
+    return TraceError(f"it mixes points ({name}), but each must stand alone. {ELEMENTWISE}")
+
+
+def is_raised_on_purpose(entry: TracebackType) -> bool:
+    return dis.opname[entry.tb_frame.f_code.co_code[entry.tb_lasti]] == "RAISE_VARARGS"
 
 
 def source_line(code: CodeType, line: int) -> str:
@@ -82,8 +93,7 @@ def as_refusal(error: Exception, function: Any) -> TraceError | None:
     if not is_users_module(innermost.tb_frame.f_globals.get("__name__")) and code is not run_users.__code__:
         if not isinstance(error, TypeError | ValueError | LookupError | AttributeError | RecursionError):
             return None
-        is_meant = innermost.tb_next is not None or dis.opname[code.co_code[innermost.tb_lasti]] == "RAISE_VARARGS"
-        if not is_meant:
+        if innermost.tb_next is None and not is_raised_on_purpose(innermost):
             where = f"{code.co_name}, line {innermost.tb_lineno}"
             return Fault(f"{start} manyfit has a bug; please report it ({what}, in {where}).{users_line(error)}")
     return TraceError(f"{start} with stand-ins for its arguments it raises {what}. {ELEMENTWISE}{users_line(error)}")

@@ -79,12 +79,17 @@ class _Tracer:
 
     def _part_of(self, read: Read) -> Traced:
         view, axes = self._views[Read(read.key)], self._intake.axes
-        if self._masks or not view.size or (isinstance(read.which, int) and len(axes.points) > 1):
-            raise TraceError("it summarises an x that is masked or empty, or takes one point of a flattened grid.")
+        if not view.size or (isinstance(read.which, int) and (self._masks or len(axes.points) > 1)):
+            raise TraceError("it summarises an x that is empty, or takes one point of a masked x or a flattened grid.")
+        if read in self._views:  # on another path
+            return self._read(read, ())
         if isinstance(read.which, int):
             offset = read.which % axes.length * view.strides[-1]
             return self._input(read, view.restride(view.shape, (*view.strides[:-1], 0), offset), ())
-        found = summary(view.unbroadcast().numpy(), read.which, tuple(range(-len(axes.points), 0)))
+        values = view.unbroadcast().numpy()
+        for _, mask in self._masks:
+            values = np.where(mask.unbroadcast().numpy(), np.nan, values)
+        found = summary(values, read.which, tuple(range(-len(axes.points), 0)))
         return self._input(read, View.of(found).broadcast(view.shape), ())
 
     def run(self, make_x: Callable[[_Tracer], Any]) -> tuple[Binding, Columns]:

@@ -15,6 +15,7 @@ from ..._arrays.kinds import NUMPY, is_from, kind_of
 from ..._arrays.view import Shape
 from ..._expr.graph import Expression
 from ..._trace import Recorder, Traced
+from ..._trace.vectors import Rows
 from ..maths.problem import SharedNumbers
 
 
@@ -49,6 +50,8 @@ class Binding(NamedTuple):
     precision: type = np.float64
     is_users: bool = False  # rather than a formula or a ready-made model
     is_pointwise: bool = True  # the expression suits an x of any length
+    branches: tuple[Expression, ...] = ()  # the conditions of its `if`s
+    may_raise: bool = False  # on a path for which the expression is NaN
 
     @property
     def predictor_shapes(self) -> dict[Any, Shape]:
@@ -120,12 +123,16 @@ class Predictor(Traced):
     min, max, mean = map(_summarised, ("min", "max", "mean"))
 
 
-class Rows(tuple[Any, ...]):
-    """The predictors of SciPy's (k, n) array, which may be indexed as X[0] or as X[0, :]."""
+class _Table(dict[Any, Any]):
+    """The traced columns of a DataFrame."""
 
-    def __getitem__(self, index: Any) -> Any:
-        is_row = isinstance(index, tuple) and all(part in (..., slice(None)) for part in index[1:])
-        return super().__getitem__(index[0] if is_row else index)
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f"a traced DataFrame has no attribute {name!r}")
+        return self[name]
+
+    def __len__(self) -> int:
+        return len(next(iter(self.values())))
 
 
 def _parts_of(x: Any) -> dict[Any, Any] | None:
@@ -149,12 +156,18 @@ def unpacked(x: Any, keys: tuple[Any, ...] | None) -> dict[Any, Any]:
 
 def packed(x: Any, parts: dict[Any, Any]) -> Any:
     """Other predictors, in the container that x has. Rows of a stack that the model does not read may be missing."""
+    first = next(iter(parts.values()), None)
+    if isinstance(first, Traced) and hasattr(x, "iloc"):
+        first.recorder.has_labels = True
+        return parts[None] if None in parts else _Table(parts)
     if None in parts or x is None:
         return parts.get(None)
     if hasattr(x, "keys") or not all(type(key) is int for key in parts):
         return parts
     rows = [parts.get(key) for key in range(len(x))]
-    return type(x)(*rows) if hasattr(x, "_fields") else Rows(rows) if isinstance(x, Rows) else tuple(rows)
+    if hasattr(x, "_fields"):
+        return type(x)(*rows)
+    return Rows(rows) if isinstance(x, Rows) or (isinstance(first, Traced) and is_stacked_by_scipy(x)) else tuple(rows)
 
 
 def concrete(x: Any) -> Any:
@@ -223,12 +236,16 @@ def trace_model(
         shapes[which] = shape
         return recorder.input(parameters + list(shapes).index(which), shape)
 
-    result = recorder.call(function, make_x(read), *map(recorder.input, range(parameters)), substitute=substitute)
+    result = recorder.call_model(function, lambda: (make_x(read), *map(recorder.input, range(parameters))), substitute)
     grids = [shape for shape in recorder.reshaped if len(shape) > 1]
     expression, reshaped = recorder.finish(result), tuple(recorder.reshaped)
     flattens, seen = len(result.shape) == 1 and bool(grids), (*shapes.values(), result.shape)
     how = "traced", seen, grids[0] if grids else grid, substitute, recorder.precision
-    return Binding(expression, recorder.numbers, recorder.arrays, tuple(shapes), reshaped, flattens, *how)
+    binding = Binding(expression, recorder.numbers, recorder.arrays, tuple(shapes), reshaped, flattens, *how)
+    if not recorder.branches:
+        return binding
+    conditions = {condition.place: condition for condition in recorder.branches}.values()
+    return binding._replace(branches=tuple(map(recorder.finish, conditions)), may_raise=recorder.may_raise)
 
 
 def traced_again(
@@ -251,5 +268,10 @@ def traced_again(
     if new.reads != binding.reads:
         return None
     return binding._replace(
-        expression=new.expression, numbers=new.numbers, arrays=new.arrays, shapes=new.shapes, grid=grid
+        expression=new.expression,
+        numbers=new.numbers,
+        arrays=new.arrays,
+        shapes=new.shapes,
+        grid=grid,
+        branches=new.branches,
     )

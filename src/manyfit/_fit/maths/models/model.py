@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ...._trace.identity import substituted
 from ..losses import ROBUST
 from .terms import KNOWN, SHAPES, Terms
 
@@ -52,7 +53,8 @@ class Model:
         self._offset = "offset" if "offset" in self.names else None
 
     def __call__(self, x: Any, *parameters: Any, **named: Any) -> Any:
-        return self._function(x, *parameters, **named)
+        function = self._function if self._recipe else substituted(self._function)
+        return function(x, *parameters, **named)
 
     def ordered(self) -> Model:
         """This model, with its peaks of one kind numbered from left to right instead of from the tallest."""
