@@ -242,4 +242,8 @@ def compute(r: BaseRecorder, name: str, *operands: Any) -> Any:
         raise TraceError(
             f"it uses {name or 'a function'} on complex values. These work: {', '.join(_FUNCTIONS)}, power."
         )
-    return _FUNCTIONS[name](*(as_complex(r, operand) for operand in operands))
+    pairs = [as_complex(r, operand) for operand in operands]
+    result = _FUNCTIONS[name](*pairs)
+    if isinstance(result, Complex) and not result.shape:  # an array of zeros was left out
+        result.real.shape = result.imag.shape = np.broadcast_shapes(*(pair.shape for pair in pairs))
+    return result

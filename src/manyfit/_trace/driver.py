@@ -105,7 +105,7 @@ class Recorder(BaseRecorder):
         return assigned(array, index, value)
 
     def reshape(self, array: Traced, shape: Any) -> Any:
-        if self.is_model and (shape != (-1,) or array.size != self.points):
+        if self.is_model and (shape != (-1,) or array.size != self.points or self.arrays):
             from .arrays.indexing import reshaped
 
             return reshaped(array, shape)

@@ -192,6 +192,9 @@ def bind(intake: Intake, model: Signature, x: Any, given: Mapping[str, Any]) -> 
             raise error
         raise refusals[0] from (error if isinstance(refusals[0], Fault) else None)
     binding, columns = found
+    if binding.may_raise and prober.has_one_start and given["fixed"] is None and _is_shared(intake, taken):
+        with noting_reads():  # a replay's fits would fail, and send the call the long way
+            prober.at_the_start(predictors.as_in_scipy(x))  # every fit would meet the function's error
     if intake.grouping is not None:
         longer = first_that_works(functools.partial(symbolic, extra_points=1), [binding.substitute], [])
         if longer is None or longer[0][:2] != binding[:2]:

@@ -52,6 +52,7 @@ class Binding(NamedTuple):
     is_pointwise: bool = True  # the expression suits an x of any length
     branches: tuple[Expression, ...] = ()  # the conditions of its `if`s
     may_raise: bool = False  # on a path for which the expression is NaN
+    has_loops: bool = False  # over the points. Only the comparison shows that no turn depends on another.
 
     @property
     def predictor_shapes(self) -> dict[Any, Shape]:
@@ -242,10 +243,11 @@ def trace_model(
     flattens, seen = len(result.shape) == 1 and bool(grids), (*shapes.values(), result.shape)
     how = "traced", seen, grids[0] if grids else grid, substitute, recorder.precision
     binding = Binding(expression, recorder.numbers, recorder.arrays, tuple(shapes), reshaped, flattens, *how)
-    if not recorder.branches:
+    if not (recorder.branches or recorder.loops):
         return binding
     conditions = {condition.place: condition for condition in recorder.branches}.values()
-    return binding._replace(branches=tuple(map(recorder.finish, conditions)), may_raise=recorder.may_raise)
+    branches = tuple(map(recorder.finish, conditions))
+    return binding._replace(branches=branches, may_raise=recorder.may_raise, has_loops=recorder.loops > 0)
 
 
 def traced_again(

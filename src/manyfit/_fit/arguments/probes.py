@@ -15,6 +15,7 @@ import numpy as np
 from ..._arrays import View
 from ..._arrays.kinds import is_from
 from ..._arrays.view import Shape
+from ..._expr.graph import Expression
 from ..._trace import TraceError
 from ..._trace.checking import Trace, compare, made_up, narrowest, outcome, uniform
 from ..._trace.driver import LAST_RESORT
@@ -158,6 +159,30 @@ def _expected(
     return expected
 
 
+def _reads_at(binding: Binding, values: Values, places: np.ndarray) -> list[np.ndarray]:
+    reads = (
+        values[key] if which is None else summary(values[key].ravel(), which, (0,)) for key, which in binding.reads
+    )
+    return [_at(read, binding.grid, places) for read in reads]
+
+
+def _arrays_at(binding: Binding, expressions: Sequence[Expression], places: np.ndarray) -> list[Any]:
+    used = {step[1] for expression in expressions for step in expression if step[0] == "array"}
+    return [_at(array, binding.grid, places) if k in used else 0 for k, array in enumerate(binding.arrays)]
+
+
+def _on_every_path(binding: Binding, probes: list[tuple[np.ndarray, Values]], held: Any, limits: Any) -> list[Any]:
+    """Further probes: on the fit's own x and, where a loop's turns may depend on each other, on one in no order."""
+    from .path_probes import rows_for_paths
+
+    places, rows, found = places_in(math.prod(binding.grid), 32), np.array([row for row, _ in probes]), []
+    arrays = _arrays_at(binding, binding.branches, places)
+    for values in [probes[0][1], *made_up_x(binding.predictor_shapes)[1 : 1 + binding.has_loops]]:
+        reads = _reads_at(binding, values, places)
+        found += [(row, values) for row in rows_for_paths(binding, rows, held, limits, reads, arrays)]
+    return found
+
+
 def compare_model(
     binding: Binding, function: Any, x: Any, names: Sequence[str], probes: Sequence[tuple[np.ndarray, Values]]
 ) -> None:
@@ -167,16 +192,13 @@ def compare_model(
     for row, values in probes[: max(1, _MOST_WORK // max(size, 1))] if size else ():
         if (expected := _expected(binding, function, x, values, row, places)) is not None:
             results.append(expected)
-            reads = [
-                values[key] if which is None else summary(values[key].ravel(), which, (0,))
-                for key, which in binding.reads
-            ]
-            inputs.append([*row[:, None], *(_at(read, binding.grid, places) for read in reads)])
+            inputs.append([*row[:, None], *_reads_at(binding, values, places)])
     if binding.substitute == LAST_RESORT and not any(np.isfinite(each).any() for each in results):
         raise TraceError("the model catches our errors, and cannot be compared with its trace.")
+    if binding.has_loops and not any(np.isfinite(each).any() for each in results):
+        raise TraceError("the model loops over its points, and cannot be compared with its trace.")
     if results:
-        is_used = [("array", k) in binding.expression for k in range(len(binding.arrays))]
-        arrays = [_at(a, binding.grid, places) if used else 0 for a, used in zip(binding.arrays, is_used, strict=True)]
+        arrays = _arrays_at(binding, [binding.expression], places)
         precision = np.float32 if any(np.finfo(each.dtype).bits < 64 for each in results) else np.float64
         trace = Trace(binding.expression, binding.numbers, arrays, narrowest(binding.precision, precision))
         compare(function, trace, [np.array(each) for each in zip(*inputs, strict=True)], np.array(results), names)
@@ -243,6 +265,11 @@ class Prober:
         with np.errstate(all="ignore"):
             return function(x, *np.array(_first_fits(fixed if hasattr(fixed, "keys") else None, names, start)))
 
+    @property
+    def has_one_start(self) -> bool:
+        given = self._given
+        return type(given["p0"]) is list or (given["p0"] is None and not isinstance(given["model"], Model))
+
     def checked(self, binding: Binding, views: Mapping[Any, View], batch: Shape, made_by: Any = None) -> Binding:
         """With `is_pointwise` filled in; or it raises `Mismatch`.
 
@@ -268,10 +295,14 @@ class Prober:
         is_doubtful = binding.substitute == LAST_RESORT  # it stands on this very x, so its pass is not remembered
         if is_doubtful and (short is None or any(view.queue is not None for view in views.values())):
             raise TraceError("the model catches our errors, and cannot be compared with its trace on this x.")
+        if short is None and binding.has_loops and case not in cases:
+            raise TraceError("the model loops over more points than can be compared with its trace.")
         if short is not None:
             are_few = bool(cases) or 4 * math.prod(short.grid) > _MOST_WORK
             with np.errstate(all="ignore"):
                 probes = _probes(short, views, batch, functools.partial(_parameter_rows, start, held, limits), are_few)
+                if short.branches and not are_few and math.prod(short.grid):
+                    probes += _on_every_path(short, probes, held, limits)
             compare_model(short, function, x, names, probes)
             if len(_passed) >= _MOST_KEPT or len(cases) >= _MOST_KEPT:
                 _passed.clear()

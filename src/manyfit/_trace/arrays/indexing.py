@@ -90,8 +90,6 @@ def assigned(array: Traced, index: Any, value: Any) -> Traced:
 
 def reshaped(array: Traced, shape: Any) -> Any:
     r = array.recorder
-    if r.loops and array.shape == (1,) and np.prod(shape) == r.points:  # the result of a loop over the points
-        array = Traced(r, array.place, (r.points,), array.is_truth)
     new = np.broadcast_to(0, array.shape).reshape(*shape).shape
     axes = tuple(axis for axis, n in enumerate(new) if n > 1)
     inner = tuple(new[axis] for axis in axes)

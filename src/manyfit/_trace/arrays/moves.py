@@ -65,8 +65,6 @@ def moved(value: Any, move: Move) -> Any:
         name, *operands = r.steps[old]
         if name == "array":
             array = r.arrays[operands[0]]
-            if array.size != value.size and r.reshaped:
-                raise by_position()
             whole = array.reshape(value.shape) if array.size == value.size else np.broadcast_to(array, value.shape)
             places[old] = _leaf(r, np.asarray(move(whole)))
         elif name in LEAVES:
@@ -86,9 +84,14 @@ def in_shape(value: Any, shape: Shape) -> Any:
         return value.by_parts(lambda part: in_shape(part, shape))
     if value.size == 1:
         return Traced(value.recorder, value.place, shape, value.is_truth)
-    if value.size == value.recorder.points or is_pinned(value):
-        return value.alias(shape)
-    return part_of(value, lambda array: array.reshape(shape))
+    r = value.recorder
+    if not is_pinned(value):
+        if value.size != r.points:
+            return part_of(value, lambda array: array.reshape(shape))
+        steps = (r.steps[place] for place in needed_for(r.steps, value.place))
+        if any(step[0] == "array" and r.arrays[step[1]].size < value.size for step in steps):
+            value.place = moved(value, np.array).place  # they broadcast to the old shape only
+    return value.alias(shape)
 
 
 def written(array: Traced, index: Any, value: Traced) -> Traced:

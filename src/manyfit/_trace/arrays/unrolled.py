@@ -161,7 +161,7 @@ class Unrolled(StandIn, np.lib.mixins.NDArrayOperatorsMixin):
 
     def __getitem__(self, index: Any) -> Any:
         outer, inner, axes = self._split(index)
-        entries = self.entries[(*outer, ...) if ... not in [item for item in outer if item is ...] else outer]
+        entries = self.entries[outer if any(item is ... for item in outer) else (*outer, ...)]  # always an array
         if all(isinstance(item, slice) and item == slice(None) for item in inner):
             if not np.may_share_memory(entries, self.entries):
                 entries = objects(map(copy_of, entries.flat), entries.shape)
@@ -196,8 +196,6 @@ class Unrolled(StandIn, np.lib.mixins.NDArrayOperatorsMixin):
         r = self.recorder
         if order != "C":
             return self.T.reshape(np.atleast_1d(*shape if len(shape) == 1 else (shape,))[::-1]).T
-        if r.loops and self.size == 1:  # the result of a loop over the points
-            return self.as_traced().ravel().reshape(*shape)
         new = np.broadcast_to(0, self.shape).reshape(*shape).shape
         if not self.axes:
             return Unrolled.of(r, self.entries.reshape(new))
@@ -282,9 +280,6 @@ def elementwise(r: BaseRecorder, function: Callable[..., Any], operands: Sequenc
 
 def stacked(r: BaseRecorder, values: Sequence[Any], axis: int) -> Any:
     arrays = [as_array(r, each) for each in values]
-    if r.loops:  # one number for all points
-        shape = np.broadcast_shapes(*(each.shape for each in arrays))
-        arrays = [traced(r, each, shape) if each.shape == (1,) else each for each in arrays]
     if len({each.shape for each in arrays}) > 1:
         raise ValueError(f"arrays of the shapes {', '.join(str(each.shape) for each in arrays)} cannot be stacked.")
     shape = arrays[0].shape

@@ -44,7 +44,7 @@ def for_function(r: BaseRecorder, function: Any) -> Any:
     if name in ("isscalar", "iterable"):
         return asking(function)
     if name in _CONVERSIONS:
-        return functools.partial(_convert, function)
+        return functools.partial(_convert, r, function)
     return functools.partial(_make, r, function) if name in _MAKERS else _TakingLists(function)
 
 
@@ -59,9 +59,13 @@ def _as_type(value: Any, dtype: np.dtype) -> Any:
     return value != 0 if dtype.kind == "b" else value.recorder.compute("trunc", value)
 
 
-def _convert(function: Any, value: Any, *args: Any, **options: Any) -> Any:
+def _convert(r: BaseRecorder, function: Any, value: Any, *args: Any, **options: Any) -> Any:
     if function is np.fromiter:
-        value = list(value)
+        value, options = list(value), options | {"count": -1}
+    if r.loops and type(value) is list and len(value) == 1 and not np.ndim(value[0]):  # from a loop over the points
+        from ..arrays.unrolled import traced as broadcast
+
+        value = broadcast(r, value[0], (r.points,))
     if (traced := first_traced([value])) is None:
         array = function(value, *args, **options)
         return array.view(Watched) if type(array) is np.ndarray else array
@@ -79,46 +83,36 @@ def _convert(function: Any, value: Any, *args: Any, **options: Any) -> Any:
 def _make(r: BaseRecorder, function: Any, *args: Any, **options: Any) -> Any:
     """An array that the function may go on to fill, with points or with parameters."""
     name, fill = function.__name__, None
-    if name.endswith("_like") and args and holds_traced(args[:1]):
+    if name.endswith("_like") and holds_traced(args[:1]):
         return _TakingLists(function)(*args, **options)
     if name.startswith("full"):
         fill = args[1] if args[1:] else options.pop("fill_value")
         args = (args[0], 0.0 if isinstance(fill, StandIn) else fill, *args[2:])
-    shape = args[0] if args and not name.endswith("_like") else ()
-    length = shape[0] if type(shape) is tuple and len(shape) == 1 else shape
+    length = args[0][0] if args and type(args[0]) is tuple and len(args[0]) == 1 else args[0] if args else 0
     is_selection = isinstance(length, int) and int(length) >= SELECTION
     array = function(*((1, *args[1:]) if is_selection else args), **options)
     if name.startswith("empty"):
         array[...] = 0
-    is_points = is_selection or array.size == r.points > 1
-    if isinstance(fill, StandIn) and not is_points:
-        return np.broadcast_to(fill, array.shape).copy()  # type: ignore[call-overload]
-    if not isinstance(array, np.ndarray) or array.dtype.kind not in ("bfc" if is_points and r.is_model else "fc"):
-        return array
-    if is_points and name not in ("eye", "identity") and not np.ndim(fill):
+    is_uniform = name not in ("eye", "identity") and not np.ndim(fill)
+    kinds = "bfc" if r.is_model else "fc"
+    if is_uniform and (is_selection or array.size == r.points > 1) and array.dtype.kind in kinds:
         r.computes_in(array.dtype)
-        first = array.flat[0] if fill is None else fill
-        real, imag = (r.const(part) if fill is None else r.lift(part) for part in (first.real, first.imag))
-        filled = Traced(r, real.place, (int(length),) if is_selection else array.shape, array.dtype == bool)
-        return Complex(filled, imag) if array.dtype.kind == "c" or isinstance(fill, Complex) else filled
+        first = np.asarray(array).flat[0]
+        value = r.const(first.real) if fill is None else fill if isinstance(fill, StandIn) else first
+        shape = (int(length),) if is_selection else array.shape
+        filled = Traced(r, r.lift(value.real).place, shape, array.dtype == bool)
+        return Complex(filled, r.lift(value.imag)) if "c" in (array.dtype.kind, value.dtype.kind) else filled
     if isinstance(fill, StandIn):
-        return np.broadcast_to(fill, array.shape).copy()  # type: ignore[call-overload]
-    axes = (
-        (array.shape.index(r.points),)
-        if r.points > 1 and r.points in array.shape and name[:3] not in ("eye", "ide")
-        else ()
-    )
-    if (
-        not r.is_model
-        or not array.ndim
-        or not 0 < array.size <= _MOST_ENTRIES * (r.points if axes else 1)
-        or np.ndim(fill)
-    ):
+        return r.array_function(np.broadcast_to, fill, array.shape).copy()
+    if type(array) not in (np.ndarray, Watched) or array.dtype.kind not in "fc":
+        return array
+    axes = (array.shape.index(r.points),) if is_uniform and r.points > 1 and r.points in array.shape else ()
+    entries = array.take([0], *axes) if axes else array
+    if not (r.is_model and array.ndim and 0 < entries.size <= _MOST_ENTRIES):
         return array.view(Watched)
     from ..arrays.unrolled import Unrolled
 
-    entries = array.take([0], *axes) if axes else array
-    return Unrolled.of(r, entries.astype(object), axes, (r.points,) * len(axes))
+    return Unrolled.of(r, np.asarray(entries, object), axes, (r.points,) * len(axes))
 
 
 def vectorized(r: BaseRecorder, real: Any, function: Callable[..., Any], *args: Any, **options: Any) -> Any:
@@ -145,7 +139,7 @@ def vectorized(r: BaseRecorder, real: Any, function: Callable[..., Any], *args: 
             points = given | {
                 k: any_point(a) if isinstance(a, StandIn) else a for k, a in zip(keys, arrays, strict=True)
             }
-            return function(*(points.pop(k) for k in range(len(args))), **points)
+            return function(*(points[k] for k in range(len(args))), **{name: points[name] for name in options})
 
         result = on_every_path(r, run, r.branches)
         if result is None or isinstance(result, tuple) or np.ndim(result):
