@@ -1,4 +1,4 @@
-"""A model is fitted as the function that it is, or refused; and a right one is not refused."""
+"""A model is compiled as the function that it is, or called on the host; and a right trace is not refused."""
 
 import math
 import pickle
@@ -71,6 +71,15 @@ def per_length(x, a, b):
     return a * x / len(x) + b
 
 
+def catching_a_branch(x, a, b):
+    try:
+        if b > 1:
+            a = 2 * a
+    except TypeError:
+        pass
+    return a * x + b
+
+
 MISLEADING = {
     "catches": (catching, T),
     "falls back": (on_arrays_or_numbers, T),
@@ -86,6 +95,7 @@ MISLEADING = {
     "tuple": (scaling_a_tuple, (T, T**2)),
     "std": (lambda x, a, b: a * x / x.std() + b, REVERSED),
     "label": (lambda x, a, b: a * (x - x[0]) + b, REVERSED),
+    "caught branch": (catching_a_branch, T),
     "frame": (lambda d, a, b: a * d.u / len(d) + b * d["v"], pd.DataFrame({"u": T, "v": T**2})),
 }
 
@@ -102,15 +112,6 @@ def test_a_model_that_treats_stand_ins_otherwise_is_fitted_as_it_is(device, name
         assert_allclose(each.predict(x), y, rtol=1e-7, atol=1e-9)
 
 
-def catching_a_branch(x, a, b):
-    try:
-        if b > 1e9:
-            a = 2 * a
-    except TypeError:
-        pass
-    return a * x + b
-
-
 def saturating(x, a, b):
     y = a * x + b
     if y.__class__ is np.ndarray:
@@ -121,7 +122,6 @@ def saturating(x, a, b):
 @pytest.mark.parametrize(
     ("model", "line"),
     [
-        (catching_a_branch, "if b > 1e9"),
         (saturating, "def saturating"),
         (lambda x, a, b: a * x + b + np.random.default_rng().normal(size=len(x)), "normal"),
         (lambda x, a, b: a * x + b * np.ones((a * x)[a * x > 1].shape).size, "np.ones"),
@@ -129,7 +129,7 @@ def saturating(x, a, b):
 )
 def test_what_cannot_be_followed_is_refused_with_the_users_line(model, line):
     for wrapped in (model, mf.models.Model(model) + mf.models.gaussian):
-        with pytest.raises(TraceError, match="cannot be traced") as caught:
+        with pytest.raises(mf.SlowModelWarning, match="cannot be traced") as caught:
             mf.curve_fit(wrapped, T, T)
         assert wrapped is not model or line in str(caught.value).splitlines()[-1]
 
@@ -141,14 +141,14 @@ def test_a_verdict_is_not_reused_for_other_bounds_switches_or_x(device):
     is_saturating = False
     mf.curve_fit(model, T, 2 * T + 1.3, START, device=device)
     is_saturating = True
-    with pytest.raises(TraceError):
+    with pytest.raises(mf.SlowModelWarning):
         mf.curve_fit(model, T, 2 * T + 1.3, START, device=device)
 
     def mirrored(x, a, b):
         return a * x + (abs(b) if b.__class__ is np.float64 else b)
 
     assert_allclose(mf.curve_fit(mirrored, T, 2 * T + 1.3, START, bounds=(0, 9), device=device).params, TRUTH)
-    with pytest.raises(TraceError):
+    with pytest.raises(mf.SlowModelWarning):
         mf.curve_fit(mirrored, T, 2 * T + 1.3, START, bounds=(-9, 9), device=device)
 
     sized = MISLEADING["size"][0]
@@ -158,12 +158,6 @@ def test_a_verdict_is_not_reused_for_other_bounds_switches_or_x(device):
 
 def test_a_model_that_catches_our_errors_stands_only_on_the_x_that_it_was_compared_on(device):
     rows = np.array([T, T / 2])
-    y = 2 * np.exp(-1.3 * rows)
-    assert_allclose(mf.curve_fit(on_arrays_or_numbers, rows, y, START, device=device).params, [TRUTH] * 2)
-    if device != "cpu":
-        with pytest.raises(TraceError, match="loops over points"):
-            mf.curve_fit(on_arrays_or_numbers, mf.to_device(rows, device), y, START, device=device)
-
     far = interpolate.interp1d([1e6, 2e6], [1e6, 0])  # which raises for any made-up x
 
     def model(x, a, b):
@@ -174,17 +168,17 @@ def test_a_model_that_catches_our_errors_stands_only_on_the_x_that_it_was_compar
 
     for _ in range(3):
         assert_allclose(mf.curve_fit(model, rows, 2 * rows + 1.3, START, device=device).params, [TRUTH] * 2)
-    with pytest.raises(TraceError, match="needs a real array"):
+    with pytest.raises(mf.SlowModelWarning, match="needs a real array"):
         mf.curve_fit(model, rows + 1e6, 2 * rows + 1.3, START, device=device)
 
 
-def test_a_model_that_catches_our_errors_and_never_runs_is_refused():
+def test_a_model_that_runs_only_on_stand_ins_gives_its_own_error():
     def model(x, a, b):
         if a.__class__ is np.float64:
             raise RuntimeError
         return on_arrays_or_numbers(x, a, b)
 
-    with pytest.raises(TraceError, match="loops over points"):
+    with pytest.raises(RuntimeError):
         mf.curve_fit(model, np.array([T, T / 2]), np.array([T, T]), START)
 
 
@@ -203,7 +197,7 @@ def test_a_guess_is_checked_on_the_points_that_are_present():
 
     typed = mf.models.Model(lambda x, a, b: a * x + b, lambda x, y: (y.max() if type(y) is np.ndarray else 0, y.min()))
     for model in (typed, mf.models.gaussian + typed):
-        with pytest.raises(TraceError, match="its trace gives 0"):
+        with pytest.raises(mf.SlowModelWarning, match="its trace gives 0"):
             mf.curve_fit(model, T, y)
 
 
@@ -320,7 +314,7 @@ def test_rows_of_a_stack_are_predicted_at_another_length(device):
 def test_an_x_on_a_device_is_checked_with_made_up_values(device):
     x = mf.to_device(np.outer([1, 2], T), device)
     traced_only(clipping_arrays, x, x)
-    with pytest.raises(TraceError, match="its trace gives"):
+    with pytest.raises(mf.SlowModelWarning, match="its trace gives"):
         mf.curve_fit(saturating, x, x, START)
 
 
