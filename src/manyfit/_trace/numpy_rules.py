@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -205,7 +205,7 @@ def _select(r: BaseRecorder, condlist: Any, choicelist: Any, default: Any = 0) -
 def _entries(table: Any) -> Any:
     """By position, whatever its labels."""
     if isinstance(table, StandIn) and len(table) <= 16:
-        return [table[k] for k in range(len(table))]
+        return [cast(Any, table)[k] for k in range(len(table))]
     return table if isinstance(table, list | tuple) else np.asarray(table)
 
 

@@ -132,11 +132,8 @@ class Substitution:
     def _library_function(self, function: Any) -> Any:
         home = getattr(function, "__module__", None)
         if home == "builtins":
-            return (
-                self._builtins.get(function.__name__, function)
-                if function is vars(builtins).get(function.__name__)
-                else function
-            )
+            name = getattr(function, "__name__", "")
+            return self._builtins.get(name, function) if function is vars(builtins).get(name) else function
         if function is np.frompyfunc:
             return numpys.Vectorize(self._recorder, function)
         if home in ("math", "cmath") and isinstance(function, types.BuiltinFunctionType):

@@ -301,7 +301,7 @@ class Prober:
             are_few = bool(cases) or 4 * math.prod(short.grid) > _MOST_WORK
             with np.errstate(all="ignore"):
                 probes = _probes(short, views, batch, functools.partial(_parameter_rows, start, held, limits), are_few)
-                if short.branches and not are_few and math.prod(short.grid):
+                if short.branches and not are_few and all(short.grid):
                     probes += _on_every_path(short, probes, held, limits)
             compare_model(short, function, x, names, probes)
             if len(_passed) >= _MOST_KEPT or len(cases) >= _MOST_KEPT:

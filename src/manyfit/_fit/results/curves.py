@@ -17,6 +17,7 @@ from ..._lang import F32, F64
 from ..._planning import overridable
 from ..._trace import TraceError
 from ..._trace.driver import LAST_RESORT, first_that_works, ways
+from ..._trace.vectors import Rows
 from ..arguments import predictors
 from ..arguments.predictors import Binding, Predictor, Read, Reader, TracedModel, reads_a_label, traced_again
 from ..arguments.probes import compare_model, cut_down, made_up_x, places_in
@@ -157,7 +158,7 @@ def _traced_anew(model: TracedModel, x: Any, params: View) -> Binding:
     function, form, count = model.function, model.source["x"], params.shape[-1]
     if function is None:
         raise ValueError("the file holds no code. Pass your model again: manyfit.load(path, function=model).")
-    x = predictors.Rows(x) if form == "stack" else x
+    x = Rows(x) if form == "stack" else x
     parts = predictors.unpacked(x, getattr(function, "predictors", None))
     shapes = {key: _points_of(model, np.shape(part), params.shape[:-1]) for key, part in parts.items()}
 

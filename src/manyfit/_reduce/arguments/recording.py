@@ -105,8 +105,8 @@ class _Typed(Traced):
 
     __pos__ = copy
 
-    def reshape(self, *shape: Any) -> Traced:
-        return _like(self, super().reshape(*shape))
+    def reshape(self, *shape: Any, order: str = "C") -> Traced:
+        return _like(self, super().reshape(*shape, order=order))
 
     def __neg__(self) -> Traced:
         return _like(self, super().__neg__())

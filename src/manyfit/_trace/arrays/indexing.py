@@ -39,8 +39,8 @@ def simplified(index: Any) -> Any:
         if [(item.mask.place, item.axis) for item in items] == [(mask.place, axis) for axis in range(mask.ndim)]:
             return mask
     if len(items) == 1 and isinstance(items[0], StandIn):
-        mask = items[0].as_traced() if isinstance(items[0], Unrolled) else items[0]
-        return mask if (real := mask.recorder.constant(mask)) is None else real
+        chosen: Any = items[0].as_traced() if isinstance(items[0], Unrolled) else items[0]
+        return chosen if (real := chosen.recorder.constant(chosen)) is None else real
     return index
 
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -82,7 +82,7 @@ def _convert(r: BaseRecorder, function: Any, value: Any, *args: Any, **options: 
 
 def _make(r: BaseRecorder, function: Any, *args: Any, **options: Any) -> Any:
     """An array that the function may go on to fill, with points or with parameters."""
-    name, fill = function.__name__, None
+    name, fill = function.__name__, cast(Any, None)
     if name.endswith("_like") and holds_traced(args[:1]):
         return _TakingLists(function)(*args, **options)
     if name.startswith("full"):

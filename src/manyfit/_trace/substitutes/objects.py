@@ -22,8 +22,7 @@ class Module:
         return found
 
 
-@functools.lru_cache(256)
-def is_plain(kind: type) -> bool:
+def _is_plain(kind: type) -> bool:
     """Whether it is the user's own, has methods, and a proxy can stand for it."""
     bases = [base for base in kind.__mro__ if base not in (object, abc.ABC)]
     if type(kind) not in (type, abc.ABCMeta) or not all(is_users_module(base.__module__) for base in bases):
@@ -31,6 +30,9 @@ def is_plain(kind: type) -> bool:
     members = [item for base in bases for item in vars(base).items()]
     special = {name[2:-2] for name, value in members if name.endswith("__") and inspect.isroutine(value)}
     return bool(bases) and special - {"replace", "annotate_func"} <= _PASSED_ON
+
+
+is_plain: Callable[[type], bool] = functools.lru_cache(256)(_is_plain)
 
 
 class Instance:
@@ -77,7 +79,7 @@ class Class:
         return isinstance(instance, self._real)
 
     def __call__(self, *args: Any, **options: Any) -> Any:
-        if self._real.__setattr__ is not object.__setattr__:  # such as a frozen dataclass
+        if any("__setattr__" in vars(base) for base in self._real.__mro__[:-1]):  # such as a frozen dataclass
             return self._substitute(self._real(*args, **options))
         made = self._substitute(object.__new__(self._real))
         made.__init__(*args, **options)
