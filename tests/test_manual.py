@@ -133,6 +133,13 @@ def _(first, groups, models):
     assert_allclose([*peaks.params, *rise.params], [9, 3, 0.5, 4, 7, 0.3, 1, 5, 2], 1e-7)
 
 
+@checks("models.md")
+def _(both):
+    assert both.shown == [True, False]
+    assert_scatters_about((10, 1.5, 0.3), both.fast.params, both.fast.stderr)
+    assert_allclose(both.slow.params, both.fast.params, 1e-5)
+
+
 @checks("from-scipy.md")
 def _(scipy, gpufit):
     assert (scipy.popt.shape, scipy.pcov.shape) == ((200, 3), (200, 3, 3))

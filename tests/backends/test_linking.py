@@ -80,10 +80,9 @@ def test_a_kernel_needs_only_what_the_platform_has(family, platform):
 def every_operation():
     for type in (lang.F32, lang.F64):
         values = lang.buffer(type.name, type)
-        for k, (name, operation) in enumerate(OPERATIONS.items()):
-            is_binary = name.startswith(("add", "sub", "mul", "div", "less", "eq", "pow", "hyp", "fmod", "wofz"))
-            arity = 3 if name == "where" else 1 + (is_binary or name == "arctan2")
-            values[lang.lane() + 4 * k] = operation(*(values[lang.lane() + 999 + 4 * n] for n in range(arity)))
+        for k, operation in enumerate(OPERATIONS.values()):
+            operands = [values[lang.lane() + 999 + 4 * n] for n in range(len(operation.slopes))]
+            values[lang.lane() + 4 * k] = operation(*operands)
 
 
 def test_the_elementary_functions_need_only_what_windows_has():

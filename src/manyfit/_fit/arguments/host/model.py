@@ -97,7 +97,7 @@ def host_model(
                     values = as_numbers(function(make_x(), *row))
                 first = {(fit, row.tobytes()): conformed(values, shape, intake.is_complex).copy()}
                 if not intake.is_complex and np.any(abs(values.imag) > 0):
-                    raise TypeError("the model's result is complex, but y is real. Return its real part or its abs().")
+                    raise TypeError("the model gives complex values, but y is real. Return their real part or abs().")
             except Exception as error:
                 errors.append(error)
                 continue
