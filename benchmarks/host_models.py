@@ -76,8 +76,8 @@ def _row(name, work, model, x, y, p0):
     assert fit.success.all() and not fit.compiled  # noqa: PT018
     assert (abs(fit.params - loop()) < 0.01 * fit.stderr).all()
     ours, theirs = _in_turn(lambda: mf.curve_fit(model, x, y, p0), loop)
-    floor = f"{_MOST}× SciPy's time"
-    return Row(name, work, ours, {"SciPy": theirs}, fit.status.size, "fits", None, floor, ours <= _MOST * theirs)
+    floor = (f"{_MOST}× SciPy's time", ours <= _MOST * theirs) if y.ndim > 1 else ()  # one fit shows a call's own cost
+    return Row(name, work, ours, {"SciPy": theirs}, fit.status.size, "fits", None, *floor)
 
 
 @case("fits-called")

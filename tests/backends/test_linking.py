@@ -21,7 +21,7 @@ MACHINES = {
     "aarch64": jit.Machine("aarch64-unknown-linux-gnu", "neoverse-n1", ""),
 }
 # Not hypotf, fabsf or sincos, for instance, which Windows' C library does not export.
-MATHS = ("sin", "cos", "tan", "fmod", "lgamma", "fma", "floor", "rint")
+MATHS = ("sin", "cos", "tan", "fmod", "lgamma", "tgamma", "fma", "floor", "rint")
 EVERYWHERE = {"memset", "memcpy", "memmove", *MATHS, *(f"{name}f" for name in MATHS)}
 OWN = {"windows": {"__chkstk", "_fltused"}, "macos": {"bzero", "memset_pattern16"}, "aarch64": set()}
 

@@ -1,4 +1,4 @@
-"""Random models in NumPy's ordinary habits: each is refused, or its trace is the function."""
+"""Random models in NumPy's ordinary habits: each is called on the host, or its trace is the function."""
 
 import random
 
@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import interpolate
 
+import manyfit as mf
 from manyfit._arrays import Call
 from manyfit._expr.in_numpy import evaluate_in_numpy
 from manyfit._fit.arguments import probes
@@ -125,6 +126,16 @@ def test_a_random_model_is_refused_or_agrees_with_its_function(count):
     verdicts = [verdict(seed) for seed in range(count)]
     assert [source for word, source in verdicts if word == "wrong"] == []
     assert sum(word == "right" for word, _ in verdicts) > count / 2
+
+
+@pytest.mark.filterwarnings("ignore::manyfit.SlowModelWarning", "ignore::manyfit.FitWarning", "ignore::RuntimeWarning")
+@pytest.mark.parametrize("seeds", [range(12), pytest.param(range(12, 400), marks=pytest.mark.slow)])
+def test_a_random_model_is_fitted_as_it_is(seeds):
+    for seed in seeds:
+        model, source = random_model(seed)
+        y = model(X.copy(), *np.float64([2.02, 1.31]))
+        fit = mf.curve_fit(model, X, y, [2.021, 1.311], device="cpu")
+        np.testing.assert_allclose(model(X.copy(), *fit.params), y, 1e-6, 1e-6, err_msg=source)
 
 
 def test_without_the_check_some_are_wrong(monkeypatch):
