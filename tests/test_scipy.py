@@ -75,3 +75,13 @@ def test_one_fit_raises_where_a_batch_warns():
 def test_scipys_keywords_name_the_adapter():
     with pytest.raises(TypeError, match=r"'method'.*manyfit\.scipy"):
         mf.curve_fit(decay, T, Y, P0, method="lm")
+
+
+def test_an_error_on_a_compiled_branch_is_raised_if_it_stops_the_fit():
+    def guarded(t, a, k, c):
+        if k > 1.1:
+            raise ValueError("mine")
+        return decay(t, a, k, c)
+
+    with pytest.raises(ValueError, match="mine"):
+        curve_fit(guarded, T, Y[0], P0)

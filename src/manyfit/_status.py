@@ -13,7 +13,7 @@ class Status(IntEnum):
     SINGULAR = 2
     """The data do not determine the parameters."""
     ILL_CONDITIONED = 3
-    """The fit needs float64, and the device has none."""
+    """The fit needs float64: the device has none, or float32 cannot hold the parameters that were found."""
     TOO_FEW_POINTS = 4
     """There are fewer points than parameters, once missing ones are left out."""
     INVALID_INPUT = 5

@@ -1,5 +1,6 @@
 """A success is the right answer: inputs that lead a solver to stop, content, on another number."""
 
+import array
 import warnings
 from fractions import Fraction
 
@@ -253,3 +254,38 @@ def test_what_is_fixed_or_bounded_keeps_its_place_and_its_sign():
     truth = 9, 7, -0.8, 4, 3, -0.5, 1
     fit = mf.curve_fit(two, x, two(x, *truth), truth, fixed={"sigma1": -0.8}, bounds={"sigma2": (-1, 0)})
     assert_allclose(fit.params, truth)
+
+
+@pytest.mark.filterwarnings("ignore::manyfit.FitWarning", "ignore::manyfit.SlowModelWarning")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("number", [lambda a: a, lambda a: array.array("d", [a])[0]], ids=["compiled", "called"])
+def test_a_flat_curve_has_no_rate_but_an_exact_zero_is_a_success(device, number, dtype):
+    def model(t, a, k, c):
+        return number(a) * np.exp(-k * t) + c
+
+    t = np.linspace(0.1, 10, 30, dtype=dtype)
+    flat = mf.curve_fit(model, t, np.arange(1, 256, dtype=dtype)[:, None] + 0 * t, (2, 1, 1), device=device)
+    assert not flat.success.any()
+    assert mf.curve_fit(model, t, model(t, 3, 0.7, 0).astype(dtype), (2, 1, 1), device=device).success
+
+
+@pytest.mark.filterwarnings("ignore::manyfit.FitWarning", "ignore::manyfit.SlowModelWarning")
+@pytest.mark.parametrize("number", [lambda a: a, lambda a: array.array("d", [a])[0]], ids=["compiled", "called"])
+def test_what_float32_cannot_hold_is_no_success(device, number):
+    def model(t, a, w, c):
+        return number(a) * np.exp(-(((t - c) / w) ** 2))
+
+    t = 2459000 + np.linspace(0.1, 10, 30)
+    y = np.random.default_rng(0).normal(model(t, 3, 1, np.array([[2459005.1], [2459005.25]])), 0.01)
+    fit = mf.curve_fit(model, t, y, (3, 1.1, 2459005.2), dtype="float32", device=device)
+    assert fit.status.tolist() == [mf.Status.ILL_CONDITIONED, mf.Status.CONVERGED]
+    t, y = np.float32([0, 1, 2, 3]), np.float32([0, 1e20, 2e20, 3e20])
+    assert not mf.curve_fit(lambda t, a: 1e-20 * number(a) * t, t, y, [1e38], device=device).success
+
+
+@pytest.mark.filterwarnings("ignore::manyfit.FitWarning")
+def test_the_top_of_a_faint_spot_is_no_spike(device):
+    spot = mf.models.gaussian_2d
+    y = np.random.default_rng(0).poisson(spot(tuple(np.indices((7, 7))), 30, 3, 3, 1.2, 112), (1000, 7, 7))
+    plain, robust = (mf.curve_fit(spot, None, y, loss=loss, max_iter=0, device=device) for loss in ("linear", "huber"))
+    assert np.isclose(robust.params, plain.params).all(axis=1).mean() > 0.98

@@ -336,3 +336,19 @@ def test_a_flattened_grid_is_predicted_by_its_own_shape(device, tmp_path):
     for each in (fit, mf.load(tmp_path / "fit.safetensors", function=model)):
         for xy in (grid, other):
             assert_allclose(each.predict(xy), [model(xy, *TRUTH)] * 2)
+
+
+@pytest.mark.parametrize("part", [np.ptp, np.std, np.gradient, np.cumsum, np.flip])
+def test_after_a_shared_x_each_fit_is_predicted_at_its_own(part):
+    def model(x, a, b):
+        return a * np.exp(-b * x / (1 + part(x)))
+
+    fit, x = mf.curve_fit(model, T, np.tile(model(T, *TRUTH), (3, 1)), START, device="cpu"), T * [[1], [2], [4]]
+    assert_allclose(fit.predict(x), [model(row, *TRUTH) for row in x], 1e-7)
+
+
+def test_a_number_as_x_is_predicted_too():
+    y = 2 * np.exp(-2.6 * T)
+    for data in (y, np.array([y, y])):
+        fit = mf.curve_fit(lambda d, a, b: a * np.exp(-b * T * d), 2.0, data, START, device="cpu")
+        assert_allclose(fit.predict(2.0), data, 1e-7)

@@ -9,11 +9,11 @@ import numpy as np
 
 from ..._arrays.view import noting_reads
 from ..._backends import cpu_device
-from ..._lang import F64
+from ..._lang import F32, F64
 from ..._progress import Progress
 from ..._status import FitWarning
 from ..arguments.parameters import Posed
-from ..arguments.prepare import prepare, result_type
+from ..arguments.prepare import prepare
 from ..results.result import FitResult
 from ..results.statuses import users_depth, warn_of_failures, warn_of_slowness
 from ..run.attempts import Solve, run, solve_here
@@ -70,13 +70,10 @@ def fitted(
         warnings.warn(message, FitWarning, stacklevel=users_depth())
     with Progress(given["progress"], math.prod(job.batch), "fitting") as bar:
         outputs = compute(job, posed, lambda chunk: run(chunk, bar, solve), records)
-    if job.host is None:
+    if not job.form.wanted.is_narrowed:
         return outputs
-    with np.errstate(over="ignore"):  # a called model is fitted in float64, whatever the data are
-        type = result_type(posed, given["dtype"])
-        return {
-            name: array.astype(type, copy=False) if array.dtype == F64 else array for name, array in outputs.items()
-        }
+    with np.errstate(over="ignore"):
+        return {name: array.astype(F32) if array.dtype == F64 else array for name, array in outputs.items()}
 
 
 def result_of(posed: Posed, outputs: Mapping[str, Any]) -> FitResult:

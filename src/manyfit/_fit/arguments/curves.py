@@ -82,6 +82,10 @@ def pose_curves(given: Mapping[str, Any]) -> Posed:
         problems = forms_of(curve, options.fixed, sources.bounded(options))
         source = {"x": binding.form, **_saved_form(model, function)}
         kept = None if binding.form == "real" else binding
+        if kept is None:
+            from .host.real_x import most_axes, on_host
+
+            source["x_axes"] = most_axes(on_host(x))
         may_trace_anew = kept is None or binding.is_users
         traced = TracedModel(kept, function if may_trace_anew else None, along, intake.is_complex, grid, source)
 

@@ -32,8 +32,8 @@ def prepare(given: Mapping[str, Any]) -> tuple[Job, Posed]:
     """
     posed = pose_shapes(given) if "shape" in given else pose_curves(given)
     intake, options = posed.intake, posed.options
-    type = result_type(posed, given["dtype"])
-    type, tol = (type, DEFAULT_TOL[type]) if posed.host is None else (F64, _HOST_TOL)
+    final = _common_precision(*posed.data_types) if given["dtype"] is None else checked_type(given["dtype"])
+    type, tol = (final, DEFAULT_TOL[final]) if posed.host is None else (F64, _HOST_TOL)
     covariance = checked_flag(given["covariance"] or False, "covariance")
     settings = {
         "tol": _checked_tol(given["tol"], tol, options.loss),
@@ -50,14 +50,12 @@ def prepare(given: Mapping[str, Any]) -> tuple[Job, Posed]:
         arrays |= grouping.gathered({name: view for name, view in arrays.items() if name.startswith("column")})
     points, shared = intake.axes.length, tuple(posed.sources.numbers)
     has_bounds, counts = bool(options.bounds or options.floors), I32 if points < 2**31 else I64
-    wanted = OutputSpec(type, counts, covariance, has_bounds, not (has_bounds and given.get("is_adapted")))
+    wanted = OutputSpec(
+        type, counts, covariance, has_bounds, not (has_bounds and given.get("is_adapted")), final != type
+    )
     form = Form(posed.problems, tuple([role for role, _ in posed.columns]), options, wanted)
     bins = grouping.bins if grouping else None
     return Job(form, intake.batch, points, arrays, shared, posed.draws, settings, bins, posed.host), posed
-
-
-def result_type(posed: Posed, dtype: Any) -> np.dtype:
-    return _common_precision(*posed.data_types) if dtype is None else checked_type(dtype)
 
 
 def _for_every_fit(intake: Intake, view: View) -> View:

@@ -16,6 +16,7 @@ from .spec import KernelSpec
 
 _ORDINARY = 1e6  # six numbers of this size, or of its inverse, stay within float32's range
 _EXTREME = 1e13  # three numbers of this size, or of its inverse, leave float32's range
+_ROUNDINGS = 64  # a change of the model by so few is none
 _FEW_POINTS, _MANY_POINTS = 2, 64  # for each lane to examine, without such a number and with one
 
 
@@ -38,6 +39,28 @@ def is_resolved(
         if (error := _largest_error(spec, algebra, points, parameters)) is not None:
             is_sound &= is_clear(error * error * normal.count.to(type), 512)
     return is_sound
+
+
+def have_vanished(normal: NormalEquations, parameters: Vector, longest: Vector, reach: Value) -> Vector:
+    """Whether each column of J has shrunk to rounding, as a rate's does when flat data take its amplitude to zero.
+
+    A parameter that is rightly zero moves the model no more, but its column stays near the `longest` that it was.
+    """
+    unseen, shrunk = reach * (_ROUNDINGS * float(np.finfo(reach.type).eps)) ** 2, 1e-8 if reach.type == F32 else 1e-18
+    columns = zip(normal.diagonal, parameters, longest, strict=True)
+    return [(entry * p * p <= unseen) & (entry < shrunk * most) for entry, p, most in columns]
+
+
+def is_lost_in_float32(
+    algebra: Summing, normal: NormalEquations, parameters: Vector, variances: Vector, spread: Value
+) -> Value:
+    """Whether rounding a parameter overflows, or moves it by three of its errors and the curve by a hundredth."""
+    lost = []
+    for p, variance, entry in zip(parameters, variances, normal.diagonal, strict=True):
+        error = p - p.to(F32).to(p.type)
+        shows = (error * error > 9 * variance * spread) & (error * error * entry > 1e-4 * normal.magnitude)
+        lost.append((shows | ~lang.is_finite(error)).to(p.type))
+    return algebra.totals(lost)[0] > 0
 
 
 def _largest_error(spec: KernelSpec, algebra: Summing, points: Points, parameters: Vector) -> Value | None:

@@ -7,7 +7,7 @@ import operator
 import numpy as np
 
 from ... import _lang as lang
-from ..._lang import F32, I8, I32, I64, U8, Operand, Value, maths, select
+from ..._lang import F32, F64, I8, I32, I64, U8, Operand, Value, maths, select
 from ..._status import Status
 from ..maths.linear import each_entry, faintest, sandwich
 from ..maths.problem import NormalEquations, Vector
@@ -16,7 +16,7 @@ from .algebra.base import Summing
 from .fit_list import append
 from .labelling import Labelling
 from .points import Points, fit_number
-from .precision import is_resolved
+from .precision import have_vanished, is_lost_in_float32, is_resolved
 from .spec import KernelSpec, OutputSpec
 from .starts.first import bounds_of
 
@@ -147,13 +147,13 @@ def report(
     cholesky = algebra.factor(normal, [select(flag, math.inf, zero) for flag in is_held])
     variances, inverse = cholesky.invert()
     is_entry = algebra.gather(lambda j: lang.constant(1, type))
-    inflation, missing, reach = algebra.totals(
-        products(variances, normal.diagonal),
-        [
-            select(flag | (entry >= faintest(type)), 0, one)
-            for entry, flag, one in zip(normal.diagonal, is_held, is_entry, strict=True)
-        ],
-        products(normal.diagonal, parameters, parameters),
+    inflation, reach = algebra.totals(
+        products(variances, normal.diagonal), products(normal.diagonal, parameters, parameters)
+    )
+    is_gone = have_vanished(normal, parameters, values(solver.scale), reach)
+    columns = zip(normal.diagonal, is_held, is_gone, is_entry, strict=True)
+    (missing,) = algebra.totals(
+        [select(held | ((entry >= faintest(type)) & ~gone), 0, one) for entry, held, gone, one in columns]
     )
     limit: Operand = min(_LARGEST_INFLATION[type.itemsize], problem.largest_inflation if provisional else math.inf)
     if (accuracy := problem.accuracy()) is not None:  # columns that differ only by their errors are the same
@@ -182,6 +182,9 @@ def report(
     has_numbers = phase < Phase.TOO_FEW_POINTS
     dof = lang.maximum(normal.count * problem.rows_per_point - (algebra.size - len(options.fixed)), 0)
     spread = select(lang.scalar("absolute_sigma", I32) != 0, 1, select(dof > 0, cost / dof.to(type), math.nan))
+    if type == F64 and (spec.wanted.type == F32 or spec.wanted.is_narrowed) and not problem.transforms:
+        is_lost = is_lost_in_float32(algebra, normal, parameters, variances, spread)
+        status = select(is_lost & (status == Status.CONVERGED), Status.ILL_CONDITIONED, status)
     if is_sample and not problem.needs_origin:
         # A narrow peak that the sample has missed would be put on its noise.
         doubts = [

@@ -74,6 +74,7 @@ class OutputSpec(NamedTuple):
     covariance: bool
     at_bound: bool
     holds_bounds: bool = True  # else errors are as SciPy's, which takes no notice of a bound that is reached
+    is_narrowed: bool = False  # the host is to round these float64 results to float32
 
 
 class KernelSpec(NamedTuple):

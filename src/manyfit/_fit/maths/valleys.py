@@ -11,7 +11,7 @@ Otherwise it takes the plain solver's steps until a fit proves slow, so that it 
 - D forgets. The lengths that its columns had far away would turn the region into a needle.
 - Noise and hot pixels have no minimum: the cost levels off while parameters run away. A fit is given up when ten steps
   gain next to nothing, and far less than one Gauss-Newton step still promises. What counts as nothing grows with the
-  steps that it has had, and more slowly if the user has raised `max_iter`.
+  steps that it has had, and more slowly if the user has raised `max_iter`. A fit whose terms shrink goes on.
 """
 
 from __future__ import annotations
@@ -32,18 +32,20 @@ _MEMORY = 0.5  # what a step keeps of D²
 # A stretch must gain this share of the cost after so many steps, and 16 times that after twice as many. With these,
 # noise takes 50 to 80 steps rather than 300 to 1,100, and NIST's slowest valley 150 rather than 825.
 _LEAST_SHARE, _STEPS = 1e-7, 30
+_RETURNING = 0.999  # a fit whose terms shrink so much in a stretch is on its way back from an early leap
 
 
 @dataclass(init=False, repr=False, eq=False)
 class ValleySolver(Solver):
     earlier_cost: Real  # at the last look
+    earlier_size: Real
     next_look: Whole
     is_slow: Whole
     corrections: Whole  # of the step on trial
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        self.earlier_cost = Var(math.inf, self._algebra.type)
+        self.earlier_cost, self.earlier_size = Var(math.inf, self._algebra.type), Var(0, self._algebra.type)
         self.next_look, self.is_slow, self.corrections = Var(_STRETCH, I32), Var(0, I32), Var(0, I32)
 
     def go_on_after(self, steps: Value) -> None:
@@ -103,7 +105,9 @@ class ValleySolver(Solver):
                 allowed = lang.maximum(lang.scalar("max_iter", I32), DEFAULT_MAX_ITER).to(gain.type)
                 age = steps.to(gain.type) * (DEFAULT_MAX_ITER / _STEPS) / allowed
                 is_stuck = (gained < _LEAST_SHARE * (age * age) * (age * age) * cost) & (gain > _STRETCH * gained)
+                is_stuck &= ~(size < _RETURNING * self.earlier_size.value)
                 ending.value = select(is_stuck & (self.is_slow.value != 0), Phase.STALLED, ending.value)
                 self.is_slow.value |= ((gained < _SLOW_SHARE * cost) | (steps >= _SLOW_STEPS)).to(I32)
-                self.earlier_cost.value, self.next_look.value = normal.cost, steps + _STRETCH
+                self.earlier_cost.value, self.earlier_size.value = normal.cost, size
+                self.next_look.value = steps + _STRETCH
         return ending.value

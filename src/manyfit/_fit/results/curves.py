@@ -64,6 +64,8 @@ class Curves:
         parts = [self._take(x if key is None else x[key], "x") for key, _ in binding.reads]
         if parts:
             shape = np.broadcast_shapes(*(part.view.shape for part in parts))
+            if not shape and binding.arrays:  # x is a number, and the points are those of what the model captured
+                shape = np.broadcast_shapes(*map(np.shape, binding.arrays))[-len(model.axes) :]
         else:
             shape = np.broadcast_shapes(np.shape(x), *map(np.shape, binding.arrays)) if kept else binding.grid
         ndim, axes = len(self.batch) + len(shape), tuple[int, ...]()

@@ -152,6 +152,11 @@ class FitResult:
         from .curves import Curves
 
         assert self._curve is not None
+        if self._curve.source["x"] == "real" and self._curve.function and "x_axes" in self._curve.source:
+            from ..arguments.host.real_x import most_axes, on_host
+
+            if most_axes(on_host(x)) > self._curve.source["x_axes"]:  # it may now differ between the fits
+                return None
         try:
             return Curves(self._curve, self.params, x, y, groups is not None) if self.compiled else None
         except TraceError:

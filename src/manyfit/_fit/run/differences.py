@@ -89,7 +89,10 @@ class Differences:
             is_due = is_due & np.where(was_dead, steps > taken, (steps > _MISFIT * taken) | (taken > _MISFIT * steps))
             if not is_due.any():
                 break
-        self.accuracy[tasks, 1] = np.where(was_dead, 0, errors * ideal / taken).max(axis=1)
+        is_rounding = self._norms[tasks] * taken <= 2 * _EPSILON * length
+        rows, columns = np.nonzero(is_rounding)
+        self.table[tasks[rows], 1 + columns] = 0
+        self.accuracy[tasks, 1] = np.where(is_rounding, 0, errors * ideal / taken).max(axis=1)
 
     def _steps(self, tasks: np.ndarray, here: np.ndarray, length: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The best steps, and the relative errors that they leave in the slopes. `length` is that of the values."""

@@ -60,7 +60,7 @@ class Job(NamedTuple):
 
     @property
     def outputs(self) -> Outputs:
-        batch, size, (type, counts, covariance, at_bound, _) = (
+        batch, size, (type, counts, covariance, at_bound, *_) = (
             self.batch,
             self.form.problems[0].reported,
             self.form.wanted,

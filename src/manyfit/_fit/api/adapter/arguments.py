@@ -15,7 +15,7 @@ from ...results.statuses import users_depth
 _OF_LEASTSQ = "col_deriv ftol xtol gtol maxfev epsfcn factor diag".split()
 _OF_LEAST_SQUARES = (
     "ftol xtol gtol x_scale loss f_scale diff_step tr_solver tr_options jac_sparsity max_nfev maxfev verbose callback "
-    "workers".split()
+    "workers kwargs".split()
 )
 
 
@@ -120,6 +120,8 @@ def settings_of(method: str, jac: Any, start: Start, options: Mapping[str, Any])
     solver, known = ("leastsq", _OF_LEASTSQ) if method == "lm" else ("least_squares", _OF_LEAST_SQUARES)
     if unknown := [name for name in options if name not in known]:
         raise TypeError(f"{solver}() got an unexpected keyword argument {unknown[0]!r}")
+    if options.get("kwargs"):
+        raise TypeError("`kwargs` cannot reach the model. Bind them with functools.partial.")
     if method == "lm" and not (jac is None or callable(jac)):
         raise TypeError(f"{type(jac).__name__!r} object is not callable: with method 'lm', `jac` must be a function.")
     if not (jac is None or callable(jac) or jac in ("2-point", "3-point", "cs")):

@@ -85,6 +85,8 @@ def _fit_one(given: Given, start: Start, settings: Settings, method: str) -> _Ou
         warn_of_slowness("the model is called on the host, since `loss` is a function. A named loss would compile.")
         given = as_residuals(given, settings.loss, settings.f_scale)
     result = fit(given)
+    if not result.success and result._curve and result._curve.binding and result._curve.binding.may_raise:
+        result = fit(given | {"route": "host"})  # if the function's own error is what stopped it, this raises that
     if result.status > Status.SINGULAR or result.n_points < points:
         # SciPy starts inside its bounds, minds no infinite slope or unused NaN in x, and needs no spare points.
         margin = np.minimum(1e-10 * np.maximum(1, abs(start.p0)), (start.upper - start.lower) / 2)

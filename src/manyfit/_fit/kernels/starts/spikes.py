@@ -20,6 +20,7 @@ _STANDS_OUT = 2.5  # times the mean deviation: equal spikes do so while they are
 _FOOT, _SHOULDER = 0.03, 0.9  # the shares of the height between which a flank lies
 _REACH = 2.3  # how far it may lie, in units of the distance to the nearest point beneath the foot
 _NEIGHBOURS = 0.2  # the least mean share of a peak's nearest points: a Gaussian's, if sigma is 0.56 of their spacing
+_SCATTER = 0.1  # the ground's mean deviation, as a share of the height, above which a spike may be a faint peak's top
 _SHRUNK = 2.0**-24  # scales y, so that sums of the largest numbers do not overflow
 
 
@@ -66,8 +67,9 @@ class WithoutSpikes(Points):
         )
         (flanks,) = self._over(["sum"], lambda point: [[is_flank(point).to(self._type)]])
         around = self._mean(share, lambda point: (distance(point) > 0) & (distance(point) < 1.5 * nearest))
+        scatter = self._mean(lambda point: abs(share(point)), lambda point: abs(y(point) - mean) < usual)
         fence, low, high = ground + _SHOULDER * (top - ground), self._low.value, self._high.value
-        is_spike = (deviations < usual * count) & ((flanks < 2) | (around < _NEIGHBOURS))
+        is_spike = (deviations < usual * count) & (scatter < _SCATTER) & ((flanks < 2) | (around < _NEIGHBOURS))
         is_spike &= (fence > low) & (fence < high)  # whatever the rounding, the rounds end
         self._low.value = select(is_spike & (top < ground), fence, low)
         self._high.value = select(is_spike & (top > ground), fence, high)
