@@ -111,6 +111,11 @@ class Recorder(BaseRecorder):
             return reshaped(array, shape)
         return array.alias(np.broadcast_to(0, array.shape).reshape(*shape).shape)
 
+    def propagate(self, array: Traced) -> None:
+        from .arrays.moves import propagate
+
+        propagate(array)
+
     def iterate(self, array: Any) -> Iterator[Any]:
         from .arrays.loops import iterate
 

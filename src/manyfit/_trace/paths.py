@@ -16,7 +16,7 @@ from .._expr.graph import LEAVES, Expression, needed_for
 from .._expr.operations import OPERATIONS, RELATIONS
 from .complexes import Complex, as_complex
 from .identity import is_users_module
-from .recorder import BaseRecorder
+from .recorder import BaseRecorder, Branching
 from .refusals import TraceError, is_raised_on_purpose, mixes_points, raised
 from .stand_ins import SELECTION, StandIn, Traced
 from .vectors import holds_traced
@@ -46,12 +46,12 @@ def _without_not(condition: Traced) -> tuple[Traced, bool]:
 class Path:
     """One run. It forks as its `script` says, and from there on takes the false side."""
 
-    def __init__(self, script: list[tuple[object, bool]], outer: Path | None) -> None:
+    def __init__(self, script: list[tuple[object, bool]], outer: Branching | None) -> None:
         self.forks: list[tuple[object, bool]] = []
         self.conditions: list[Traced] = []
         self.visits: dict[object, int] = dict(outer.visits) if outer else {}
         self._script = script
-        self._decided: dict[object, bool] = dict(outer._decided) if outer else {}
+        self.decided: dict[object, bool] = dict(outer.decided) if outer else {}
 
     def decide(self, condition: Traced) -> bool:
         """A condition of several points stands for `any` of them."""
@@ -59,15 +59,15 @@ class Path:
             raise mixes_points("any or all of a selection")
         condition, is_negated = _without_not(condition) if condition.size == 1 else (condition.copy(), False)
         key: tuple[Expression, bool] = condition.recorder.spelt_out(condition), condition.size == 1
-        if key not in self._decided:
+        if key not in self.decided:
             if (depth := len(self.forks)) == _MOST_FORKS:
                 raise _too_many()
             if depth < len(self._script) and str(self._script[depth][0]) != str(key):  # as text, NaN equals itself
                 raise TraceError("it branches otherwise each time that it is called. Use only its arguments.")
-            self._decided[key] = depth < len(self._script) and self._script[depth][1]
-            self.forks.append((key, self._decided[key]))
+            self.decided[key] = depth < len(self._script) and self._script[depth][1]
+            self.forks.append((key, self.decided[key]))
             self.conditions.append(condition)
-        return self._decided[key] != is_negated
+        return self.decided[key] != is_negated
 
 
 def _is_a_guard(error: Exception) -> bool:

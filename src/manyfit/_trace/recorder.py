@@ -8,7 +8,7 @@ import sys
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -17,15 +17,21 @@ from .._expr.in_numpy import evaluate_in_numpy
 from .refusals import ComplexOperand, TraceError
 from .stand_ins import SELECTION, Shape, StandIn, Traced
 
-if TYPE_CHECKING:
-    from .paths import Path
-
 __all__ = ["BaseRecorder", "Shape", "Traced"]
 
 MOST_STEPS = 20_000
 MOST_ARRAYS = 500  # each is copied, and is an argument of the kernel
 _OURS = frozenset({__package__, f"{__package__}.arrays", f"{__package__}.substitutes"})
 _COPIED = 2**20  # a captured array up to this size is copied, in case the function goes on to change it
+
+
+class Branching(Protocol):
+    """One run of a function that may branch; see `paths`."""
+
+    visits: dict[object, int]
+    decided: dict[object, bool]
+
+    def decide(self, condition: Traced) -> bool: ...
 
 
 class BaseRecorder(ABC):
@@ -42,7 +48,7 @@ class BaseRecorder(ABC):
         self.is_literal = False  # no shortcuts: the signs of zeros are NumPy's
         self.is_model = False  # whose arrays may move, and whose loops and branches are followed
         self.has_labels = False  # x comes from pandas, and so do the values that are computed from it
-        self.path: Path | None = None  # while the function may branch
+        self.path: Branching | None = None  # while the function may branch
         self.branches: list[Traced] = []  # the conditions on which it did
         self.may_raise = False  # on some of its paths
         self.loops = 0  # over all points at once
@@ -166,6 +172,10 @@ class BaseRecorder(ABC):
 
     @abstractmethod
     def reshape(self, array: Traced, shape: Any) -> Any: ...
+
+    @abstractmethod
+    def propagate(self, array: Traced) -> None:
+        """Carry a change of `array` into the views of its `parts`."""
 
     @abstractmethod
     def iterate(self, array: Any) -> Iterator[Any]: ...

@@ -135,9 +135,7 @@ class Traced(StandIn):
         for view in self.views or (self,):
             view.place = value.place
         if self.recorder.parts:
-            from .arrays.moves import propagate
-
-            propagate(self)
+            self.recorder.propagate(self)
 
     __add__, __radd__, __iadd__ = _operators("add")
     __sub__, __rsub__, __isub__ = _operators("subtract")
