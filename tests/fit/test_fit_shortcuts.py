@@ -1,5 +1,6 @@
 """What spares a fit steps or work changes no answer: giving up, valleys, tables and samples."""
 
+import warnings
 from unittest import mock
 
 import numpy as np
@@ -67,6 +68,14 @@ def test_nists_slow_valleys_take_few_steps(reference_data, name):
     problem = read_strd(reference_data / "nist_strd" / f"{name}.dat")
     start = dict(zip(problem.names, problem.starts[0], strict=True))
     assert mf.curve_fit(problem.formula, problem.x, problem.y, start, max_iter=200, device="cpu").success
+
+
+def test_a_fit_that_leaves_a_plateau_keeps_its_scales(reference_data):
+    problem, rng = read_strd(reference_data / "nist_strd" / "MGH17.dat"), np.random.default_rng(0)
+    start = dict(zip(problem.names, rng.normal(1, 1e-3, (500, 5)).T * np.c_[problem.starts[0]], strict=True))
+    with warnings.catch_warnings(action="ignore", category=mf.FitWarning):
+        fit = mf.curve_fit(problem.formula, problem.x, np.tile(problem.y, (500, 1)), start, device="cpu")
+    assert fit.success.mean() > 0.98
 
 
 @pytest.mark.slow_on_pocl

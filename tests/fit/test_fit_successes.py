@@ -269,6 +269,12 @@ def test_a_flat_curve_has_no_rate_but_an_exact_zero_is_a_success(device, number,
     assert mf.curve_fit(model, t, model(t, 3, 0.7, 0).astype(dtype), (2, 1, 1), device=device).success
 
 
+def test_a_zero_is_a_success_though_the_whole_model_has_shrunk():
+    x = np.linspace(-3, 3, 31)
+    fit = mf.curve_fit("a*exp(-((x - m)/w)**2)", x, 1e-12 * np.exp(-(x**2)), (1, 0.1, 1.1), device="cpu")
+    assert_allclose(fit.params, (1e-12, 0, 1), 1e-9, 1e-15)
+
+
 @pytest.mark.filterwarnings("ignore::manyfit.FitWarning", "ignore::manyfit.SlowModelWarning")
 @pytest.mark.parametrize("number", [lambda a: a, lambda a: array.array("d", [a])[0]], ids=["compiled", "called"])
 def test_what_float32_cannot_hold_is_no_success(device, number):

@@ -213,12 +213,12 @@ def stream(queue: Queue, batch: Shape, inputs: Sequence[View], outputs: Mapping[
         stop = first + math.prod(views[0].shape[: len(batch)])
         return views, {name: array[first:stop] for name, array in rows.items()}
 
-    def run_chunk(side: Queue, first: int, box: Box) -> None:
+    def run_chunk(has_room: bool, side: Queue, first: int, box: Box) -> None:
         views, results = parts(first, box)
         dense = {k: _Dense(view) for k, view in enumerate(views) if not view.queue}
         *starts, sent = offsets([piece.source.nbytes for piece in dense.values()])
         *result_starts, returned = offsets([array.nbytes for array in results.values()])
-        with side.reserving(2 * (sent + returned)):
+        with side.reserving((sent + returned) * (1 + has_room)):  # with the work's scratch, unless memory is short
             memory = side.allocate(sent + returned)
             _send(side, memory, [piece.source for piece in dense.values()])
             for (k, piece), start in zip(dense.items(), starts, strict=True):
@@ -236,7 +236,8 @@ def stream(queue: Queue, batch: Shape, inputs: Sequence[View], outputs: Mapping[
             queue.finish()  # the workers' queues do not wait for this one
         chunks = _chunk_count(each * problems, least_chunk_bytes())
         most = min(math.ceil(problems / chunks), chunk_bytes() // shrunk // each)
-        _in_parallel(queue.device, boxes(batch, most), math.ceil(problems / most), run_chunk, outputs.values())
+        do = functools.partial(run_chunk, shrunk == 1)
+        _in_parallel(queue.device, boxes(batch, most), math.ceil(problems / most), do, outputs.values())
 
     for shrunk in _SHRINKING[:-1]:
         with contextlib.suppress(MemoryError):

@@ -6,10 +6,10 @@ import operator
 import numpy as np
 
 from ... import _lang as lang
-from ..._lang import F32, Value, Var, select
+from ..._lang import F32, Value, Var, maths, select
 from ..maths.linear import faintest
 from ..maths.problem import NormalEquations, SharedNumbers, Vector
-from ..maths.solver import without_outliers
+from ..maths.solver import products, without_outliers
 from .algebra.base import Summing
 from .points import Points
 from .spec import KernelSpec
@@ -41,14 +41,19 @@ def is_resolved(
     return is_sound
 
 
-def have_vanished(normal: NormalEquations, parameters: Vector, longest: Vector, reach: Value) -> Vector:
+def have_vanished(
+    algebra: Summing, normal: NormalEquations, parameters: Vector, variances: Vector, longest: Vector, reach: Value
+) -> Vector:
     """Whether each column of J has shrunk to rounding, as a rate's does when flat data take its amplitude to zero.
 
-    A parameter that is rightly zero moves the model no more, but its column stays near the `longest` that it was.
+    A parameter that is rightly zero is within rounding of zero too. But its column stays near the `longest` that it
+    was, or has shrunk with the whole model.
     """
-    unseen, shrunk = reach * (_ROUNDINGS * float(np.finfo(reach.type).eps)) ** 2, 1e-8 if reach.type == F32 else 1e-18
-    columns = zip(normal.diagonal, parameters, longest, strict=True)
-    return [(entry * p * p <= unseen) & (entry < shrunk * most) for entry, p, most in columns]
+    type, (longest_reach,) = reach.type, algebra.totals(products(longest, parameters, parameters))
+    blur = reach * (_ROUNDINGS * float(np.finfo(type).eps)) ** 2
+    shrunk = reach * maths.reciprocal(longest_reach) * (1e-8 if type == F32 else 1e-14)
+    columns = zip(normal.diagonal, parameters, variances, longest, strict=True)
+    return [(p * p <= blur * variance) & (entry < shrunk * most) for entry, p, variance, most in columns]
 
 
 def is_lost_in_float32(

@@ -150,7 +150,7 @@ def report(
     inflation, reach = algebra.totals(
         products(variances, normal.diagonal), products(normal.diagonal, parameters, parameters)
     )
-    is_gone = have_vanished(normal, parameters, values(solver.scale), reach)
+    is_gone = have_vanished(algebra, normal, parameters, variances, values(solver.scale), reach)
     columns = zip(normal.diagonal, is_held, is_gone, is_entry, strict=True)
     (missing,) = algebra.totals(
         [select(held | ((entry >= faintest(type)) & ~gone), 0, one) for entry, held, gone, one in columns]

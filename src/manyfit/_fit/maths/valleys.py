@@ -3,7 +3,7 @@
 Where residuals are large, Gauss-Newton closes in only linearly. So near the minimum, two full steps along one line are
 taken for a geometric series, and its sum is tried (Aitken's Δ²).
 
-Otherwise it takes the plain solver's steps until a fit proves slow, so that it finds the same minima. From then on:
+Otherwise it takes the plain solver's steps until a fit proves slow, so that it finds the same minima. While it is:
 
 - A step that leaves the valley's floor is not rejected. One or two much shorter steps from where it ended lead back
   down, and all are judged as one (a second-order correction; Fletcher, 1982). That needs no second derivatives, and
@@ -27,6 +27,7 @@ from .solver import DEFAULT_MAX_ITER, GOOD, NEAR, Phase, Real, Solver, Whole, as
 
 _STRETCH = 10  # steps between two looks at the progress
 _SLOW_SHARE, _SLOW_STEPS = 0.01, 50  # a fit is slow once a stretch gains less than this share, or after so many steps
+_FAST = 2  # and no longer once one gains so many times what is left: on leaving a plateau, D must not forget
 _MOST_CORRECTIONS, _SHORTER = 2, 0.25  # each is so much shorter than the step before
 _MEMORY = 0.5  # what a step keeps of D²
 # A stretch must gain this share of the cost after so many steps, and 16 times that after twice as many. With these,
@@ -108,6 +109,7 @@ class ValleySolver(Solver):
                 is_stuck &= ~(size < _RETURNING * self.earlier_size.value)
                 ending.value = select(is_stuck & (self.is_slow.value != 0), Phase.STALLED, ending.value)
                 self.is_slow.value |= ((gained < _SLOW_SHARE * cost) | (steps >= _SLOW_STEPS)).to(I32)
+                self.is_slow.value = select(lang.is_finite(gained) & (gained > _FAST * cost), 0, self.is_slow.value)
                 self.earlier_cost.value, self.earlier_size.value = normal.cost, size
                 self.next_look.value = steps + _STRETCH
         return ending.value
