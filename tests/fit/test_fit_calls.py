@@ -34,6 +34,7 @@ def test_scipys_call_form():
     assert (fit.names, fit["k"], fit.status.shape, fit.n_points, fit.dof) == (("a", "k", "c"), popt[1], (), 20, 17)
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize(
     "layout",
     [
@@ -63,6 +64,7 @@ def test_missing_points_by_nan_or_mask(device):
     assert_matches(fit.at[0], scipy_fit(decay, x[0], y[0].filled(np.nan), P0, sigma))
 
 
+@pytest.mark.slow_on_pocl
 def test_starts_per_fit_and_where(device, base):
     where = np.arange(24) % 5 * 0.5
     fit = mf.curve_fit(decay, T, Y, {"a": Y[:, 0].astype("f4"), "c": 5}, where=where, covariance=False, device=device)
@@ -72,6 +74,7 @@ def test_starts_per_fit_and_where(device, base):
     assert (mf.curve_fit(decay, T, Y, base.params, tol=1e-10, device=device).n_iter == 0).all()
 
 
+@pytest.mark.slow_on_pocl
 def test_a_memory_mapped_batch_streams(device, tmp_path):
     t, y = decays(150_000, 9, dtype="f4")
     np.save(tmp_path / "y.npy", (y * 100).astype("u2").T.reshape(9, 300, 500))
@@ -223,6 +226,7 @@ def test_a_missing_label_among_many_is_found(kind):
         group_points(key, SIZE)
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize("dtype", ["f4", "c16"], ids=["gathered", "too wide to gather"])
 def test_many_shuffled_points_give_the_bits_of_sorted_ones(device, dtype):
     rng = np.random.default_rng(0)

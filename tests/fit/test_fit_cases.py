@@ -18,6 +18,7 @@ def test_base(device):
     assert_allclose([*fit.params, fit.chi2], [*BASE, BASE_CHI2], rtol=1e-9)
 
 
+@pytest.mark.slow_on_pocl
 def test_a_circle_far_from_the_origin(device):
     fit = mf.fit_circle(RING / 32 + (612345.5, 5432109.25), device=device)
     assert fit.success
@@ -66,6 +67,7 @@ def test_mixed_types(device, y_type, result_type, tolerance):
     assert_allclose(fit.params, BASE, rtol=tolerance)
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 @pytest.mark.parametrize(("x_unit", "y_unit"), [(1e-9, 1e-12), (1e-21, 1e10), (1, 1e-25), (1e12, 1e20)])
 def test_units_do_not_matter(device, dtype, x_unit, y_unit):
@@ -89,6 +91,7 @@ def test_one_bad_curve(device):
     assert_allclose(fit.params, [BASE, (np.nan, np.nan), (399.8722464, 0.4993784022)], rtol=1e-9)
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.filterwarnings("ignore::manyfit.FitWarning")
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 def test_a_start_on_a_plateau_is_no_success_unless_it_is_right(device, dtype):
@@ -98,6 +101,7 @@ def test_a_start_on_a_plateau_is_no_success_unless_it_is_right(device, dtype):
     assert_allclose(fit.params[fit.success], np.tile(BASE, (fit.success.sum(), 1)), rtol=1e-6)
 
 
+@pytest.mark.slow_on_pocl
 def test_ill_conditioned_in_float32(device):
     years = np.arange(1990, 2021, dtype="f4")
     y = np.random.default_rng(0).normal(size=(20, 31)).astype("f4") + (years - 2000) ** 2 / 50
@@ -138,6 +142,7 @@ def test_bad_fits_get_their_status_and_change_no_neighbours_bits(device, dtype):
         assert_array_equal(getattr(fit, name)[::2], getattr(clean, name)[::2])
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize("model", ["a*b*x", "a*x + b*x", "a*x + 0*b"])
 def test_parameters_that_the_data_cannot_tell_apart(device, model):
     with pytest.warns(mf.FitWarning, match="SINGULAR"):
@@ -153,6 +158,7 @@ def test_running_out_of_iterations_keeps_the_best_so_far(device):
     assert fit.chi2 < np.sum((150 * np.exp(-0.3 * X) - Y) ** 2)
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 def test_exact_and_all_zero_data_converge(device, dtype):
     y = np.array([2 * X - 7, 0 * X, 1e9 * X, 0 * X + 5])

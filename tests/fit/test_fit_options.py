@@ -22,6 +22,7 @@ def test_tiny_units_with_bounds(device):
     assert_allclose(fit.params, (1.999361231793e-10, 499378402.2488), rtol=1e-9)
 
 
+@pytest.mark.slow_on_pocl
 def test_a_start_on_a_bound_and_a_bound_that_stays_active(device):
     fit = mf.curve_fit(DECAY + "+ c", X, [Y + 30, Y - 10], (150, 0.3, 0), bounds=(0, np.inf), device=device)
     assert_allclose(fit.params, [(200.4165043, 0.4959369698, 29.42918670), (191.4289513, 0.5660195964, 0)], rtol=1e-9)
@@ -67,6 +68,7 @@ def test_random_bounds_agree_with_scipy(device, plan):
         assert_array_equal(fit.at_bound[k], np.isclose(best.x, lower[k], 1e-7) | np.isclose(best.x, upper[k], 1e-7))
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize(("loss", "plan"), list(zip(["huber", "soft_l1", "cauchy", "arctan"], KINDS, strict=True)))
 def test_robust_losses_agree_with_scipy(device, loss, plan):
     t, y = decays(12, 60)
@@ -105,6 +107,7 @@ def test_fixed_parameters_keep_their_column(device):
     assert (fit.dof == 23).all()
 
 
+@pytest.mark.slow_on_pocl
 def test_a_fixed_and_a_bounded_parameter_among_many(device):
     x, (y,), p0 = peak_data(13, 1, 200)
     p0[3] = 0.2
@@ -125,6 +128,7 @@ def stacked(model, x, y):
     return lambda p: (model(x, *p) - y).view(float)
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize("plan", ["lane", "matrix"])
 def test_complex_data(device, plan):
     f, truth = np.linspace(-3, 3, 35), np.array([1, -0.5, 0.6, 0.2, 0.1, 0.8])
@@ -207,7 +211,7 @@ def tiny_fits(device, plan):
         assert mf.curve_fit(mf.models.exponential, t, y, **options, device=device).at_bound[:, 2].all()
 
 
-@pytest.mark.parametrize("plan", ["four", "device", "matrix"])
+@pytest.mark.parametrize("plan", ["four", pytest.param("device", marks=pytest.mark.slow), "matrix"])
 def test_oclgrind_finds_no_race_with_options(plan):
     assert oclgrind_report(tiny_fits, plan) == ""
 

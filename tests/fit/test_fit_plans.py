@@ -45,6 +45,7 @@ def test_curves(device, name):
             assert_matches(fit.at[row], scipy_fit(decay, t, y[row], P0, sigma[row]))
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize("name", SMALL_PLANS)
 def test_circles_in_float32_with_short_arcs_redone(device, name):
     points = with_holes(np.concatenate([arcs(34, 37), arcs(3, 37, span=0.2, noise=1e-4)])).astype("f4")
@@ -125,6 +126,7 @@ def test_ragged_groups(device, name):
         assert_matches(fit.at[k], scipy_fit(decay, t[labels == k], y[labels == k], P0))
 
 
+@pytest.mark.slow_on_pocl
 def test_groups_from_a_few_points_to_many_each_get_their_plan(device):
     labels, t, y = ragged([4] * 40 + [100, 3000, 70_000])
     fit = mf.curve_fit(decay, t, y, P0, groups=labels, device=device)
@@ -136,6 +138,7 @@ def fourier(x, *p):
     return p[0] + sum(a * np.cos((k + 1) * x + b) for k, (a, b) in enumerate(zip(p[1::2], p[2::2], strict=True)))
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize(("parameters", "points", "dtype"), [(13, 200, "f4"), (13, 9000, "f8"), (64, 600, "f8")])
 def test_many_parameters(device, parameters, points, dtype):
     x, y, p0 = (each.astype(dtype) for each in peak_data(parameters, 2, points))
@@ -179,6 +182,7 @@ def test_a_long_float32_fit_keeps_its_digits(device):
     np.testing.assert_allclose([fit.chi2, *fit.stderr], [exact.chi2, *exact.stderr], rtol=1e-4)
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize(("count", "points"), [(20_000, 20), (1, 300_000)])
 def test_bits_do_not_depend_on_threads_pieces_or_position(device, monkeypatch, count, points):
     t, y = decays(count, points, dtype="f4")

@@ -10,6 +10,7 @@ from scipy import ndimage
 import manyfit as mf
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize("third", range(3))
 def test_nist_problems_from_both_starts(device, reference_data, third):
     paths = sorted((reference_data / "nist_strd").glob("*.dat"))[third::3]
@@ -27,6 +28,7 @@ def test_nist_problems_from_both_starts(device, reference_data, third):
                 assert_allclose(fit.stderr[order], problem.stderr, rtol=1e-4, err_msg=path.name)
 
 
+@pytest.mark.slow_on_pocl
 def test_nist_circles_from_no_start(device, reference_data):
     paths = sorted((reference_data / "nist_shapes").glob("cir2d*.ds"))
     assert paths

@@ -60,6 +60,7 @@ def test_another_x_is_not_mistaken_for_the_first(again, put):
     assert is_replay
 
 
+@pytest.mark.slow_on_pocl
 def test_guesses_starts_per_fit_and_shapes_are_played_too(again, put):
     for turn in range(2):
         y, points = put(Y[turn:][:9]), put(arcs(5, 30, seed=turn).astype("f4"))
@@ -68,6 +69,7 @@ def test_guesses_starts_per_fit_and_shapes_are_played_too(again, put):
         assert again(mf.fit_circle, points, (11 + turn, -19, 4)) == turn
 
 
+@pytest.mark.slow_on_pocl
 def test_a_fit_that_needs_float64_only_the_second_time_gets_it(again, put):
     are_replays = []
     for points in (arcs(3, 37), arcs(3, 37, span=0.2, noise=1e-4), arcs(3, 37, seed=1), arcs(3, 37, seed=2)):
@@ -100,6 +102,7 @@ def test_a_start_behind_a_table_is_not_mistaken_for_its_padding(again):
     assert again(mf.curve_fit, model, T, Y, start, max_iter=99)
 
 
+@pytest.mark.slow_on_pocl
 def test_any_read_of_an_array_on_the_host_prevents_a_replay(again, put):
     flat = np.concatenate([arcs(5, 30), np.ones((5, 30, 1))], -1)
     assert [again(mf.fit_circle, put(flat)) for _ in range(2)] == [False, False]

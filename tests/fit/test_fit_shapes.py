@@ -49,6 +49,7 @@ def test_the_errors_of_circles_in_space_match_their_scatter(device):
     assert_allclose((fit.residuals(points) ** 2).sum(1), fit.chi2, rtol=1e-6)
 
 
+@pytest.mark.slow_on_pocl
 def test_flat_or_straight_points_have_no_shape(device):
     line = np.outer(np.arange(9.0), [1, 2, 3])
     with pytest.warns(mf.FitWarning, match="SINGULAR"):
@@ -67,6 +68,7 @@ def test_a_robust_circle_survives_half_clutter(device, dimensions):
     assert_allclose(fit.params, np.tile(truth, (40, 1)), atol=0.02)
 
 
+@pytest.mark.slow_on_pocl
 def test_a_circle_of_known_or_bounded_radius(device):
     (points,) = arcs(1, 20, span=1)
     params, _, chi2 = solve(lambda p: np.sqrt(((points - p) ** 2).sum(1)) - 4.5, (10, -20))

@@ -34,6 +34,7 @@ LOSING = {
 }
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize("name", LOSING)
 def test_float32_that_loses_a_number_is_redone(device, name):
     model, k = LOSING[name], np.linspace(1e9, 2e9, 40).astype("f4")
@@ -162,6 +163,7 @@ def test_a_word_is_no_flag(name):
             assert_array_equal(fit(**{name: flag}).stderr, fit(**{name: bool(flag)}).stderr)
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize("plan", [None, "device"])
 def test_a_line_against_unix_time(device, plan):
     t = np.array([1.7e9, 1.7e12, 0])[:, None] + np.arange(600)
@@ -256,6 +258,7 @@ def test_what_is_fixed_or_bounded_keeps_its_place_and_its_sign():
     assert_allclose(fit.params, truth)
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.filterwarnings("ignore::manyfit.FitWarning", "ignore::manyfit.SlowModelWarning")
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("number", [lambda a: a, lambda a: array.array("d", [a])[0]], ids=["compiled", "called"])
@@ -275,6 +278,7 @@ def test_a_zero_is_a_success_though_the_whole_model_has_shrunk():
     assert_allclose(fit.params, (1e-12, 0, 1), 1e-9, 1e-15)
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.filterwarnings("ignore::manyfit.FitWarning", "ignore::manyfit.SlowModelWarning")
 @pytest.mark.parametrize("number", [lambda a: a, lambda a: array.array("d", [a])[0]], ids=["compiled", "called"])
 def test_what_float32_cannot_hold_is_no_success(device, number):
@@ -289,6 +293,7 @@ def test_what_float32_cannot_hold_is_no_success(device, number):
     assert not mf.curve_fit(lambda t, a: 1e-20 * number(a) * t, t, y, [1e38], device=device).success
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.filterwarnings("ignore::manyfit.FitWarning")
 def test_the_top_of_a_faint_spot_is_no_spike(device):
     spot = mf.models.gaussian_2d

@@ -18,6 +18,7 @@ def pair(visible, hidden, device, dtype="float64", **options):
     return mf.RBM.from_weights(*parameters, dtype=dtype, device=device), Reference(*parameters)
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize(
     ("plan", "visible", "hidden", "dtype", "grey"),
     [("lane", 6, 3, "float64", False), ("cramped", 71, 40, "float32", True), ("groups", 32, 47, "float64", False)],
@@ -82,6 +83,7 @@ def test_saturated_units_are_never_nan(device):
     np.testing.assert_allclose(rbm.free_energy([1]), -295 - np.log(2), rtol=1e-6)
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize(("plan", "visible", "hidden"), [("lane", 6, 3), ("group", 37, 16), ("groups", 37, 16)])
 def test_samples_follow_the_documented_stream_and_keep_what_is_given(device, plan, visible, hidden):
     rbm, reference = pair(visible, hidden, device)

@@ -46,6 +46,7 @@ def assert_right(log_z, exact, stderr=0.05):
     assert np.all(log_z.stderr < stderr)
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize("has_data", [True, pytest.param(False, marks=pytest.mark.slow_on_pocl)])
 def test_a_pattern_and_its_complement(device, has_data):
     rows, parameters, exact = trained(2, 0)

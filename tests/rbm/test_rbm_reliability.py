@@ -34,6 +34,7 @@ def results(device, visible, hidden, wild):
     return found
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize(
     ("plan", "visible", "hidden"),
     [
@@ -86,6 +87,7 @@ def interrupted(call):
     return time.perf_counter() - pressed[0]
 
 
+@pytest.mark.slow_on_pocl
 def test_ctrl_c_stops_a_fit_and_leaves_the_machine_usable(device):
     rows, rbm = np.tile(ROWS, (1000, 1)), mf.RBM(6, 3, device=device)
     rbm.fit(rows, epochs=1, batch_size=1)

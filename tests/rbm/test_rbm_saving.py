@@ -27,6 +27,7 @@ def bits(rbm):
     return [part.tobytes() for part in (rbm.weights, rbm.visible_bias, rbm.hidden_bias)]
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize("size", [None, 1, 3])
 def test_two_fits_with_a_copy_between_are_one_fit_bit_for_bit(device, size, tmp_path):
     options = OPTIONS | {"learning_rate": lambda epoch: 0.2 / (1 + epoch)}

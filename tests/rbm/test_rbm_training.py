@@ -35,6 +35,7 @@ def test_online_updates_are_in_sequence(device, plan):
     assert_same_as_the_loop(device, plan, 6, 3, rows_of((10, 6)), epochs=30, batch_size=1, learning_rate=0.1)
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize("plan", [pytest.param("group", marks=pytest.mark.slow), "cramped", "groups"])
 def test_batches_with_a_short_last_one(device, plan):
     assert_same_as_the_loop(device, plan, 71, 40, rows_of((120, 71)), epochs=34, batch_size=23, shuffle=False)
@@ -50,6 +51,7 @@ def test_grey_data_persistent_chains_momentum_decay_and_a_schedule(device, plan,
     assert_same_as_the_loop(device, plan, visible, hidden, data, epochs=20, batch_size=3, **options)
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize("plan", ["own", "groups"])
 def test_centred_updates(device, plan):
     options = {"centered": True, "momentum": 0.3, "weight_decay": 0.01}
@@ -82,6 +84,7 @@ def test_large_machines_and_batches_with_their_own_plans(device, visible, hidden
     assert_same_as_the_loop(device, "own", visible, hidden, data, epochs=updates // 2, batch_size=batch_size, **options)
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize(
     ("plan", "visible", "hidden"),
     [("lane", 6, 3), pytest.param("group", 19, 9, marks=pytest.mark.slow), ("groups", 19, 9)],

@@ -14,6 +14,7 @@ from manyfit._backends import find
 nan, inf = np.nan, np.inf
 
 
+@pytest.mark.slow_on_pocl
 def test_float32_does_not_drift(device):
     a = np.full((300_000, 3), 1001, np.float32)
     assert mf.sum(a, 0, device=device).tolist() == [300_300_000] * 3
@@ -84,6 +85,7 @@ def test_variance_is_stable_after_an_outlier_and_near_overflow(device):
     check("std", a, 0, device)
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize("dtype", ["u1", "i2", "u2"])
 def test_the_variance_of_small_integers_is_exact_at_their_limits(device, dtype):
     least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
@@ -93,6 +95,7 @@ def test_the_variance_of_small_integers_is_exact_at_their_limits(device, dtype):
     np.testing.assert_allclose(mf.var(a, 0, device=device), expected, rtol=3e-16)
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize(("shape", "axis"), [((1501, 9), 0), ((9, 1501), 1), ((9, 3), 1)])
 def test_a_wild_slice_changes_no_bit_of_its_neighbours(device, shape, axis):
     tame = np.random.default_rng(0).normal(size=shape).astype(np.float32)
@@ -130,6 +133,7 @@ def test_every_float16_result_is_rounded_to_nearest_even(device):
         np.testing.assert_array_equal(mf.sum(a, (), dtype="f2", device=device), a.astype(np.float16))
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_a_mapped_file_is_read_in_pieces_and_never_copied(device, tmp_path, order):
     a = np.lib.format.open_memmap(tmp_path / "a.npy", "w+", np.float32, (80_000, 100), fortran_order=order == "F")

@@ -100,6 +100,7 @@ STORING = {
 }
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize("name", STORING)
 def test_floats_stored_among_integers_are_truncated_as_in_numpy(device, name):
     p = np.r_[-9:10, 10**7]

@@ -152,6 +152,7 @@ def test_tensors_of_bfloat16_with_history_or_a_lazy_sign(device):
         assert (mf.sum(z.conj().imag).item(), mf.sum(z.imag).item(), mf.sum(z).item()) == (6, -6, -6j)
 
 
+@pytest.mark.slow_on_pocl
 def test_summarize_leaves_nan_out(device):
     a = random_values(np.random.default_rng(4), (3000, 100), "f4")
     a[a > 1], a[:, 1], a[0, 2] = nan, nan, np.inf

@@ -39,6 +39,7 @@ def comparisons(p, w):
     )
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize("dtype", ["f4", ">f2"])
 def test_comparisons_are_numpys(dtype, device):
     p = np.array([*np.arange(-20, 21) / 10, -999.9, 1.001, 2048, 0.2999, np.nan, np.inf], dtype)

@@ -41,6 +41,7 @@ def test_every_operation_handles_nan_infinity_and_ties(operation):
         check(operation, a, axis, "cpu")
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize("axis", [0, 1])
 def test_lengths_around_every_boundary(device, axis):
     """Ones make each lost or repeated value count, and the maximum stands last."""
@@ -81,6 +82,7 @@ def test_ties_go_to_the_first_in_c_order_whatever_the_memory_order(device):
     assert mf.argmax(a[::-1], device=device) == 99 * 40 + 3
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize(("operation", "axis"), [("nanvar", 0), ("argmax", (0, 2)), ("sum", 2)])
 def test_data_cut_into_many_pieces(device, operation, axis):
     a = random_values(np.random.default_rng(2), (96, 6, 64), "f4")
@@ -113,6 +115,7 @@ def test_thread_counts_give_the_same_bits(monkeypatch, axis):
     assert len(seen) == 1
 
 
+@pytest.mark.slow_on_pocl
 def test_threads_that_call_at_once_keep_their_results_apart(device):
     def totals(k):
         a = mf.to_device(np.full((30_000, 100), k, np.float32), device)

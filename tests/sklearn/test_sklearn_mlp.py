@@ -60,6 +60,7 @@ def regressor(device, **options):
 INPUTS = np.random.default_rng(0).normal(size=(20, 2))
 
 
+@pytest.mark.slow_on_pocl
 def test_a_constant_target_is_predicted_exactly(device):
     for constant in 1e-6, 0.0, -3, np.float32(0.1), 1e-300, 1.7e308:
         model = regressor(device, n_estimators=7, epochs=3).fit(INPUTS, np.full(20, constant))

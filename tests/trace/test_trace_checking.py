@@ -100,6 +100,7 @@ MISLEADING = {
 }
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize("name", MISLEADING)
 def test_a_model_that_treats_stand_ins_otherwise_is_fitted_as_it_is(device, name, tmp_path):
     model, x = MISLEADING[name]
@@ -134,6 +135,7 @@ def test_what_cannot_be_followed_is_refused_with_the_users_line(model, line):
         assert wrapped is not model or line in str(caught.value).splitlines()[-1]
 
 
+@pytest.mark.slow_on_pocl
 def test_a_verdict_is_not_reused_for_other_bounds_switches_or_x(device):
     def model(x, a, b):
         return saturating(x, a, b) if is_saturating else a * x + b
