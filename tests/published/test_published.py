@@ -15,7 +15,7 @@ from .cases import CASES
 QUICK = {
     "tofts_with_a_biexponential_input", "two_compartment_exchange", "haemodynamic_response", "diffusion_with_a_triplet",
     "periodic_reconvolution_with_a_colour_shift", "progress_curve", "competitive_inhibition", "three_species", "theis",
-    "randles_cell", "two_binding_sites",
+    "randles_cell", "two_binding_sites", "enhancement_of_a_spoiled_echo",
 }  # fmt: skip
 
 
@@ -37,8 +37,11 @@ def test_a_published_model_agrees_with_scipy(device, name):
         fit = mf.curve_fit(case.model, case.x, y, case.p0, bounds=case.bounds, device=device)
     assert fit.compiled or case.kind != "pointwise"
     assert fit.success.all()
+    options = {"ftol": 1e-13, "xtol": 1e-13}
+    if case.kind == "ode":  # SciPy's own short, one-sided steps meet the solver's noise, and cost its errors up to 2%
+        options |= {"method": "trf", "jac": "3-point", "diff_step": 1e-4}
     for k, row in enumerate(y):
-        params, covariance = curve_fit(case.model, case.x, row, case.p0, bounds=case.bounds, ftol=1e-13, xtol=1e-13)
+        params, covariance = curve_fit(case.model, case.x, row, case.p0, bounds=case.bounds, **options)
         errors = np.sqrt(np.diag(covariance))
         np.testing.assert_array_less(abs(fit.params[k] - params), 0.01 * errors)
         np.testing.assert_allclose(fit.stderr[k], errors, rtol=0.005)

@@ -6,16 +6,14 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from .refusals import ELEMENTWISE, TraceError
 
-if TYPE_CHECKING:
-    from .recorder import BaseRecorder
-
 Shape = tuple[int, ...]
+Owner = Any  # the `recorder.BaseRecorder` that made a stand-in, and that is built on this module
 
 SELECTION = 2**56  # lengths from here on, which no memory can hold, stand for the unknown length of x[mask]
 
@@ -48,7 +46,7 @@ class StandIn:
 
     __slots__ = ()
     __pandas_priority__ = 5000  # a Series leaves its arithmetic with a traced value to us
-    recorder: BaseRecorder
+    recorder: Owner
     shape: Shape
 
     @property
@@ -124,7 +122,7 @@ class Traced(StandIn):
 
     __slots__ = ("is_truth", "place", "recorder", "shape", "views")
 
-    def __init__(self, recorder: BaseRecorder, place: int, shape: Shape, is_truth: bool = False) -> None:
+    def __init__(self, recorder: Owner, place: int, shape: Shape, is_truth: bool = False) -> None:
         self.recorder = recorder
         self.place = place
         self.shape = shape
@@ -258,10 +256,10 @@ class Traced(StandIn):
 class Count(int):
     """How many points a mask selects. All that can be known is whether there are any."""
 
-    def __new__(cls, recorder: BaseRecorder, length: int) -> Count:
+    def __new__(cls, recorder: Owner, length: int) -> Count:
         return super().__new__(cls, length)
 
-    def __init__(self, recorder: BaseRecorder, length: int) -> None:
+    def __init__(self, recorder: Owner, length: int) -> None:
         self._mask = Traced(recorder, length - SELECTION, (recorder.points,), True)
 
     def __bool__(self) -> bool:

@@ -140,7 +140,7 @@ def bind(intake: Intake, model: Signature, x: Any, given: Mapping[str, Any]) -> 
         named = {} if x is None else predictors.unpacked(x, keys)
         taken = {key: intake.call.take(part, "x" if key is None else f"x[{key!r}]") for key, part in named.items()}
     except (TypeError, ValueError) as unread:
-        if not prober.fingerprint or not _runs(intake, prober, lambda: x, unread):
+        if not prober.fingerprint or not _runs(intake, prober, [x], unread):
             raise
         raise TraceError(f"x is no array of numbers, nor a tuple, mapping or table of such: {unread}") from None
 
@@ -188,7 +188,7 @@ def bind(intake: Intake, model: Signature, x: Any, given: Mapping[str, Any]) -> 
             raise error
         refusals = [each for each in (as_refusal(each, model.function) for each in (error, *errors[::-1])) if each]
         is_ours = as_refusal(error, None) is None and not isinstance(error, ValueError)
-        if is_ours or not refusals or not _runs(intake, prober, lambda: _first_fits(intake, x, taken), error):
+        if is_ours or not refusals or not _runs(intake, prober, _as_scipy_would(intake, x, taken), error):
             raise error
         raise refusals[0] from (error if isinstance(refusals[0], Fault) else None)
     binding, columns = found
@@ -202,23 +202,25 @@ def bind(intake: Intake, model: Signature, x: Any, given: Mapping[str, Any]) -> 
     return binding, columns, [taken[key].view.dtype for key, part in named.items() if type(part) not in (int, float)]
 
 
-def _first_fits(intake: Intake, x: Any, taken: Mapping[Any, Input]) -> Any:
-    """One fit's x, as SciPy would pass it."""
+def _as_scipy_would(intake: Intake, x: Any, taken: Mapping[Any, Input]) -> list[Any]:
+    """Pass one fit's x. An array with as many rows as there are fits may also be a stack of predictors."""
     axes, parts = intake.axes, {}
     if all((view := axes.arrange(each.view)) is None or not axes.is_per_fit(view) for each in taken.values()):
-        return predictors.as_in_scipy(x)
+        return [predictors.as_in_scipy(x)]
     for key, (view, _) in taken.items():
         arranged = axes.arrange(view)
         parts[key] = (view if arranged is None else arranged[(0,) * len(axes.batch)]).numpy()
-    return predictors.as_in_scipy(predictors.packed(x, parts))
+    return [predictors.as_in_scipy(each) for each in (predictors.packed(x, parts), x)[: 1 + isinstance(x, np.ndarray)]]
 
 
-def _runs(intake: Intake, prober: Prober, make_x: Callable[[], Any], traced: Exception) -> bool:
+def _runs(intake: Intake, prober: Prober, readings: list[Any], traced: Exception) -> bool:
     """Whether real values get past the error that stand-ins met. If they meet the like, that one is raised."""
-    x = make_x()
     try:
-        result = prober.at_the_start(x)
+        result = prober.at_the_start(readings[0])
     except Exception as error:
+        with contextlib.suppress(Exception):
+            if len(readings) > 1 and np.size(prober.at_the_start(readings[1])) == intake.axes.length:
+                return True
         if as_refusal(traced, None) is None:
             return False
         if type(error) is type(traced):

@@ -10,10 +10,10 @@ from manyfit._backends import find
 from manyfit._fit.plan import Plan, plan_team
 from manyfit._planning import override
 
-from .fit_peers import peaks
-from .fits import LOOSE, decay
-from .harness import finished
-from .sweep import Point
+from ..fit_peers import peaks
+from ..fits import LOOSE, decay
+from ..harness import finished
+from .timing import Point
 
 
 def _problem(parameters, points):

@@ -11,8 +11,8 @@ from manyfit._arrays.view import c_strides
 from manyfit._planning import override
 from manyfit._reduce.plan import choice
 
-from .harness import finished
-from .sweep import Point
+from ..harness import finished
+from .timing import Point
 
 LENGTHS = [2, 3, 7, 9, 16, 33, 100, 257, 1000, 10_001, 100_000]
 TUNINGS = {

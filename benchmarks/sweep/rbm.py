@@ -9,8 +9,8 @@ from manyfit._planning import override
 from manyfit._rbm.maths.layout import Sizes
 from manyfit._rbm.plan import choice
 
-from .harness import finished
-from .sweep import Point
+from ..harness import finished
+from .timing import Point
 
 # Visible and hidden units, the batch, and what differs from one float32 machine with binary rows.
 TRAINING = [

@@ -18,8 +18,8 @@ from dataclasses import dataclass, field
 
 import manyfit as mf
 
-from .harness import timed
-from .table import duration
+from ..harness import timed
+from ..table import duration
 
 CLIFF = 2
 
@@ -76,7 +76,7 @@ def main():
     parser.add_argument("--seconds", type=float, default=0.03, help="to spend on each timing")
     parser.add_argument("--share", type=int, help=argparse.SUPPRESS)
     options = parser.parse_args()
-    made = importlib.import_module(f".sweep_{options.family}", __package__).points(options.device)
+    made = importlib.import_module(f".{options.family}", __package__).points(options.device)
     points = [each for each in made if any(fnmatch.fnmatch(each.name, name) for name in options.points or ["*"])]
     if options.share is not None:
         for point in points[options.share :: options.workers]:
@@ -93,7 +93,3 @@ def main():
         print(f"{'CLIFF' if ratio > CLIFF else '':5} {ratio:5.2f}× {point.name}: {times}", flush=True)
     print(f"{cliffs} of {len(points)} shapes are more than {CLIFF} times as slow as their best.")
     return int(cliffs > 0)
-
-
-if __name__ == "__main__":
-    sys.exit(main())

@@ -10,8 +10,8 @@ from manyfit._nets.maths.architecture import parameter_count
 from manyfit._nets.plan import choice
 from manyfit._planning import override
 
-from .harness import finished
-from .sweep import Point
+from ..harness import finished
+from .timing import Point
 
 SIZES = [(4, 8, 1), (30, 10, 1), (16, 32, 32, 4), (7, 33, 19, 3), (100, 1), (64, 64, 64, 10), (784, 128, 10)]
 LARGE = (1024, 1024, 1024, 10)

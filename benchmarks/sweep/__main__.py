@@ -1,0 +1,5 @@
+import sys
+
+from .timing import main
+
+sys.exit(main())
