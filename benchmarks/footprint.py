@@ -18,7 +18,7 @@ from manyfit._cli import app
 
 from .fit_peers import spot
 from .fits import LOOSE, decay, make_spots
-from .harness import Row, case, timed
+from .harness import Row, case, in_turn
 
 _FIRST_FIT = """
 import numpy as np, manyfit as mf
@@ -84,7 +84,8 @@ def memory(device):
 
     call(100_000)
     extra = max(0, _peak_beyond_result(lambda: call(len(y)))) / 1e6
-    small, large = (timed(lambda count=count: call(count), least=2) for count in (len(y) // 10, len(y)))
+    tenths, large = in_turn(lambda: [call(len(y) // 10).device for _ in range(10)], lambda: call(len(y)))
+    small = tenths / 10
     work = f"10,000,000 NumPy spots: {extra:.0f} MB beyond data and results, {large / small:.1f}× the time of a tenth"
     return Row("memory", work, large, floor="256 MB, 12×", met=extra <= 256 and large <= 12 * small)
 

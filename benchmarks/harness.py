@@ -69,6 +69,18 @@ def timed(call, wait=lambda result: None, *, seconds=0.3, least=3):
     return statistics.median(samples)
 
 
+def in_turn(*calls, seconds=0.6):
+    """The median time of each, taken in turn so that all meet the same machine."""
+    rounds, began = [], time.perf_counter()
+    while len(rounds) < 3 or time.perf_counter() - began < seconds:
+        rounds.append([])
+        for call in calls:
+            start = time.perf_counter()
+            call()
+            rounds[-1].append(time.perf_counter() - start)
+    return map(statistics.median, zip(*rounds, strict=True))
+
+
 def finished(array):
     """Wait for the kernels behind one of manyfit's results, by fetching one element."""
     if isinstance(array, mf.DeviceArray):

@@ -1,15 +1,13 @@
 """Models that cannot be compiled, and so are called on the host, beside a loop over SciPy's `curve_fit`."""
 
 import array
-import statistics
-import time
 import warnings
 
 import numpy as np
 
 import manyfit as mf
 
-from .harness import Row, case, optional
+from .harness import Row, case, in_turn, optional
 
 _MOST = 1.5  # times as long as the loop
 _RESPONSE = np.exp(-0.5 * np.linspace(-3, 3, 21) ** 2) / 8.35
@@ -54,18 +52,6 @@ _MODELS = {
 }
 
 
-def _in_turn(*calls):
-    """The median time of each, taken in turn so that all meet the same machine."""
-    rounds, began = [], time.perf_counter()
-    while len(rounds) < 3 or time.perf_counter() - began < 0.6:
-        rounds.append([])
-        for call in calls:
-            start = time.perf_counter()
-            call()
-            rounds[-1].append(time.perf_counter() - start)
-    return map(statistics.median, zip(*rounds, strict=True))
-
-
 def _row(name, work, model, x, y, p0):
     from scipy.optimize import curve_fit
 
@@ -75,7 +61,7 @@ def _row(name, work, model, x, y, p0):
     fit = mf.curve_fit(model, x, y, p0)
     assert fit.success.all() and not fit.compiled  # noqa: PT018
     assert (abs(fit.params - loop()) < 0.01 * fit.stderr).all()
-    ours, theirs = _in_turn(lambda: mf.curve_fit(model, x, y, p0), loop)
+    ours, theirs = in_turn(lambda: mf.curve_fit(model, x, y, p0), loop)
     floor = (f"{_MOST}× SciPy's time", ours <= _MOST * theirs) if y.ndim > 1 else ()  # one fit shows a call's own cost
     return Row(name, work, ours, {"SciPy": theirs}, fit.status.size, "fits", None, *floor)
 

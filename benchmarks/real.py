@@ -14,7 +14,7 @@ import numpy as np
 import manyfit as mf
 
 from .fits import make_spots, placed
-from .harness import Row, case, finished, optional, timed
+from .harness import Row, case, finished, in_turn, optional, timed
 
 B_VALUES = np.array([0, 10, 20, 30, 50, 75, 100, 150, 200, 300, 400, 500, 600, 700, 800, 1000])
 
@@ -119,8 +119,8 @@ def unmasked(device):
         )
         assert np.mean(np.asarray(masked().success)) > 0.999
         np.testing.assert_allclose(np.median(np.asarray(whole().params)[is_tissue] / truth[is_tissue], 0), 1, atol=0.02)
-        seconds = seconds_of(whole)
-        ratio = seconds / seconds_of(masked)
+        seconds, without = in_turn(whole, masked, seconds=4) if device == "cpu" else map(seconds_of, (whole, masked))
+        ratio = seconds / without
         work = f"{count:,} biexponentials of 16 b-values, {np.dtype(dtype)}, every third pure noise"
         floor = ("15×", ratio <= 15) if device == "cpu" else ("", None)
         name = "unmasked" + "-64" * (dtype == np.float64)

@@ -3,7 +3,7 @@
 Each shape is timed with the plan that manyfit chooses and with the others that could run it. With `--device auto`, host
 arrays are timed with `device=None` and on each device. A ratio above two is a cliff.
 
-Each `sweep_<family>.py` defines `points(device)`, which yields Points and is cheap: only `prepare` makes data.
+Each family's module defines `points(device)`, which yields Points and is cheap: only `prepare` makes data.
 """
 
 import argparse

@@ -150,7 +150,8 @@ def report(
     inflation, reach = algebra.totals(
         products(variances, normal.diagonal), products(normal.diagonal, parameters, parameters)
     )
-    is_gone = have_vanished(algebra, normal, parameters, variances, values(solver.scale), reach)
+    vanished = have_vanished(algebra, normal, parameters, variances, values(solver.scale), reach)
+    is_gone = [flag & (phase == Phase.CONVERGED) for flag in vanished]  # a slow fit is to go on, not to start again
     columns = zip(normal.diagonal, is_held, is_gone, is_entry, strict=True)
     (missing,) = algebra.totals(
         [select(held | ((entry >= faintest(type)) & ~gone), 0, one) for entry, held, gone, one in columns]
