@@ -19,7 +19,7 @@ demo: $(VENV)/.demo
 	@echo "The picture is coins.png."
 
 test: $(VENV)/.test
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 8
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
 
 test-slow: $(VENV)/.test
 	$(BIN)/python -m pytest -q -m slow

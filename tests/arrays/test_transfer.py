@@ -131,6 +131,7 @@ def test_what_is_not_numbers_is_refused_by_name(bad, message):
         mf.to_device(bad, "cpu")
 
 
+@pytest.mark.slow_on_pocl
 def test_a_chunk_passes_through_pinned_memory_in_parts(device):
     t, rng = np.linspace(0, 1, 30), np.random.default_rng(0)
     y, sigma = rng.random((30, 3001)).T, rng.uniform(1, 2, (3001, 30)).astype(np.float32)

@@ -21,6 +21,7 @@ BASE = (199.9361231793, 0.4993784022488)
 pytestmark = pytest.mark.usefixtures("folder")
 
 
+@pytest.mark.slow_on_pocl
 def test_the_coins(device):
     code, out, err = run("circle", COINS, "--by", "coin", "--device", device, "--plot", "coins.png")
     frame, points = as_frame(out), pd.read_csv(COINS)

@@ -55,6 +55,7 @@ def test_any_axis_order_and_stride(device, base, layout):
     assert_allclose(fit.predict(x), layout(base.predict(T))[0], rtol=1e-8)
 
 
+@pytest.mark.slow_on_pocl
 def test_missing_points_by_nan_or_mask(device):
     x, y, sigma = np.tile(T, (24, 1)), np.ma.array(Y.copy()), np.ones(20)
     x[0, 1], y[0, 2], sigma[4] = np.nan, np.nan, np.nan
@@ -85,6 +86,7 @@ def test_a_memory_mapped_batch_streams(device, tmp_path):
         assert_matches(fit.at[i, j], scipy_fit(decay, t, mapped[:, i, j], (8000, 1.2, 800)))
 
 
+@pytest.mark.slow_on_pocl
 def test_empty_batches_and_empty_fits(device):
     assert mf.curve_fit(decay, T, Y[:0], P0, device=device).covariance.shape == (0, 3, 3)
     assert len(mf.fit_circle(np.empty((0, 2)), groups=[], device=device).to_frame()) == 0
@@ -257,6 +259,7 @@ def test_a_result_as_a_table_a_text_and_a_pickle(base):
         fit.at[0, 0, 0]
 
 
+@pytest.mark.slow_on_pocl
 def test_forms_of_circle_points(device):
     (points,), sigma = arcs(1, 30), np.linspace(1, 3, 30)
     expected = scipy_circle(points, (10, -20, 5), sigma)
@@ -264,6 +267,7 @@ def test_forms_of_circle_points(device):
         assert_matches(mf.fit_circle(form, sigma=sigma, device=device), expected)
 
 
+@pytest.mark.slow_on_pocl
 def test_the_algebraic_circle_is_taubins(device):
     (points,) = arcs(1, 30, span=1, noise=0.05)
     centred = points - points.mean(0)

@@ -49,6 +49,7 @@ def test_a_nearly_straight_arc_keeps_its_digits(device):
     assert_allclose(fit.params, (0, radius, radius), rtol=1e-12, atol=1e-9)
 
 
+@pytest.mark.slow_on_pocl
 def test_a_start_on_the_wrong_side_of_an_arc(device):
     (points,) = arcs(1, 30, span=0.5)
     wrong = (*(2 * points.mean(0) - (10, -20)), 5)
@@ -83,6 +84,7 @@ def test_an_empty_histogram_bin(device):
         mf.curve_fit(DECAY, X, counts, (30, 0.3), sigma=np.sqrt(counts), device=device)
 
 
+@pytest.mark.slow_on_pocl
 def test_one_bad_curve(device):
     with pytest.warns(mf.FitWarning, match="1 of 3 fits failed: 1 TOO_FEW_POINTS") as caught:
         fit = mf.curve_fit(DECAY, X, [Y, [np.nan] * 5 + [9], 2 * Y], START, device=device)
@@ -166,6 +168,7 @@ def test_exact_and_all_zero_data_converge(device, dtype):
     assert (np.abs(fit.predict(X) - y) <= 4 * np.finfo(dtype).eps * np.abs(y).max(1, keepdims=True)).all()
 
 
+@pytest.mark.slow_on_pocl
 def test_as_many_points_as_parameters_are_exact_without_errors(device):
     fit = mf.fit_circle(RING[:3], device=device)
     assert (fit.success, fit.dof) == (True, 0)

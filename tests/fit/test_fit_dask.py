@@ -171,6 +171,7 @@ def assert_same_now(found, local, rtol=1e-7):
         assert_allclose(getattr(found, name), getattr(local, name), rtol=100 * rtol)
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_one_curve_across_chunks(device, dtype):
     x, y, sigma = (each.astype(dtype) for each in (LONG, 5 * np.exp(-LONG) + NOISE[0], 1 + LONG))

@@ -79,6 +79,7 @@ def test_adding_models(device):
     assert_allclose(mf.curve_fit(pickle.loads(pickle.dumps(model)), X, y, device=device).params, truth, atol=0.02)
 
 
+@pytest.mark.slow_on_pocl
 def test_a_guess_of_your_own_with_groups_gaps_and_given_values(device):
     def guess(x, y):
         return y.max() - y.min(), x[y.argmax()], (y - y.min()).mean() / (y.max() - y.min())

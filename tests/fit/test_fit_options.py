@@ -17,6 +17,7 @@ TIGHT = {"xtol": 1e-15, "ftol": 1e-15, "gtol": None, "x_scale": "jac", "max_nfev
 KINDS = ["lane", "group", "device", "matrix"]
 
 
+@pytest.mark.slow_on_pocl
 def test_tiny_units_with_bounds(device):
     fit = mf.curve_fit(DECAY, X * 1e-9, Y * 1e-12, (1.5e-10, 3e8), bounds=(0, np.inf), device=device)
     assert_allclose(fit.params, (1.999361231793e-10, 499378402.2488), rtol=1e-9)
@@ -33,6 +34,7 @@ def test_a_start_on_a_bound_and_a_bound_that_stays_active(device):
     assert_array_equal(np.isnan(fit.covariance[1]), [[0, 0, 1], [0, 0, 1], [1, 1, 1]])
 
 
+@pytest.mark.slow_on_pocl
 def test_an_empty_histogram_bin_under_poissons_loss(device):
     counts = np.array([40, 22, 13, 6, 0, 2])
     fit = mf.curve_fit(DECAY, X, counts, (30, 0.3), loss="poisson", device=device)
@@ -96,6 +98,7 @@ def test_losses_in_float32(device, loss):
     assert_allclose(fit.stderr, exact.stderr, rtol=0.01)
 
 
+@pytest.mark.slow_on_pocl
 def test_fixed_parameters_keep_their_column(device):
     t, y = decays(9, 25)
     rates = np.linspace(0.9, 1.1, 9)

@@ -40,6 +40,7 @@ def put(device):
     return np.array if device == "cpu" else lambda array: mf.to_device(array, device)
 
 
+@pytest.mark.slow_on_pocl
 def test_data_start_and_captured_numbers_may_change_but_not_the_expression(again, put):
     def model(t, a, k, c):
         return a * np.exp(-k * t * unit) + c * t**power
@@ -79,6 +80,7 @@ def test_a_fit_that_needs_float64_only_the_second_time_gets_it(again, put):
     assert are_replays == [False, *[put is not np.array] * 2, True]
 
 
+@pytest.mark.slow_on_pocl
 def test_arrays_that_shared_their_memory_the_first_time_may_part(again, put):
     same = put(Y + np.float32(200))
     for x in (same, put(Y * 2)):

@@ -186,6 +186,7 @@ LAYOUTS = [
 ]  # fmt: skip
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize(("device", "name"), on_devices(LAYOUTS, quick_on_pocl=["rows", "columns"]))
 def test_the_kernel_agrees_with_numpy_in_every_layout(device, name):
     compare(device, name, 37)

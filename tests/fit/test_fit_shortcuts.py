@@ -161,6 +161,7 @@ def test_a_peak_that_the_sample_misses_is_fitted_from_the_given_start(sampled):
     assert (abs(fit.params - truth) < 5 * fit.stderr).all()
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_the_deviance_keeps_its_digits_near_and_far_from_the_data(device, dtype):
     ratios = np.concatenate([1 + np.geomspace(1e-3, 1e6, 300), 1 / (1 + np.geomspace(1e-3, 1e6, 300)), [0]])

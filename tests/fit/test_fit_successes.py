@@ -127,6 +127,7 @@ def test_our_start_is_kept_where_it_is_better_and_a_given_one_is_not_moved():
     assert_allclose(mf.curve_fit(peak, x, y, {"c": 1}, bounds=bounds)["c"], 2, rtol=1e-3)
 
 
+@pytest.mark.slow_on_pocl
 def test_read_noise_that_makes_counts_negative_leaves_the_mean_unbiased(device):
     rng = np.random.default_rng(0)
     y = rng.poisson(0.1, 20_000) + rng.normal(size=20_000)
@@ -199,6 +200,7 @@ def test_a_peak_on_a_bounded_trend_against_unix_time(device):
     assert_allclose(fit.stderr[[0, 2, 3, 4]], near.stderr[[0, 2, 3, 4]], rtol=1e-5)
 
 
+@pytest.mark.slow_on_pocl
 def test_columns_that_differ_by_rounding_alone_are_singular(device):
     with pytest.warns(mf.FitWarning, match="SINGULAR"):
         mf.curve_fit(lambda x, a, b, c: a * x + b * (0.1 * x + 0.3) + c, T, T + noise(40), device=device)

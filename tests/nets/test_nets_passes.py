@@ -15,6 +15,7 @@ DESIGN = {"activation": "bipolar", "output_activation": "sigmoid", "gain": [0.7,
 PLAIN = [4, 6, 2]
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize(("device", "plan"), on_devices(PASSES, ["rows", "units"]))
 def test_outputs_at_awkward_lengths(device, plan):
     with forced(plan):
@@ -36,6 +37,7 @@ def test_losses_at_awkward_lengths(device, plan):
             close(nets.loss(x[0], y, loss="cross_entropy", which=[2, 2, 1]), expected)
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize(("device", "plan"), on_devices(TILES, ["multi_launch"]))
 def test_gradients_at_awkward_lengths(device, plan):
     with forced(plan):

@@ -95,6 +95,7 @@ def linear_from_zero(size, device):
     return mf.Population([1, 1], size, activation="linear", init_scale=0, device=device)
 
 
+@pytest.mark.slow_on_pocl
 def test_best_weights_at_the_epoch_limit(device):
     nets = linear_from_zero(1, device)
     options = {"optimizer": "sgd", "learning_rate": 0.25, "patience": 10}
@@ -104,6 +105,7 @@ def test_best_weights_at_the_epoch_limit(device):
     close(nets.parameters, [[1.5, 1.5]], 0)
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize(("device", "plan"), on_devices(["tiles", "pass by pass"], ["pass by pass"]))
 def test_one_net_diverges(device, plan):
     with forced(plan):

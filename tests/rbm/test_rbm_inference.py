@@ -64,6 +64,7 @@ def test_rows_of_any_type_and_layout(dtype):
     np.testing.assert_allclose(rbm.transform(v), reference.up(v.astype(float)))
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize("library", LIBRARIES)
 def test_other_libraries_train_and_get_their_own_kind_back(device, library):
     rows = all_states(6).astype(np.float32)
@@ -106,6 +107,7 @@ def test_samples_pass_a_chi_square_test_against_the_exact_distribution(device, g
     assert stats.chisquare(counts[possible], expected).pvalue > 0.001
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize(("visible", "hidden"), [(1, 2), (150, 13), (11, 70)])
 def test_the_exact_partition_function_sums_either_layer(device, visible, hidden):
     rbm, reference = pair(visible, hidden, device, scale=3)

@@ -109,6 +109,7 @@ def test_where_a_fit_is_cut_into_launches_changes_nothing(device, updates):
         assert_same_as_the_loop(device, "own", 6, 3, rows_of((10, 6)), epochs=5, batch_size=1)
 
 
+@pytest.mark.slow_on_pocl
 def test_an_update_too_long_for_one_launch_goes_phase_by_phase(device):
     with override({launch.phases_per_launch: lambda *_: 0}):
         assert_same_as_the_loop(device, "group", 6, 3, rows_of((10, 6)), epochs=2, batch_size=1)
@@ -144,6 +145,7 @@ def test_the_thread_count_changes_no_bit(monkeypatch):
     np.testing.assert_array_equal(*weights)
 
 
+@pytest.mark.slow_on_pocl
 def test_a_corrupted_pattern_is_reconstructed_into_its_family(device):
     patterns = [[int(bit) for bit in row] for row in ("111000", "101000", "111000", "001110", "001010", "001110")]
     rbm = mf.RBM(6, 3, device=device)

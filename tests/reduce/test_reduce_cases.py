@@ -73,6 +73,7 @@ def test_big_endian(device):
     assert mf.sum(np.array([[1.5, -2], [2.25, 8]], ">f4"), 0, device=device).tolist() == [3.75, 6]
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize(("shape", "axis"), [((300_000, 3), 0), ((3, 300_000), 1), ((1000, 3), 1)])
 def test_variance_is_stable_far_from_zero(device, shape, axis):
     a = np.random.default_rng(0).normal(1e6, 1, shape).astype(np.float32)

@@ -47,6 +47,7 @@ def test_comparisons_are_numpys(dtype, device):
     assert_array_equal(each(comparisons, p, w, device=device), comparisons(p, w))
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize(("given", "dtype"), [("f2", None), ("f4", "f8"), ("f8", "f4")])
 def test_dtype_changes_no_comparison(given, dtype, device):
     def function(p):
@@ -70,6 +71,7 @@ def test_values_keep_the_wider_precision(device):
     assert_allclose(each(function, p, dtype="f8", device=device), function(p.astype(float)), rtol=1e-14)
 
 
+@pytest.mark.slow_on_pocl
 def test_neighbouring_times_are_a_nanosecond_apart(device):
     t = NOW + np.arange(100)
     found = mf.map_reduce(lambda a, b: a - b, t[1:], t[:-1], op="max", device=device)

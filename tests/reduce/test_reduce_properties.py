@@ -69,12 +69,14 @@ def test_the_blocks_of_other_processors(block):
             check_random_case(seed, "cpu")
 
 
+@pytest.mark.slow_on_pocl
 def test_every_alignment_of_rows_on_the_device(device):
     a = mf.to_device(random_values(np.random.default_rng(1), (5, 1003), "u1"), device)
     for start in range(17):
         check("argmin", a[:, start:], 1, device)
 
 
+@pytest.mark.slow_on_pocl
 def test_ties_go_to_the_first_in_c_order_whatever_the_memory_order(device):
     a = np.zeros((300, 40), np.float32, order="F")
     a[200, 3] = a[7, 30] = 1

@@ -14,6 +14,7 @@ from manyfit._planning import override
 
 
 @pytest.mark.parametrize("dtype", ["f4", pytest.param("f8", marks=pytest.mark.slow_on_pocl)])
+@pytest.mark.slow_on_pocl
 def test_wild_rows_end_and_leave_their_neighbours_alone(device, dtype):
     limits, rng = np.finfo(dtype), np.random.default_rng(0)
     wild = np.array([np.nan, np.inf, -np.inf, 0, limits.max, -limits.max, limits.smallest_subnormal, limits.tiny, 1])

@@ -158,6 +158,7 @@ def test_a_verdict_is_not_reused_for_other_bounds_switches_or_x(device):
         assert_allclose(mf.curve_fit(sized, x, sized(x, *TRUTH), START, device=device).params, TRUTH)
 
 
+@pytest.mark.slow_on_pocl
 def test_a_model_that_catches_our_errors_stands_only_on_the_x_that_it_was_compared_on(device):
     rows = np.array([T, T / 2])
     far = interpolate.interp1d([1e6, 2e6], [1e6, 0])  # which raises for any made-up x
@@ -320,6 +321,7 @@ def test_an_x_on_a_device_is_checked_with_made_up_values(device):
         mf.curve_fit(saturating, x, x, START)
 
 
+@pytest.mark.slow_on_pocl
 def test_scipys_voigt_profile_goes_on_to_negative_widths(device):
     def model(x, a, b):
         return special.voigt_profile(x - 2, a, b)
@@ -328,6 +330,7 @@ def test_scipys_voigt_profile_goes_on_to_negative_widths(device):
     assert_allclose(fit.params, (0.7, -0.05), rtol=1e-7)
 
 
+@pytest.mark.slow_on_pocl
 def test_a_flattened_grid_is_predicted_by_its_own_shape(device, tmp_path):
     def model(xy, a, b):
         return (a * xy[0] / len(xy[0]) + b * xy[1] ** 2).ravel()
