@@ -7,6 +7,7 @@ import numpy as np
 
 import manyfit as mf
 
+from .fits import decay
 from .harness import Row, case, in_turn, optional
 
 _MOST = 1.5  # times as long as the loop
@@ -20,10 +21,6 @@ def _foreign(model):
         return model(x, *array.array("d", parameters))
 
     return called
-
-
-def decay(t, a, k, c):
-    return a * np.exp(-k * t) + c
 
 
 def lifetimes(t, a, fast, b, slow, c):

@@ -42,8 +42,9 @@ class Recorder(BaseRecorder):
                 break
             if name in UFUNCS:
                 return UFUNCS[name](self, *operands)
-            if name in SPECIAL_UFUNCS:
-                return SPECIAL_UFUNCS[name](self, *operands)
+            if name in SPECIAL_UFUNCS:  # its rule takes real operands, so a complex one is refused under this name
+                real = [self.lift(each) if type(each) is complexes.Complex else each for each in operands]
+                return SPECIAL_UFUNCS[name](self, *real)
             if name in OPERATIONS:
                 return self.apply(name, *operands)
             if name not in ("wofz", "angle"):

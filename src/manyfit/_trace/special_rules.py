@@ -14,7 +14,7 @@ HIGHEST_ORDER = 1000  # of a Bessel function, which takes a step for each
 
 
 def _erfcx(r: BaseRecorder, x: Traced) -> Traced:
-    series = r.apply("wofz_real", r.const(0), abs(x := r.lift(x)))  # it squares x, which may overflow
+    series = r.apply("wofz_real", r.const(0), abs(x))  # it squares x, which may overflow
     positive = r.apply("where", abs(x) > r.const(1e8), r.const(1 / math.sqrt(math.pi)) / abs(x), series)
     return r.apply("where", x < r.const(0), r.const(2) * r.apply("exp", x * x) - positive, positive)
 
@@ -189,9 +189,9 @@ SPECIAL_UFUNCS: dict[str, Callable[..., Any]] = {
     **{name.format(n): _of_order(f, n) for name, f in (("y{}", _yv), ("k{}", _kv), ("k{}e", _kve)) for n in (0, 1)},
     "_lambertw": _lambertw,  # the ufunc behind SciPy's function
     "real_lambertw": _real_lambertw,
-    "loggamma": lambda r, a: nan_where(r.lift(a) < r.const(0), r.apply("gammaln", a)),
-    "factorial": lambda r, a: r.apply("where", r.lift(a) < r.const(0), r.const(0), r.apply("gamma", a + r.const(1))),
-    "exp1": lambda r, a: nan_where(r.lift(a) < r.const(0), -r.apply("expi", -a)),
+    "loggamma": lambda r, a: nan_where(a < r.const(0), r.apply("gammaln", a)),
+    "factorial": lambda r, a: r.apply("where", a < r.const(0), r.const(0), r.apply("gamma", a + r.const(1))),
+    "exp1": lambda r, a: nan_where(a < r.const(0), -r.apply("expi", -a)),
     "dawsn": _dawsn,
     "erfi": lambda r, a: _dawsn(r, a) * r.const(2 / math.sqrt(math.pi)) * r.apply("exp", a * a),
     "log_ndtr": _log_ndtr,

@@ -188,7 +188,7 @@ def bind(intake: Intake, model: Signature, x: Any, given: Mapping[str, Any]) -> 
             raise error
         refusals = [each for each in (as_refusal(each, model.function) for each in (error, *errors[::-1])) if each]
         is_ours = as_refusal(error, None) is None and not isinstance(error, ValueError)
-        if is_ours or not refusals or not _runs(intake, prober, _as_scipy_would(intake, x, taken), error):
+        if is_ours or not refusals or not _runs(intake, prober, _readings_of(intake, x, taken), error):
             raise error
         raise refusals[0] from (error if isinstance(refusals[0], Fault) else None)
     binding, columns = found
@@ -202,15 +202,16 @@ def bind(intake: Intake, model: Signature, x: Any, given: Mapping[str, Any]) -> 
     return binding, columns, [taken[key].view.dtype for key, part in named.items() if type(part) not in (int, float)]
 
 
-def _as_scipy_would(intake: Intake, x: Any, taken: Mapping[Any, Input]) -> list[Any]:
-    """Pass one fit's x. An array with as many rows as there are fits may also be a stack of predictors."""
+def _readings_of(intake: Intake, x: Any, taken: Mapping[Any, Input]) -> list[Any]:
+    """One fit's x, as SciPy would pass it. An array with a row for each fit may also be a stack of predictors."""
     axes, parts = intake.axes, {}
     if all((view := axes.arrange(each.view)) is None or not axes.is_per_fit(view) for each in taken.values()):
         return [predictors.as_in_scipy(x)]
     for key, (view, _) in taken.items():
         arranged = axes.arrange(view)
         parts[key] = (view if arranged is None else arranged[(0,) * len(axes.batch)]).numpy()
-    return [predictors.as_in_scipy(each) for each in (predictors.packed(x, parts), x)[: 1 + isinstance(x, np.ndarray)]]
+    first = predictors.as_in_scipy(predictors.packed(x, parts))
+    return [first, predictors.as_in_scipy(x)] if isinstance(x, np.ndarray) else [first]
 
 
 def _runs(intake: Intake, prober: Prober, readings: list[Any], traced: Exception) -> bool:

@@ -31,7 +31,7 @@ _FAST = 2  # and no longer once one gains so many times what is left: on leaving
 _MOST_CORRECTIONS, _SHORTER = 2, 0.25  # each is so much shorter than the step before
 _MEMORY = 0.5  # what a step keeps of D²
 # A stretch must gain this share of the cost after so many steps, and 16 times that after twice as many. With these,
-# noise takes 50 to 80 steps rather than 300 to 1,100, and NIST's slowest valley 150 rather than 825.
+# noise takes tens to a few hundred steps, not 300 to 1,100, and NIST's slowest valley 150 rather than 825.
 _LEAST_SHARE, _STEPS = 1e-7, 30
 _RETURNING = 0.999  # a fit whose terms shrink so much in a stretch is on its way back from an early leap
 
