@@ -22,70 +22,16 @@ class Tangent(NamedTuple):
     may_be_infinite: bool = False
 
 
-class Differentiated:
-    """Make it outside the loop over points, where it computes all that depends on no point; call `at` inside.
+class ChainRule:
+    """The value and the tangents of one elementwise step, from those of its operands."""
 
-    `parameters` maps the numbers of some inputs to their values. The derivative with respect to the j-th of them is
-    `factors[j]` times the j-th part that `at` returns. The inputs in `constants` also depend on no point.
-    """
-
-    def __init__(
-        self,
-        expression: Expression,
-        type: Type,
-        parameters: Mapping[int, Value],
-        numbers: Any = (),
-        constants: Mapping[int, Value] | None = None,
-    ) -> None:
-        is_complex = expression[-1][0] == "complex"
-        self._results = expression[-1][1:] if is_complex else (len(expression) - 1,)
-        self._expression = expression = expression[:-1] if is_complex else expression
-        self._numbers = numbers
-        self._type = type
-        self._order = list(parameters)
+    def __init__(self, expression: Expression, type: Type, order: Sequence[int], numbers: Any) -> None:
+        self._expression, self._type, self._order, self._numbers = expression, type, order, numbers
         self._one = constant(1, type)
         self._exact = _feeding_steps(expression)
         self._varies: list[bool] = []
         self._values: dict[int, Value] = {}
         self._tangents: dict[int, dict[int, Tangent]] = {}
-        per_fit = {**parameters, **(constants or {})}
-        for place, (name, *operands) in enumerate(expression):
-            if name in LEAVES:
-                self._varies.append(name == "array" or (name == "input" and operands[0] not in per_fit))
-            else:
-                self._varies.append(any(self._varies[k] for k in operands))
-            if not self._varies[place]:
-                self._step(place, input=per_fit, number=numbers)
-        self._find_factors()
-
-    def _find_factors(self) -> None:
-        """A dry run leaves them, and the reciprocals of per-fit divisors, here; the rest of it is dead code."""
-        dry = self._run(_StandIns(self._type, 0.25), _StandIns(self._type, 0.75))
-        self.factors = [self._one if len(dry) > 1 else tangent.factor for tangent in dry[0][1]]
-
-    def at(
-        self, inputs: Sequence[Value] | Mapping[int, Value], arrays: Sequence[Value] = ()
-    ) -> tuple[Value, list[Value]]:
-        """The value at one point, and the parts of its derivatives."""
-        return self.components(inputs, arrays)[0]
-
-    def components(self, inputs: Any, arrays: Sequence[Value] = ()) -> list[tuple[Value, list[Value]]]:
-        """The same for the real result, or for each of a complex result's two parts."""
-        results = self._run(inputs, arrays)
-        return [
-            (value, [t.part if len(results) == 1 else t.factor * t.part for t in tangents])
-            for value, tangents in results
-        ]
-
-    def _run_steps(self, inputs: Any, arrays: Any) -> None:
-        for place, varies in enumerate(self._varies):
-            if varies:
-                self._step(place, input=inputs, array=arrays)
-
-    def _run(self, inputs: Any, arrays: Any) -> list[tuple[Value, list[Tangent]]]:
-        self._run_steps(inputs, arrays)
-        none = Tangent(constant(0, self._type), constant(0, self._type))
-        return [(self._values[r], [self._tangents[r].get(k, none) for k in self._order]) for r in self._results]
 
     def _step(self, place: int, **leaves: Any) -> None:
         step = name, *operands = self._expression[place]
@@ -152,6 +98,65 @@ class Differentiated:
         return result
 
 
+class Differentiated(ChainRule):
+    """Make it outside the loop over points, where it computes all that depends on no point; call `at` inside.
+
+    `parameters` maps the numbers of some inputs to their values. The derivative with respect to the j-th of them is
+    `factors[j]` times the j-th part that `at` returns. The inputs in `constants` also depend on no point.
+    """
+
+    def __init__(
+        self,
+        expression: Expression,
+        type: Type,
+        parameters: Mapping[int, Value],
+        numbers: Any = (),
+        constants: Mapping[int, Value] | None = None,
+    ) -> None:
+        is_complex = expression[-1][0] == "complex"
+        self._results = expression[-1][1:] if is_complex else (len(expression) - 1,)
+        expression = expression[:-1] if is_complex else expression
+        super().__init__(expression, type, list(parameters), numbers)
+        per_fit = {**parameters, **(constants or {})}
+        for place, (name, *operands) in enumerate(expression):
+            if name in LEAVES:
+                self._varies.append(name == "array" or (name == "input" and operands[0] not in per_fit))
+            else:
+                self._varies.append(any(self._varies[k] for k in operands))
+            if not self._varies[place]:
+                self._step(place, input=per_fit, number=numbers)
+        self._find_factors()
+
+    def _find_factors(self) -> None:
+        """A dry run leaves them, and the reciprocals of per-fit divisors, here; the rest of it is dead code."""
+        dry = self._run(_StandIns(self._type, 0.25), _StandIns(self._type, 0.75))
+        self.factors = [self._one if len(dry) > 1 else tangent.factor for tangent in dry[0][1]]
+
+    def at(
+        self, inputs: Sequence[Value] | Mapping[int, Value], arrays: Sequence[Value] = ()
+    ) -> tuple[Value, list[Value]]:
+        """The value at one point, and the parts of its derivatives."""
+        return self.components(inputs, arrays)[0]
+
+    def components(self, inputs: Any, arrays: Sequence[Value] = ()) -> list[tuple[Value, list[Value]]]:
+        """The same for the real result, or for each of a complex result's two parts."""
+        results = self._run(inputs, arrays)
+        return [
+            (value, [t.part if len(results) == 1 else t.factor * t.part for t in tangents])
+            for value, tangents in results
+        ]
+
+    def _run_steps(self, inputs: Any, arrays: Any) -> None:
+        for place, varies in enumerate(self._varies):
+            if varies:
+                self._step(place, input=inputs, array=arrays)
+
+    def _run(self, inputs: Any, arrays: Any) -> list[tuple[Value, list[Tangent]]]:
+        self._run_steps(inputs, arrays)
+        none = Tangent(constant(0, self._type), constant(0, self._type))
+        return [(self._values[r], [self._tangents[r].get(k, none) for k in self._order]) for r in self._results]
+
+
 class _StandIns:
     """Distinct values that nothing can fold, in place of a point's."""
 
@@ -168,6 +173,6 @@ def _feeding_steps(expression: Expression) -> set[int]:
     feeding: set[int] = set()
     for place in reversed(range(len(expression))):
         name, *operands = expression[place]
-        if name not in LEAVES and (STEPS[name].jumps or place in feeding):
+        if name in STEPS and (STEPS[name].jumps or place in feeding):
             feeding.update(operands)
     return feeding

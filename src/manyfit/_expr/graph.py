@@ -20,7 +20,7 @@ from typing import Any
 Step = tuple[Any, ...]
 Expression = tuple[Step, ...]
 
-LEAVES = ("input", "number", "array", "const")
+LEAVES = ("input", "number", "array", "const", "int", "length", "name")  # the last three are those of `curves`
 
 
 def needed_for(steps: Sequence[Step], last: int) -> list[int]:

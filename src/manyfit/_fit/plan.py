@@ -9,7 +9,7 @@ import numpy as np
 
 from .._lang import Target, Value
 from .._planning import overridable
-from .._sizes import ceil_div
+from .._sizes import ceil_div, power_below
 from .maths.linear import sums_per_pass
 from .maths.problem import Problem
 from .maths.solver import Solver
@@ -20,6 +20,18 @@ SCRATCH_BYTES = 2**26
 _WORK_PER_LAUNCH_AND_UNIT = 1e9  # a fraction of a second, even for fits that take ten times the typical passes
 BLOCK_STEPS = 128  # a lane adds this many terms in a row, then starts a new partial sum
 _MOST_POINTS_ON_CHIP = 2**15  # an on-chip JᵀJ then takes a few hundred additions
+
+
+MOST_SCRATCH = 2**22  # numbers that one fit of a whole curve may store
+MOST_SERIAL_PARAMETERS = 32
+_CURVE_BYTES = {True: 2**27, False: 2**29}  # for all groups of a launch; on the CPU, and on a GPU
+
+
+class Needs(NamedTuple):
+    """Of a model whose points depend on each other."""
+
+    is_serial: bool  # a team's lanes would each repeat its loops
+    scratch: int  # numbers that a lane stores, if it takes a whole fit
 
 
 class FitShape(NamedTuple):
@@ -33,6 +45,7 @@ class FitShape(NamedTuple):
     ragged: bool
     work: int  # operations on one point in one pass
     may_defer: bool = True  # not if the fits are few for all that the host knows, or all take the same few steps
+    needs: Needs | None = None
 
     @property
     def work_per_fit(self) -> int:
@@ -75,7 +88,7 @@ def plan_fit(shape: FitShape, target: Target) -> Plan:
 
 
 def plan_guess(shape: FitShape, target: Target, searches_peaks: bool) -> Plan:
-    plan = plan_fit(shape._replace(parameters=1, may_defer=False), target)
+    plan = plan_fit(shape._replace(parameters=1, may_defer=False, needs=None), target)
     plan = Plan(plan.lanes, plan.lanes) if plan.whole_device else plan
     if not searches_peaks or (target.is_cpu and plan.team == 1 and plan.points_on_chip and not plan.blocked):
         return plan
@@ -92,7 +105,47 @@ def plan_in_phases(shape: FitShape, target: Target) -> Plan:
 @overridable
 @functools.lru_cache(1024)
 def plan_team(shape: FitShape, target: Target) -> Plan:
+    if shape.needs is not None:
+        return _plan_for_curves(shape, shape.needs, target)
     return _plan_for_cpu(shape, target) if target.is_cpu else _plan_for_gpu(shape, target)
+
+
+def _plan_for_curves(shape: FitShape, needs: Needs, target: Target) -> Plan:
+    """A lane for each fit, unless a team can share the points without repeating anything."""
+    is_long, is_light = shape.points > 2 * BLOCK_STEPS, shape.work <= 400 * shape.itemsize // 4
+    if target.is_cpu:
+        vector, in_memory = target.vector_bytes // shape.itemsize, shape.parameters >= 10
+        if not needs.is_serial and shape.fits < vector // 4:
+            return Plan(vector, vector, matrix_on_chip=in_memory, blocked=not in_memory)
+        lanes = vector if needs.scratch or in_memory or shape.fits <= vector or not is_light else 2 * vector
+        plan = Plan(lanes_with_scratch(lanes, needs.scratch, target), 1, 1, True, matrix_on_chip=in_memory)
+        plan = replace(plan, blocked=is_long and not in_memory, defers=shape.fits >= 4096)
+        return plan if plan.on_chip_bytes(shape) <= target.on_chip_bytes // 2 else replace(plan, points_on_chip=False)
+    lanes = _small_group(target)
+    if not needs.is_serial:
+        return Plan(
+            lanes, lanes, matrix_on_chip=shape.parameters > 12, blocked=shape.parameters <= 12 and shape.points > 2**14
+        )
+    lanes, defers = lanes_with_scratch(lanes, needs.scratch, target), shape.fits >= 512 * target.units
+    plan = Plan(
+        lanes, 1, 16 // shape.itemsize if is_light else 1, True, True, shape.points_adjacent, is_long, defers=defers
+    )
+    if plan.on_chip_bytes(shape) <= min(lanes * 576, target.on_chip_bytes // 2):
+        return plan
+    return Plan(lanes, 1, 4 if is_light else 1, blocked=is_long, defers=defers)
+
+
+def lanes_with_scratch(lanes: int, length: int, target: Target) -> int:
+    """So that a group's curves have room, in float64."""
+    return max(1, min(lanes, power_below(max(1, _CURVE_BYTES[target.is_cpu] // (8 * max(length, 1))))))
+
+
+@overridable
+def groups_with_scratch(lanes: int, nbytes: int, target: Target) -> int:
+    """As many as can run at once, each lane with so many bytes. They go on to further fits."""
+    return max(
+        1, min(target.units * (1 if target.is_cpu else 16), _CURVE_BYTES[target.is_cpu] // max(lanes * nbytes, 1))
+    )
 
 
 def _plan_for_cpu(shape: FitShape, target: Target) -> Plan:

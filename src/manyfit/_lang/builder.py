@@ -71,6 +71,39 @@ class Builder:
             self.block = outer
 
     @contextmanager
+    def outside(self, block: Block) -> Iterator[None]:
+        """Emit into an enclosing block, ahead of the loop or branch that is open in it."""
+        inner, was_open = self.block, self._open
+        waiting = [] if block is inner else [block.nodes.pop()]
+        self._open = set(was_open)
+        while self.block is not block:
+            self._open.remove(self.block)
+            self.block = self.block.parent or block
+        try:
+            yield
+        finally:
+            block.nodes += waiting
+            self.block, self._open = inner, was_open
+
+    @contextmanager
+    def dry_run(self) -> Iterator[None]:
+        """All that is emitted is dropped, stores too, but for what goes `outside`."""
+        with self.inside(self.emit("if")):
+            yield
+        self.block.nodes.pop()
+
+    def moved_out(self, node: Node, block: Block) -> Node:
+        """The same arithmetic in an enclosing block, where all that it starts from must be known."""
+        outer: Block | None = block
+        while outer is not None and outer is not node.block:
+            outer = outer.parent
+        if outer is not None:
+            return node
+        args = tuple(self.moved_out(arg, block) for arg in node.args)
+        with self.outside(block):
+            return self.pure(node.op, node.type, args, node.attr)
+
+    @contextmanager
     def writing_out(self) -> Iterator[None]:
         """Round the nodes of one elementary function."""
         before = self._count

@@ -57,14 +57,19 @@ def loop(*, unroll: int = 1, is_pure: bool = False) -> Iterator[Callable[[Value]
         raise KernelError("a loop needs exactly one exit, at its top level")
 
 
-def count(start: Operand, stop: Operand, step: Operand = 1, *, unroll: int = 1) -> Iterator[Value]:
-    """`for i in count(start, stop, step)` is a loop in the kernel; its Python body runs once. Steps are positive."""
+def count(
+    start: Operand, stop: Operand, step: Operand = 1, *, unroll: int = 1, go_on: Callable[[], Value] | None = None
+) -> Iterator[Value]:
+    """`for i in count(start, stop, step)` is a loop in the kernel; its Python body runs once. Steps are positive.
+
+    It ends early when `go_on()` is false before a turn.
+    """
     types = [bound.type for bound in (start, stop, step) if isinstance(bound, Value)]
     type = max(types, key=lambda each: each.itemsize, default=I32)
     counter = Var(start if isinstance(start, Value) else constant(start, type), type)
     counter._node.attr = "counter"
     with loop(unroll=unroll) as go_on_if:
         index = counter.value
-        go_on_if(index < stop)
+        go_on_if(index < stop if go_on is None else (index < stop) & go_on())
         yield index
         counter.value = index + step

@@ -111,11 +111,11 @@ def compare(
             f"{getattr(function, '__name__', 'the function')} cannot be traced: {f'with {at} ' * bool(at)}it returns "
             f"{expected.flat[doubts[k]]:.9g}, but its trace gives {got.flat[doubts[k]]:.9g}. Compute the result from "
             f"the arguments alone, without asking for their types or sizes, converting to integers, writing through "
-            f"views or drawing random numbers.{_definition(function)}"
+            f"views or drawing random numbers.{definition(function)}"
         )
 
 
-def _definition(function: Any) -> str:
+def definition(function: Any) -> str:
     while isinstance(function, functools.partial):
         function = function.func
     function = inspect.unwrap(function)

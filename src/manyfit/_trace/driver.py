@@ -141,9 +141,7 @@ class Recorder(BaseRecorder):
         token, self.is_literal = raised.set(refusals), substitute == LITERALLY
         run: Callable[..., Any] = functools.partial(run_users, function)
         if substitute not in (False, AS_IT_IS):
-            from .substitution import Substitution
-
-            run = functools.partial(Substitution(self).run, function)
+            run = functools.partial(self._substitution().run, function)
 
         def one_path() -> Any:
             result = run(*make_args())
@@ -171,6 +169,11 @@ class Recorder(BaseRecorder):
         finally:
             raised.reset(token)
             self.is_finished = True
+
+    def _substitution(self) -> Any:
+        from .substitution import Substitution
+
+        return Substitution(self)
 
     def _result(self, result: Any) -> Traced:
         if self.is_model and not isinstance(result, Traced) and holds_traced(result):

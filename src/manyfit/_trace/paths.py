@@ -77,11 +77,21 @@ def _is_a_guard(error: Exception) -> bool:
         entry = entry.tb_next
     if entry is None or not is_users_module(entry.tb_frame.f_globals.get("__name__")) or error.__context__:
         return False
-    return is_raised_on_purpose(entry) or isinstance(error, UnboundLocalError | ZeroDivisionError)
+    return is_raised_on_purpose(entry) or isinstance(error, ZeroDivisionError) or _is_unassigned(error)
 
 
-def on_every_path(r: BaseRecorder, run: Callable[[], Any], conditions: list[Traced]) -> Any:
-    """What `run` returns, with NaN where it raises. The `conditions` on which it forks are added to the list."""
+def _is_unassigned(error: Exception) -> bool:
+    """In the body of a loop that was rewritten, a local variable is a free one."""
+    return isinstance(error, UnboundLocalError) or (isinstance(error, NameError) and "free variable" in str(error))
+
+
+def on_every_path(
+    r: BaseRecorder, run: Callable[[], Any], conditions: list[Traced], join: Callable[..., Any] | None = None
+) -> Any:
+    """What `run` returns, with NaN where it raises. The `conditions` on which it forks are added to the list.
+
+    A result that is not one array needs a `join` of its own, which is called like `joined`.
+    """
     outer, runs, errors = r.path, 0, list[Exception]()
     counts = r.moves, r.point_reads
 
@@ -99,14 +109,14 @@ def on_every_path(r: BaseRecorder, run: Callable[[], Any], conditions: list[Trac
         if outer:
             for key, count in path.visits.items():
                 visits[key] = max(count, visits.get(key, 0))
-        if path.forks and result is not None:
+        if path.forks and result is not None and join is None:
             result = _as_value(r, result)
         if (runs := runs + len(path.forks) - len(script)) >= MOST_PATHS:
             raise _too_many()
         for depth in reversed(range(len(script), len(path.forks))):
             conditions.append(path.conditions[depth])
             other = follow([*path.forks[:depth], (path.forks[depth][0], True)])
-            result = _joined(path.conditions[depth], other, result)
+            result = (join or joined)(path.conditions[depth], other, result)
         return result
 
     visits = outer.visits.copy() if outer else {}
@@ -134,7 +144,7 @@ def _as_value(r: BaseRecorder, result: Any) -> Traced | Complex:
     return (as_complex(r, result) if np.iscomplexobj(result) else r.lift(result)).copy()
 
 
-def _joined(condition: Traced, if_true: Any, if_false: Any) -> Any:
+def joined(condition: Traced, if_true: Any, if_false: Any) -> Any:
     """None stands for a path that raises, or returns nothing."""
     r, arms = condition.recorder, (if_true, if_false)
     if if_true is None and if_false is None:
@@ -147,7 +157,7 @@ def _joined(condition: Traced, if_true: Any, if_false: Any) -> Any:
     a, b = (nan if arm is None else arm for arm in arms)
     if isinstance(a, Complex) or isinstance(b, Complex):
         a, b = as_complex(r, a), as_complex(r, b)
-        return Complex(_joined(condition, a.real, b.real), _joined(condition, a.imag, b.imag))
+        return Complex(joined(condition, a.real, b.real), joined(condition, a.imag, b.imag))
     if condition.size > 1 and condition.size != b.size:
         raise mixes_points("it branches on any or all of them")
     place = _sunk(r, condition.place, a.place, b.place)

@@ -15,13 +15,13 @@ import numpy as np
 from .._expr.graph import Expression, Step, needed_for, pruned
 from .._expr.in_numpy import evaluate_in_numpy
 from .refusals import ComplexOperand, TraceError
-from .stand_ins import SELECTION, Shape, StandIn, Traced
+from .stand_ins import SELECTION, Count, Shape, StandIn, Traced
 
 __all__ = ["BaseRecorder", "Shape", "Traced"]
 
 MOST_STEPS = 20_000
 MOST_ARRAYS = 500  # each is copied, and is an argument of the kernel
-_OURS = frozenset({__package__, f"{__package__}.arrays", f"{__package__}.substitutes"})
+_OURS = frozenset({__package__, f"{__package__}.arrays", f"{__package__}.substitutes", f"{__package__}.curves"})
 _COPIED = 2**20  # a captured array up to this size is copied, in case the function goes on to change it
 
 
@@ -36,6 +36,8 @@ class Branching(Protocol):
 
 class BaseRecorder(ABC):
     """The steps so far, and what they captured. `driver.Recorder` adds NumPy's functions, which are built on these."""
+
+    mixes = False  # whether a point may depend on others; see `curves`
 
     def __init__(self, points: int = 0, *, allows_complex: bool = False) -> None:
         self.points = points  # how many the function sees, if that is known
@@ -201,6 +203,10 @@ class BaseRecorder(ABC):
         """`array[mask]` is the array itself, with a length that only others under the same mask broadcast to."""
         place = self._masks.setdefault(self.spelt_out(mask), mask.place)
         return Traced(self, array.place, (SELECTION + place,), array.is_truth)
+
+    def count(self, length: int) -> Any:
+        """What a model sees of a length that is not known."""
+        return Count(self, length)
 
     def spelt_out(self, value: Traced) -> Expression:
         """The same each time that `y > 4` is written, although each 4 is a number of its own."""

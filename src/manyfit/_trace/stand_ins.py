@@ -217,7 +217,7 @@ class Traced(StandIn):
     @property
     def size(self) -> int:
         if self.shape and self.shape[0] >= SELECTION and self.recorder.is_model:
-            return Count(self.recorder, self.shape[0])
+            return self.recorder.count(self.shape[0])
         return math.prod(self.shape)
 
     @property

@@ -143,10 +143,13 @@ class Substitution:
             numpys.for_function(self._recorder, function) if is_numpys or isinstance(function, np.ufunc) else function
         )
 
+    def _code_of(self, function: types.FunctionType) -> types.CodeType:
+        return function.__code__
+
     def _copy(self, function: types.FunctionType) -> types.FunctionType:
         space = function.__globals__ | {"__builtins__": self._builtins}
         cells = tuple(types.CellType() for _ in function.__closure__ or ())
-        copy = types.FunctionType(function.__code__, space, function.__name__, None, cells)
+        copy = types.FunctionType(self._code_of(function), space, function.__name__, None, cells)
         vars(copy).update(vars(function))
         self._known[id(function)] = function, copy
         copy.__defaults__ = function.__defaults__ and tuple(map(self, function.__defaults__))

@@ -21,6 +21,8 @@ from ..run.chunk import Chunk
 from ..run.job import Job
 from .replay import Repeat
 
+_LEAST_FOR_A_GPU = 2048
+
 
 def compute(job: Job, posed: Posed, work: Callable[[Chunk], None], records: bool = False) -> dict[str, Any]:
     """Choose the device, and do the `work` there on each chunk. The outputs are not yet delivered."""
@@ -28,7 +30,9 @@ def compute(job: Job, posed: Posed, work: Callable[[Chunk], None], records: bool
     returned = math.prod(job.batch) * (len(posed.names) + 2) ** (1 + wanted.covariance) * wanted.type.itemsize
     nbytes, at_once = sum([view.distinct_bytes for view in views]) + returned, len(job.form.roles) * 8 * job.points
     if job.host is None:
-        call.choose(job.work, nbytes, float64=wanted.type == F64, at_once=at_once)
+        # A GPU's lane is slow, and a model that is a loop over its points has no more of them than fits.
+        is_narrow = job.program is not None and math.prod(job.batch) * job.starts < _LEAST_FOR_A_GPU
+        call.choose(0 if is_narrow else job.work, nbytes, float64=wanted.type == F64, at_once=at_once)
     else:
         call.device = cpu_device()
     return call.compute(
@@ -45,7 +49,8 @@ def fit_at_hand(given: Mapping[str, Any], repeat: Repeat | None = None) -> FitRe
     with noting_reads() as reads:
         job, posed = prepare(given)
     warn_of_slowness(posed.slowness)
-    outputs = fitted(job, posed, given, records=repeat is not None and repeat.key is not None and job.host is None)
+    repeat = repeat if job.host is None and job.program is None else None
+    outputs = fitted(job, posed, given, records=repeat is not None and repeat.key is not None)
     if job.host is not None and job.host.errors and not outputs["success"].any():
         raise next(iter(job.host.errors.values()))
     if (posed.intake.call.kind.queue is None or job.host is not None) and not given.get("is_adapted"):

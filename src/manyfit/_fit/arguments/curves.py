@@ -16,10 +16,13 @@ from .axes import Axes, axes_of
 from .binding import bind
 from .cautions import about_columns, about_negative_counts, has_negative_counts
 from .grids import tables_for
-from .intake import Columns, Intake, real_parts
+from .intake import Columns, Intake, real_parts, result_type
 from .parameters import Posed, Sources, checked_loss, draws_for, gather_options, plain_row, with_floors, with_middle
 from .predictors import Binding, TracedModel, pixel_grid
+from .probes import Prober
 from .signature import FormulaFunction, Signature, describe
+
+_SLOW = "the model is called on the host, at the speed of a loop over SciPy: {}"
 
 
 def axes_of_y(given: Mapping[str, Any], shape: Shape) -> Axes:
@@ -56,11 +59,19 @@ def pose_curves(given: Mapping[str, Any]) -> Posed:
     options = gather_options(sources, names, p0, "prepared" if has_guess else defaults, fixed, bounds, loss)
     along, host, reading = intake.axes.of_points if intake.grouping is None else (1,), None, None
     traced: TracedModel
+    whole = None
     if binding is None:
         from .host import model as called
 
         host, reading, host_columns, traced = called.posed(signature, x, sources, options, given, along, grid)
-        columns, x_types = columns + host_columns, called.types_of(x)
+        x_types = called.types_of(x)
+        if intake.grouping is None and given.get("route") != "host":
+            types = [data.view.dtype, *([] if grid else x_types), *sigma_types]
+            whole, slowness = _whole_curve(signature, x, reading, host, sources, options, {**given, "p0": p0}, types)
+        if whole is not None:
+            source = {**traced.source, "x": "curve"}
+            host, host_columns, traced = None, host_columns[1:], traced._replace(binding=whole, source=source)
+        columns = columns + host_columns
     if has_guess and any(source.kind == "prepared" for source in options.start):
         from .guess import with_guess
 
@@ -73,7 +84,9 @@ def pose_curves(given: Mapping[str, Any]) -> Posed:
     draws = with_middle(sources, options, dict(zip(names, defaults, strict=True)), p0, draws)
 
     problems: tuple[Problem, Problem]
-    if binding is None:
+    if whole is not None:
+        problems = whole.problems
+    elif binding is None:
         problems = (problem := Called(len(names), 1 + intake.is_complex)), problem
     else:
         tables, table_columns = tables_for(sources, binding, x_columns, len(names))
@@ -93,9 +106,8 @@ def pose_curves(given: Mapping[str, Any]) -> Posed:
     if loss == "poisson" and has_negative_counts(y, sigma):
         cautions += about_negative_counts(intake, data, given["where"])
     types = [data.view.dtype, *([] if grid else x_types), *sigma_types]
-    return Posed(
-        intake, names, problems, columns, types, sources, options, draws, f_scale, traced, cautions, host, slowness
-    )
+    how = traced, cautions, host, slowness, whole and whole.program
+    return Posed(intake, names, problems, columns, types, sources, options, draws, f_scale, *how)
 
 
 def _bound(
@@ -113,7 +125,33 @@ def _bound(
         is_ours = isinstance(given["model"], str) or (isinstance(given["model"], Model) and given["model"]._recipe)
         if is_ours or given.get("route") == "compiled":
             raise
-        return None, [], [], f"the model is called on the host, at the speed of a loop over SciPy: {refusal}"
+        return None, [], [], _SLOW.format(refusal)
+
+
+def _whole_curve(
+    model: Signature,
+    x: Any,
+    reading: Any,
+    host: Any,
+    sources: Sources,
+    options: Any,
+    given: Mapping[str, Any],
+    types: Any,
+) -> tuple[Any, str | None]:
+    """The compiled model, or why it must be called."""
+    from .host.real_x import on_host
+    from .whole.posing import compiled
+    from .whole.tracing import Inputs
+
+    axes, key = sources.intake.axes, Prober(model, x, given).fingerprint
+    inputs, rounding = (
+        Inputs.of(on_host(x), reading, axes.batch, axes.of_points),
+        np.finfo(result_type(types, given["dtype"])).eps,
+    )
+    try:
+        return compiled(model, inputs, host, sources, options, given, key, float(rounding)), None
+    except TraceError as refusal:
+        return None, _SLOW.format(refusal)
 
 
 def _floored(model: Model, loss: str) -> tuple[int, ...]:

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._arrays import Call, Input, View
+from ..._arrays import BFLOAT16, Call, Input, View
+from ..._arrays.checks import checked_type
 from ..._arrays.intake import filled
 from ..._arrays.view import Shape, noting_reads
+from ..._lang import F32, F64
 from .axes import Axes
 from .groups import Grouping, aligned, group_points
 
@@ -86,6 +90,17 @@ class Intake(NamedTuple):
                     'For counts with empty bins, leave sigma out and pass loss="poisson"; NaN leaves a point out.'
                 )
         return columns, [] if type(sigma) in (int, float) else [taken.view.dtype]
+
+
+def result_type(types: Sequence[np.dtype], dtype: Any) -> np.dtype:
+    """For data of these types, unless the user gave one."""
+    return _common_precision(*types) if dtype is None else checked_type(dtype)
+
+
+@functools.lru_cache(256)
+def _common_precision(*dtypes: np.dtype) -> np.dtype:
+    common = np.result_type(*[np.float16 if each == BFLOAT16 else each for each in dtypes])
+    return F32 if common in (np.float16, np.float32, np.complex64) else F64
 
 
 def real_parts(taken: Input) -> list[Input]:

@@ -17,6 +17,7 @@ from .intake import Columns, Intake
 from .predictors import TracedModel
 
 if TYPE_CHECKING:
+    from ..._expr.curves.steps import Program
     from ..run.calling import HostModel
 
 MOST_STARTS = 65_536
@@ -74,6 +75,7 @@ class Posed(NamedTuple):
     cautions: tuple[str, ...] = ()  # for the user, about successes that would mislead
     host: "HostModel | None" = None
     slowness: str | None = None  # why the model, or its guess, is called on the host
+    program: "Program | None" = None  # of a whole curve
 
 
 def plain_row(row: Any, index: Any, name: str = "p0") -> Any:

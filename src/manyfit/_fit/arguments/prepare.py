@@ -1,21 +1,20 @@
 """From a call's arguments, by name, to its job."""
 
-import functools
 import numbers
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from ..._arrays import BFLOAT16, View
-from ..._arrays.checks import checked_flag, checked_type
+from ..._arrays import View
+from ..._arrays.checks import checked_flag
 from ..._lang import F32, F64, I32, I64
 from ..kernels.spec import OutputSpec
 from ..maths.losses import ROBUST
 from ..maths.solver import DEFAULT_MAX_ITER
 from ..run.job import Form, Job
 from .curves import pose_curves
-from .intake import SMALL, Intake
+from .intake import SMALL, Intake, result_type
 from .parameters import Posed
 from .shapes import pose_shapes
 
@@ -32,7 +31,7 @@ def prepare(given: Mapping[str, Any]) -> tuple[Job, Posed]:
     """
     posed = pose_shapes(given) if "shape" in given else pose_curves(given)
     intake, options = posed.intake, posed.options
-    final = _common_precision(*posed.data_types) if given["dtype"] is None else checked_type(given["dtype"])
+    final = result_type(posed.data_types, given["dtype"])
     type, tol = (final, DEFAULT_TOL[final]) if posed.host is None else (F64, _HOST_TOL)
     covariance = checked_flag(given["covariance"] or False, "covariance")
     settings = {
@@ -55,7 +54,9 @@ def prepare(given: Mapping[str, Any]) -> tuple[Job, Posed]:
     )
     form = Form(posed.problems, tuple([role for role, _ in posed.columns]), options, wanted)
     bins = grouping.bins if grouping else None
-    return Job(form, intake.batch, points, arrays, shared, posed.draws, settings, bins, posed.host), posed
+    return Job(
+        form, intake.batch, points, arrays, shared, posed.draws, settings, bins, posed.host, posed.program
+    ), posed
 
 
 def _for_every_fit(intake: Intake, view: View) -> View:
@@ -64,12 +65,6 @@ def _for_every_fit(intake: Intake, view: View) -> View:
     if len(axes.points) > 1 and is_shared:  # made dense, a grid lets the points fold into one axis
         view = View.of(np.ascontiguousarray(view[(0,) * len(axes.batch)].numpy()))
     return view.broadcast(intake.batch + axes.points)
-
-
-@functools.lru_cache(256)
-def _common_precision(*dtypes: np.dtype) -> np.dtype:
-    common = np.result_type(*[np.float16 if each == BFLOAT16 else each for each in dtypes])
-    return F32 if common in (np.float16, np.float32, np.complex64) else F64
 
 
 def _checked_tol(tol: Any, default: float, loss: str) -> float:

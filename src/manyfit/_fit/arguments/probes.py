@@ -38,7 +38,7 @@ def users_parts(model: Any) -> list[Model]:
     return [part for part in model._parts if part._recipe is None]
 
 
-def _first_fits(row: Any, names: Sequence[str], otherwise: Sequence[float]) -> list[float]:
+def first_fits(row: Any, names: Sequence[str], otherwise: Sequence[float]) -> list[float]:
     """The first fit's value of each parameter, as far as it is at hand. A bad argument is reported elsewhere."""
     if row is None:
         return list(otherwise)
@@ -54,22 +54,22 @@ def _first_fits(row: Any, names: Sequence[str], otherwise: Sequence[float]) -> l
     return found
 
 
-def _limits(bounds: Any, names: Sequence[str]) -> list[list[float]]:
+def limits_of(bounds: Any, names: Sequence[str]) -> list[list[float]]:
     sides = [[-math.inf] * len(names), [math.inf] * len(names)]
     if bounds is not None:
         pair = (bounds.lb, bounds.ub) if hasattr(bounds, "lb") else bounds
         for k in (0, 1):
             with contextlib.suppress(LookupError, TypeError, ValueError):
                 row = {name: each[k] for name, each in pair.items()} if isinstance(pair, Mapping) else pair[k]
-                sides[k] = _first_fits(plain_row(row, None), names, sides[k])
+                sides[k] = first_fits(plain_row(row, None), names, sides[k])
     return sides
 
 
-def _roughly(values: Sequence[float]) -> tuple[Any, ...]:
+def roughly(values: Sequence[float]) -> tuple[Any, ...]:
     return tuple([(v > 0, math.frexp(v)[1] // 3) if 0 < abs(v) < math.inf else str(v) for v in values])
 
 
-def _parameter_rows(start: Sequence[float], held: Sequence[float], limits: Any, x: np.ndarray) -> np.ndarray:
+def parameter_rows(start: Sequence[float], held: Sequence[float], limits: Any, x: np.ndarray) -> np.ndarray:
     """The start, then rows near it, of other signs and sizes, and among the values of x, where a threshold lies."""
     first, (low, high) = np.nan_to_num(start, nan=1, posinf=1, neginf=1), np.array(limits)
     first = np.where((low <= first) & (first <= high), first, np.where(np.isfinite(high - low), (low + high) / 2, 1))
@@ -261,9 +261,9 @@ class Prober:
     def at_the_start(self, x: Any) -> Any:
         """The function's own result, or its error."""
         (names, defaults, function), fixed = self._model, self._given["fixed"]
-        start = _first_fits(self._given["p0"], names, defaults)
+        start = first_fits(self._given["p0"], names, defaults)
         with np.errstate(all="ignore"):
-            return function(x, *np.array(_first_fits(fixed if hasattr(fixed, "keys") else None, names, start)))
+            return function(x, *np.array(first_fits(fixed if hasattr(fixed, "keys") else None, names, start)))
 
     @property
     def has_one_start(self) -> bool:
@@ -279,18 +279,18 @@ class Prober:
             return binding
         (names, defaults, function), x = self._model, self._x
         fixed, bounds = self._given["fixed"], self._given["bounds"]
-        start = _first_fits(self._given["p0"], names, defaults)
-        held = _first_fits(fixed if hasattr(fixed, "keys") else None, names, [math.nan] * len(names))
-        limits = _limits(bounds, names)
+        start = first_fits(self._given["p0"], names, defaults)
+        held = first_fits(fixed if hasattr(fixed, "keys") else None, names, [math.nan] * len(names))
+        limits = limits_of(bounds, names)
         kind = (
             *(self.fingerprint, binding.expression, binding.form, made_by, binding.substitute, type(x)),
-            *(bounds is not None and _roughly(limits[0] + limits[1]), fixed is not None and _roughly(held)),
+            *(bounds is not None and roughly(limits[0] + limits[1]), fixed is not None and roughly(held)),
         )
         is_pointwise, cases = _passed.get(kind, (None, set()))
         if is_pointwise is None:
             is_pointwise = self._is_pointwise(binding)
         binding = binding._replace(is_pointwise=is_pointwise, is_users=True)
-        case = tuple(n.bit_length() for n in binding.grid) if is_pointwise else binding.shapes, _roughly(start)
+        case = tuple(n.bit_length() for n in binding.grid) if is_pointwise else binding.shapes, roughly(start)
         short = None if case in cases else cut_down(binding, function, x, len(names))
         is_doubtful = binding.substitute == LAST_RESORT  # it stands on this very x, so its pass is not remembered
         if is_doubtful and (short is None or any(view.queue is not None for view in views.values())):
@@ -300,7 +300,7 @@ class Prober:
         if short is not None:
             are_few = bool(cases) or 4 * math.prod(short.grid) > _MOST_WORK
             with np.errstate(all="ignore"):
-                probes = _probes(short, views, batch, functools.partial(_parameter_rows, start, held, limits), are_few)
+                probes = _probes(short, views, batch, functools.partial(parameter_rows, start, held, limits), are_few)
                 if short.branches and not are_few and all(short.grid):
                     probes += _on_every_path(short, probes, held, limits)
             compare_model(short, function, x, names, probes)

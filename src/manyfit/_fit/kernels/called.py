@@ -29,6 +29,6 @@ class Called(Problem):
 
         return Linearisation([lang.constant(1, F64)] * self.size, at)
 
-    def accuracy(self) -> Accuracy:
+    def accuracy(self, type: lang.Type) -> Accuracy:
         known = lang.buffer("model_accuracy", F64)
         return Accuracy(known[2 * lang.group()], known[2 * lang.group() + 1])

@@ -12,7 +12,7 @@ from .algebra.base import Summing
 from .algebra.in_registers import InRegisters
 from .algebra.on_chip import OnChip
 from .fit_list import WorkItems
-from .points import Points
+from .points import Points, in_table
 from .spec import KernelSpec
 from .starts.first import bounds_of, first_parameters, where_it_ended
 
@@ -63,7 +63,10 @@ def begin(
     return constants, solver
 
 
-def trial_rows(spec: KernelSpec, algebra: Summing, constants: Vector, solver: Solver) -> Linearisation:
+def trial_rows(spec: KernelSpec, algebra: Summing, fit: Value, constants: Vector, solver: Solver) -> Linearisation:
     problem, parameters = spec.attempt.problem, algebra.everywhere(values(solver.trial))
-    plain = (problem.rows_for_many if spec.plan.team <= 4 else problem.rows)(constants, parameters)
+    if problem.mixes_points:
+        plain = problem.rows_with(parameters, lambda table, i: in_table(spec, table, i, fit), spec.plan.team == 1)
+    else:
+        plain = (problem.rows_for_many if spec.plan.team <= 4 else problem.rows)(constants, parameters)
     return weighed(plain, spec.options.loss, spec.options.fixed, solver.curvature_floor.value)

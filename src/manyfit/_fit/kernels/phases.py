@@ -87,7 +87,11 @@ def sum_segments(spec: KernelSpec, of_moments: bool) -> None:
     stored, segment = _Stored(spec, algebra, lang.group() // segments), lang.group() % segments
     with lang.when(stored.exists if of_moments else stored.is_running):
         points = Points(spec, algebra.team, stored.fit, (segment, segments))
-        rows = moment_rows(spec, origin_of(spec, points)) if of_moments else trial_rows(spec, algebra, *stored.load())
+        rows = (
+            moment_rows(spec, origin_of(spec, points))
+            if of_moments
+            else trial_rows(spec, algebra, points.fit, *stored.load())
+        )
         stored.save_sums(segment, *algebra.accumulate(points, rows))
 
 
@@ -108,7 +112,7 @@ def take_steps(spec: KernelSpec) -> None:
     stored = _Stored(spec, algebra, lang.group())
     with lang.when(stored.is_running):
         constants, solver = stored.load()
-        normal = stored.normal(trial_rows(spec, algebra, constants, solver))
+        normal = stored.normal(trial_rows(spec, algebra, stored.fit, constants, solver))
         solver.advance(normal)
         stored.save(constants, solver)
         with lang.when(~solver.is_running):

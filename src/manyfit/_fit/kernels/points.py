@@ -34,6 +34,10 @@ def fit_number(spec: KernelSpec, source: Source, fit: Value) -> Value:
     if kind == "prepared":
         place = prepared_place(fit, len(spec.options.start)) + column
         return lang.buffer("prepared", spec.wanted.type)[place].to(spec.attempt.type)
+    return in_table(spec, table, column, fit)
+
+
+def in_table(spec: KernelSpec, table: int, column: Operand, fit: Value) -> Value:
     name, dtype = f"table{table}", spec.layout.tables[table]
     place = batch_offset(name, spec.layout.batch_axes, fit) + lang.scalar(f"{name}_step", I64) * column
     return decode(lang.buffer(name, storage_type(dtype))[place], dtype).to(spec.attempt.type)
@@ -115,7 +119,10 @@ class Points:
             end = first + lang.maximum(lang.minimum(stop, self._whole_steps) - first, 0) // together * together
             for step in lang.count(first, end, together, unroll=self._unroll):
                 read = self._read(step, together)
-                some = [(self._point(each), None if self.tally else self._is_present(each)) for each in read]
+                some = [
+                    (self._point(each, self.index(step + more)), None if self.tally else self._is_present(each))
+                    for more, each in enumerate(read)
+                ]
                 # A CPU has too few registers for the sums, so each is fetched once for several points.
                 for batch in [some] if lang.target().is_cpu else [[one] for one in some]:
                     visit(batch)
@@ -132,7 +139,10 @@ class Points:
         if not self._plan.points_on_chip:
             return self.of_index(self.index(step))
         is_inside, (values,) = self.index(step) < self.length, self._read(step, 1)
-        return self._point(values), is_inside & self._is_present(values)
+        return self._point(values, self._or_last(self.index(step))), is_inside & self._is_present(values)
+
+    def _or_last(self, index: Value) -> Value:
+        return index if self._team.size == 1 else lang.minimum(index, self.length - 1)
 
     def of_index(self, index: Value) -> tuple[Point, Value]:
         """The same for any point, from device memory."""
@@ -141,7 +151,7 @@ class Points:
             for k, (variable, base) in enumerate(zip(held, self._bases, strict=True)):
                 variable.value = self._load(k, base, self._start + index)
         values = [variable.value for variable in held]
-        return self._point(values), is_inside & self._is_present(values)
+        return self._point(values, self._or_last(index)), is_inside & self._is_present(values)
 
     def stand_in(self) -> Point:
         """A point that nothing can fold, by which to see the form of its rows."""
@@ -179,11 +189,12 @@ class Points:
         places = [first + more * self._team.size for more in range(count)]
         return [[self._load(k, base, place) for k, base in enumerate(self._bases)] for place in places]
 
-    def _point(self, values: Vector) -> Point:
+    def _point(self, values: Vector, index: Value | None = None) -> Point:
         def of(role: str) -> Vector:
             return [value for value, column in zip(values, self._columns, strict=True) if column.role == role]
 
-        return Point(of("x"), of("y"), next(iter(of("sigma")), None), next(iter(of("noise")), None), of("array"))
+        weight, noise = (next(iter(of(role)), None) for role in ("sigma", "noise"))
+        return Point(of("x"), of("y"), weight, noise, of("array"), index)
 
     def _is_present(self, values: Vector) -> Value:
         pairs = zip(values, self._columns, strict=True)

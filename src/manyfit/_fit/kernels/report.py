@@ -157,7 +157,7 @@ def report(
         [select(held | ((entry >= faintest(type)) & ~gone), 0, one) for entry, held, gone, one in columns]
     )
     limit: Operand = min(_LARGEST_INFLATION[type.itemsize], problem.largest_inflation if provisional else math.inf)
-    if (accuracy := problem.accuracy()) is not None:  # columns that differ only by their errors are the same
+    if (accuracy := problem.accuracy(type)) is not None:  # columns that differ only by their errors are the same
         limit = lang.minimum(lang.maximum(0.1 / (accuracy.slopes * accuracy.slopes), _USUAL_INFLATION), limit)
     could_exist = missing == 0
     is_determined = (inflation < limit) & is_resolved(spec, algebra, points, normal, parameters, reach)

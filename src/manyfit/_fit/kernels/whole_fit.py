@@ -53,7 +53,7 @@ def whole_fits(spec: KernelSpec) -> None:
         # A team that has ended, but must stay with its group, repeats its last pass; so the last holds for all.
         last = _NormalVars(algebra, len(solver.trial))
         with lang.loop() as go_on_if:
-            rows = trial_rows(spec, algebra, constants, solver)
+            rows = trial_rows(spec, algebra, points.fit, constants, solver)
             normal = algebra.normal(*algebra.accumulate(points, rows), rows.factors)
             solver.advance(normal)
             last.normal = normal

@@ -26,6 +26,7 @@ class Point(NamedTuple):
     weight: Value | None  # 1/sigma; negative where sigma is not positive
     noise: Value | None  # sigma under Poisson's loss
     arrays: Vector
+    index: Value | None = None  # type: ignore[assignment]  # within its fit, if it comes from a sweep
 
 
 class Row(NamedTuple):
@@ -91,6 +92,7 @@ class Problem:
     needs_float64 = False
     iterates = True  # else the start is the answer
     transforms = False  # whether it has an `answer`
+    mixes_points = False  # then it has `rows_with` in place of `rows`
     # A provisional attempt in float64 passes on the fits whose columns are less independent than this.
     largest_inflation = float("inf")
 
@@ -137,11 +139,15 @@ class Problem:
         """The same, for a lane that visits a good share of the points, and so may prepare what they have in common."""
         return self.rows(constants, parameters)
 
+    def rows_with(self, parameters: Vector, own: Callable[[int, Value], Value], is_in_order: bool) -> Linearisation:
+        """`own(table, i)` reads the fit's row of a table. A lane that `is_in_order` asks for all points, in turn."""
+        raise NotImplementedError
+
     def magnitude(self, normal: NormalEquations, parameters: Vector) -> Value:
         """The squared length of the data, whose rounding limits how well the cost is known."""
         return normal.magnitude
 
-    def accuracy(self) -> Accuracy | None:
+    def accuracy(self, type: lang.Type) -> Accuracy | None:
         """Of the fit that is taking a step; None if only rounding limits it."""
         return None
 

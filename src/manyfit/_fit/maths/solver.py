@@ -377,7 +377,7 @@ class Solver(State):
         """How far rounding may move the cost of a model that cancels digits inside."""
         cost, blur = without_outliers(normal, self._loss), size * self._epsilon
         allowance = 64 * blur * (_root(cost) + 64 * blur) + 1e-9 * cost
-        if (accuracy := self._problem.accuracy()) is None:
+        if (accuracy := self._problem.accuracy(self._algebra.type)) is None:
             return allowance
         # Differences also promise gains that are not there: those within a tenth of a standard error count as none.
         blur, variance = size * accuracy.values, cost / normal.count.to(cost.type)
@@ -390,7 +390,7 @@ class Solver(State):
         cost, type = without_outliers(normal, self._loss), gain.type
         blur = size * self._epsilon  # the length of the residuals' rounding errors
         residual = _root(cost * maths.reciprocal(normal.count.to(type)))
-        accuracy = self._problem.accuracy()
+        accuracy = self._problem.accuracy(self._algebra.type)
         error = blur if accuracy is None else size * accuracy.values
         noise = 4 * error * (residual + _root(gain)) + cost * (8 * self._epsilon)
         is_stalling = self.phase.value == Phase.STALLING

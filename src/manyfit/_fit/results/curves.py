@@ -56,6 +56,8 @@ class Curves:
 
     def _bind(self, x: Any) -> None:
         model, params, batch = self.model, self.params.view, self.params.view.shape[:-1]
+        if model.source["x"] == "curve":
+            raise TraceError("its points depend on each other.")
         kept = model.binding if model.binding and _suits(model, model.binding, x, batch, params.shape[-1]) else None
         try:
             self.binding = binding = kept or _traced_anew(model, x, params)

@@ -118,7 +118,7 @@ def _fit_sample(chunk: Chunk, shape: FitShape, fits: FitList, options: Options, 
     job, step = chunk.job, plan_sample(shape)
     is_row = len(chunk.arrays["column0"].shape) == len(job.batch) + 1
     has_own_start = any(each.kind == "own" for each in options.start)
-    if not (step and is_row) or job.settings["max_iter"] < 100 or has_own_start or job.host is not None:
+    if not (step and is_row) or job.settings["max_iter"] < 100 or has_own_start or job.host or job.program:
         return False
     sample, shape = chunk.sampled(step), shape._replace(points=ceil_div(shape.points, step), may_defer=False)
     attempt = job.form.attempts(chunk.target)[0]._replace(provisional=False, is_sample=True)

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from ..._arrays.view import Shape
 from ..._backends import Arguments, Memory, Queue
 from ..kernels.fit_list import FitList
 from ..kernels.spec import Attempt, Column, KernelSpec, Layout, Options
-from ..maths.problem import SharedNumbers
-from ..plan import FitShape, Plan, work_per_point
+from ..maths.problem import Problem, SharedNumbers
+from ..plan import FitShape, Needs, Plan
 from .job import Job
 
 _LISTS = ("edges", "by_length", "order")
@@ -39,8 +39,11 @@ class Chunk:
     def shape(self, fits: int, points: int, attempt: Attempt) -> FitShape:
         own, first = sum([column.per_fit for column in self.layout.columns]), self.job.form.problems[0]
         columns = own, len(self.layout.columns) - own, self._is_adjacent, self.layout.ragged
-        work = work_per_point(first, self.job.form.wanted.type)
-        return FitShape(fits, points, first.size, attempt.type.itemsize, *columns, work)
+        needs = self.job.program and Needs(cast(Any, first).is_serial, self.scratch_length(first, is_in_order=True))
+        return FitShape(fits, points, first.size, attempt.type.itemsize, *columns, self.job.work_per_point, True, needs)
+
+    def scratch_length(self, problem: Problem, is_in_order: bool) -> int:
+        return cast(Any, problem).scratch_length(self.job.program, is_in_order) if self.job.program else 0
 
     def spec(self, attempt: Attempt, options: Options, plan: Plan, tries_starts: bool = False) -> KernelSpec:
         return KernelSpec(attempt, self.layout, options, self.job.form.wanted, plan, tries_starts)
@@ -52,6 +55,10 @@ class Chunk:
                 numbers = np.array(self.job.numbers, type)
             rest = {"numbers": self.queue.place(numbers)} if len(numbers) > len(SharedNumbers.ARGUMENTS) else {}
             self._numbers[type] = dict(zip(SharedNumbers.ARGUMENTS, numbers.tolist(), strict=False)) | rest
+            if self.job.program is not None:
+                from ..maths.whole_curve import arguments_for
+
+                self._numbers[type] = {**self._numbers[type], **arguments_for(self.job.program, type, self.queue.place)}
         args = {**self._args, **self._numbers[type], **fits.to_work_on(self.unread)}
         for each in more:
             args.update(each)

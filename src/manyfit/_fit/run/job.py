@@ -16,6 +16,7 @@ from ..maths.problem import Problem
 from ..plan import TYPICAL_PASSES, work_per_point, work_per_step
 
 if TYPE_CHECKING:
+    from ..._expr.curves.steps import Program
     from .calling import HostModel
 
 
@@ -30,6 +31,7 @@ class Form(NamedTuple):
     def attempts(self, target: Target) -> tuple[Attempt, ...]:
         (fast, slow), type, widest = self.problems, self.wanted.type, F64 if target.has_float64 else F32
         careful = Attempt(fast if slow.needs_float64 and widest == F32 else slow, widest, False)
+        type = widest if fast.needs_float64 else type
         first = [] if careful[:2] == (fast, type) else [Attempt(fast, type, True)]
         careful = careful._replace(resumes=Status.MAX_ITER if first and not fast.needs_origin else None)
         return *first, careful, *([Attempt(fast, widest, False, True)] if self.options.floors else [])
@@ -46,16 +48,23 @@ class Job(NamedTuple):
     settings: Mapping[str, Any]  # tol, max_iter, absolute_sigma and f_scale
     bins: list[tuple[int, int, int]] | None  # with groups: see `Grouping`
     host: "HostModel | None" = None  # a model that is called, not compiled
+    program: "Program | None" = None  # of a whole curve
 
     @property
     def starts(self) -> int:
         return 1 if self.draws is None else len(self.draws)
 
     @property
+    def work_per_point(self) -> int:
+        problem, type = self.form.problems[0], self.form.wanted.type
+        of_curve = self.program.work / self.points * (1 + problem.size / 2) * type.itemsize / 4 if self.program else 0
+        return work_per_point(problem, type) + int(of_curve)
+
+    @property
     def work(self) -> float:
         """A core does a fit's operations, most of them fused, at twice the rate that the choice of a device assumes."""
         problem, fits = self.form.problems[0], math.prod(self.batch)
-        each = work_per_point(problem, self.form.wanted.type) * self.points * (fits if self.bins is None else 1)
+        each = self.work_per_point * self.points * (fits if self.bins is None else 1)
         return (fits * work_per_step(problem.reported) + each) * (TYPICAL_PASSES // 2) * self.starts
 
     @property

@@ -10,7 +10,7 @@ from ..kernels.fit_list import FitList
 from ..kernels.passes import solver_class
 from ..kernels.spec import KernelSpec
 from ..kernels.whole_fit import whole_fits
-from ..plan import FitShape, filling, plan_round
+from ..plan import FitShape, filling, groups_with_scratch, plan_round
 from .chunk import Chunk
 
 
@@ -36,6 +36,10 @@ class Launcher(NamedTuple):
         plan, shape = self.spec.plan, self.shape
         key, groups = (kernel, plan.lanes, self.spec), ceil_div(tasks * plan.team, plan.lanes)
         on_chip, work = plan.on_chip_bytes(shape), shape.work_per_fit * tasks
+        if kernel is whole_fits and (length := self.chunk.scratch_length(self.spec.attempt.problem, plan.team == 1)):
+            nbytes = length * self.spec.attempt.type.itemsize
+            groups = min(groups, groups_with_scratch(plan.lanes, nbytes, self.chunk.target))
+            more += ({"scratch": self.chunk.queue.allocate(groups * plan.lanes * nbytes), "scratch_length": length},)
         self.chunk.queue.launch(key, groups, self.arguments(*more), on_chip=on_chip, work=work)
 
 

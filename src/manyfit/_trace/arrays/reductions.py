@@ -131,6 +131,7 @@ def einsum(r: BaseRecorder, subscripts: str, *operands: Any, optimize: Any = Fal
             isinstance(operand, Traced)
             and operand.ndim == 1
             and term not in output
+            and not r.mixes
             and (FEW < operand.size == r.points or is_pinned(operand))
         ):
             raise mixes_points("a product with a matrix")
@@ -166,7 +167,7 @@ def norm(r: BaseRecorder, x: Any, ord: Any = None, axis: Any = None, keepdims: b
     x = as_array(r, x)
     if ord is not None and not (ord == 2 and (x.ndim == 1 or isinstance(axis, int))):
         raise TraceError("it uses another norm than the Euclidean. Write the sum out.")
-    return np.sqrt(total(r, abs(x) ** 2, axis, keepdims=keepdims))
+    return np.sqrt(np.sum(abs(x) ** 2, axis, keepdims=keepdims))
 
 
 def _rows(r: BaseRecorder, matrix: Any) -> list[list[Any]]:

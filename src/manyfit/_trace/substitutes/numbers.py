@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..numpy_rules import MATH_NAMES
-from ..stand_ins import SELECTION, Count, StandIn
+from ..stand_ins import SELECTION, StandIn
 from ..vectors import Rows, Watched, first_traced, holds_traced
 
 _NUMPY_NAMES = MATH_NAMES | {"phase": "angle", "lgamma": "gammaln", "remainder": "math.remainder"}
@@ -77,7 +77,7 @@ def _of_an_array(real: Callable[..., Any], function: Callable[..., Any]) -> Call
 
 def _length(value: Any) -> int:
     if hasattr(value, "recorder") and (shape := getattr(value, "shape", ())) and shape[0] >= SELECTION:
-        return Count(value.recorder, shape[0]) if value.recorder.is_model else len(value)
+        return value.recorder.count(shape[0]) if value.recorder.is_model else len(value)
     return len(value)
 
 

@@ -13,7 +13,7 @@ from ..stand_ins import SELECTION, StandIn, Traced
 from ..vectors import Watched, first_traced, holds_traced
 from .numbers import asking
 
-_CONVERSIONS = ("array", "asarray", "asanyarray", "ascontiguousarray", "asarray_chkfinite", "fromiter")
+CONVERSIONS = ("array", "asarray", "asanyarray", "ascontiguousarray", "asarray_chkfinite", "fromiter")
 _MAKERS = ("zeros", "empty", "ones", "full", "zeros_like", "empty_like", "ones_like", "full_like", "eye", "identity")
 _MOST_ENTRIES = 64
 
@@ -43,7 +43,7 @@ def for_function(r: BaseRecorder, function: Any) -> Any:
     name = getattr(function, "__name__", "")
     if name in ("isscalar", "iterable"):
         return asking(function)
-    if name in _CONVERSIONS:
+    if name in CONVERSIONS:
         return functools.partial(_convert, r, function)
     return functools.partial(_make, r, function) if name in _MAKERS else _TakingLists(function)
 
@@ -117,6 +117,8 @@ def _make(r: BaseRecorder, function: Any, *args: Any, **options: Any) -> Any:
 
 def vectorized(r: BaseRecorder, real: Any, function: Callable[..., Any], *args: Any, **options: Any) -> Any:
     """Call `real`, an `np.vectorize` or the like. Its Python `function` is run for all points at once."""
+    if r.mixes:
+        return cast(Any, r).vectorized(real, function, *args, **options)
     if not holds_traced([*args, *options.values()]):
         return real(*args, **options)
     if getattr(real, "signature", None) or not r.is_model:

@@ -57,7 +57,7 @@ def x_of_fits(intake: Intake, x: Any, reading: Reading) -> Callable[[int], tuple
     return lambda fit: (at_points(x, reading, places := points_of(intake, fit), axes.length), places.shape)
 
 
-def _some_starts(sources: Sources, options: Options, where: Any) -> list[tuple[int, np.ndarray]]:
+def some_starts(sources: Sources, options: Options, where: Any) -> list[tuple[int, np.ndarray]]:
     """A few fits that are to be fitted, each with its start. A guess counts as one."""
     intake, batch = sources.intake, sources.intake.batch
     fits = places_in(math.prod(batch), _MOST_TRIED)
@@ -85,7 +85,7 @@ def host_model(
     function: Callable[..., Any], x: Any, sources: Sources, options: Options, where: Any
 ) -> tuple[HostModel, Reading]:
     """By the first reading of `x`, which is `on_host`, that gives a value for each point. Else the function's error."""
-    intake, starts = sources.intake, _some_starts(sources, options, where)
+    intake, starts = sources.intake, some_starts(sources, options, where)
     ways = readings(x, intake.axes.batch, intake.axes.of_points)
     errors, broadcasting = list[Exception](), list[tuple[HostModel, Reading]]()
     for reading in ways if starts else ():

@@ -26,7 +26,7 @@ def _is_table(x: Any) -> bool:
     return is_from(x, "pandas", "Series") or is_from(x, "pandas", "DataFrame")
 
 
-def _each(x: Any, visit: Callable[[Any], Any]) -> Any:
+def each_part(x: Any, visit: Callable[[Any], Any]) -> Any:
     """With each predictor replaced, in a container like that of x."""
     if isinstance(x, Mapping):
         parts = {key: visit(part) for key, part in x.items()}
@@ -60,9 +60,9 @@ def _as_floats(x: Any) -> Any:
 def on_host(x: Any) -> Any:
     """As SciPy does, it makes floats of sequences and arrays, and leaves all else alone."""
     if isinstance(x, Mapping):
-        return _each(x, _fetched)
+        return each_part(x, _fetched)
     if isinstance(x, tuple | list) and not all(map(np.isscalar, x)):
-        return _each(x, lambda part: _as_floats(_fetched(part)))
+        return each_part(x, lambda part: _as_floats(_fetched(part)))
     return _as_floats(_fetched(x))
 
 
@@ -72,11 +72,11 @@ def most_axes(x: Any) -> int:
 
 def maker(x: Any, reading: Reading) -> Maker:
     if isinstance(x, tuple) and reading.is_stacked:
-        x = _as_floats(tuple(_each(x, lambda part: np.ma.filled(part, np.nan) if np.ma.is_masked(part) else part)))
+        x = _as_floats(tuple(each_part(x, lambda part: np.ma.filled(part, np.nan) if np.ma.is_masked(part) else part)))
     if isinstance(x, np.ndarray) or _is_table(x):
         return x.copy
     return functools.partial(
-        _each, x, lambda part: part.copy() if isinstance(part, np.ndarray) or _is_table(part) else part
+        each_part, x, lambda part: part.copy() if isinstance(part, np.ndarray) or _is_table(part) else part
     )
 
 
@@ -104,12 +104,10 @@ def _has_batch(x: Any, batch: Shape, along: Shape) -> bool:
     return any(_by_fit(part, batch, along) is not None for part in leaves(x))
 
 
-def for_fits(x: Any, reading: Reading, batch: Shape, along: Shape) -> Callable[[int], Maker]:
-    """What makes the x of the fit with each number."""
-    x = tuple(x) if reading.has_rows else x
-    if not (reading.is_per_fit and _has_batch(x, batch, along)):
-        shared = maker(x, reading)
-        return lambda _: shared
+def own_parts(x: Any, reading: Reading, batch: Shape, along: Shape) -> dict[int, np.ndarray]:
+    """By `id`, those that differ between fits, with the batch's axes first."""
+    if not reading.is_per_fit:
+        return {}
     own = {id(part): found for part in leaves(x) if (found := _by_fit(part, batch, along)) is not None}
     shapes = [
         own[id(part)].shape[len(batch) :] if id(part) in own else getattr(part, "shape", ()) for part in leaves(x)
@@ -117,10 +115,19 @@ def for_fits(x: Any, reading: Reading, batch: Shape, along: Shape) -> Callable[[
     with contextlib.suppress(ValueError):  # a number for each fit counts for all of its points
         shape = batch + np.broadcast_shapes(*shapes)
         own = {key: np.broadcast_to(part, shape) for key, part in own.items()}
+    return own
+
+
+def for_fits(x: Any, reading: Reading, batch: Shape, along: Shape) -> Callable[[int], Maker]:
+    """What makes the x of the fit with each number."""
+    x = tuple(x) if reading.has_rows else x
+    if not (own := own_parts(x, reading, batch, along)):
+        shared = maker(x, reading)
+        return lambda _: shared
 
     def of_fit(fit: int) -> Maker:
         place = np.unravel_index(fit, batch)
-        return maker(_each(x, lambda part: own[id(part)][place] if id(part) in own else part), reading)
+        return maker(each_part(x, lambda part: own[id(part)][place] if id(part) in own else part), reading)
 
     return of_fit
 
@@ -136,4 +143,4 @@ def at_points(x: Any, reading: Reading, places: np.ndarray, size: int) -> Maker:
             return part.take(places, -1 if part.shape[-1] == size else part.shape.index(size))
         return part
 
-    return maker(_each(x, taken), reading)
+    return maker(each_part(x, taken), reading)
