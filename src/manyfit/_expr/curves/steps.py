@@ -46,7 +46,7 @@ from ..graph import LEAVES, Expression, Step
 from ..operations import STEPS
 
 PADDING = 40
-LARGEST_INTEGER = 2**28
+LARGEST_INTEGER = 2**24  # that a real number is turned into; sums and products may reach 64 times as far
 MOST_ARGUMENTS = 40  # numbers, and lengths, that a kernel is given beside its table
 
 VARIABLES = frozenset({"axis", "turn", "state", "curve"})

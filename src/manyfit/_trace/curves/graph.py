@@ -190,7 +190,7 @@ class Graph:
             found = self.make("product", a, a if b is None else b)
         else:
             return None
-        return found if max(map(abs, self.range(found))) < 2 * LARGEST_INTEGER else None
+        return found if max(map(abs, self.range(found))) < 64 * LARGEST_INTEGER else None
 
     def _affine(self, constant: Any, *rest: Any) -> Any:
         return self.sum((1, constant), *zip(map(self.constant, rest[::2]), rest[1::2], strict=True))

@@ -124,7 +124,7 @@ def _read(array: Traced, items: Sequence[Any]) -> Traced:
             indices.append(g.sum((1, part.start), (part.step, axis)))
     place = at(array, indices)
     for index, length in zip(indices, array.shape, strict=True):
-        if not g.is_known[index] and g.range(index)[1] >= LARGEST_INTEGER and not g.is_integer(place):
+        if not g.is_known[index] and 2 * g.range(index)[1] > LARGEST_INTEGER and not g.is_integer(place):
             place = within(r, index, count_of(g, length), place, g.number(math.nan))  # the function would raise
     return Traced(r, place, shape, array.is_truth)
 

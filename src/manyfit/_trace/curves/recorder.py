@@ -45,8 +45,8 @@ class CurveRecorder(Recorder):
 
     mixes = True
 
-    def __init__(self, rounding: float, *, allows_complex: bool = False) -> None:
-        super().__init__(allows_complex=allows_complex)
+    def __init__(self, points: int, rounding: float, *, allows_complex: bool = False) -> None:
+        super().__init__(points, allows_complex=allows_complex)
         self.graph = Graph(rounding)
         self.steps, self.numbers = self.graph.steps, self.graph.numbers
         self.open_turns: list[int] = []  # of the loops whose bodies are being traced
@@ -288,7 +288,10 @@ class CurveRecorder(Recorder):
         return False
 
     def _result(self, result: Any) -> Traced:
-        return super()._result(self.gathered(result) if type(result) is not tuple else result)
+        result = self.gathered(result) if type(result) is not tuple else result
+        if isinstance(result, Traced | Complex) and result.ndim == 1 and result.shape[0] >= COMPUTED and self.points:
+            result = in_shape(result, (self.points,))
+        return super()._result(result)
 
     def program(self, result: Traced) -> Program:
         return program_of(result)

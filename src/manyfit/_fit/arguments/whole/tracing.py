@@ -100,7 +100,7 @@ def traced(
     way: int,
 ) -> Traces:
     """For points of that `shape`, or of the function's own."""
-    r = CurveRecorder(rounding, allows_complex=is_complex)
+    r = CurveRecorder(math.prod(shape or [0]), rounding, allows_complex=is_complex)
     name = getattr(function, "__name__", "the function")
     try:
         with np.errstate(all="ignore"):

@@ -154,7 +154,7 @@ class CurveSubstitution(Substitution):
         r = self.recorder
         if not holds_traced(args) or r.is_real(args):
             return int(*r.real(args), **options)
-        return r.apply("integer", args[0].item())
+        return r.compute("trunc", args[0].item())
 
     def _list(self, *args: Any) -> Any:
         is_long = args and isinstance(args[0], Traced) and args[0].shape > (16,)

@@ -11,7 +11,7 @@ import numpy as np
 from ...complexes import Complex
 from ...refusals import TraceError
 from ...stand_ins import SELECTION, StandIn, Traced
-from ..indexing import within
+from ..indexing import integer, within
 from ..loops import entry, fold, scan
 from ..stand_ins import Recorder, as_array, axes_of, closed, count_of, length_of, scalars, static
 from .arrays import Rule, in_shape, padded
@@ -73,14 +73,14 @@ def _convolve(
     ):
         raise TraceError("it convolves arrays that both run along a further axis. Loop over that.")
     cuts = []
-    for k, lengths in enumerate(zip(a.shape, b.shape, strict=True)):
+    for lengths in zip(a.shape, b.shape, strict=True):
         n, m = (_size(r, each) for each in lengths)
         short, long = np.minimum(n, m), np.maximum(n, m)
         if mode == "same":
             first, count = ((short - 1) // 2, long) if is_numpys else ((m - 1) // 2, n)
         else:
             first, count = {"full": (0, n + m - 1), "valid": (short - 1, long - short + 1)}[mode]
-        cuts.append((r.lift(first).place, r.lift(count).place) if mode != "full" and k >= 0 else None)
+        cuts.append((integer(r, first), integer(r, count)) if mode != "full" else None)
     return _cut(r, full(r, a, b), cuts)
 
 
@@ -133,7 +133,7 @@ def _filter(
     for axis, (length, shift) in enumerate(zip(weights.shape, np.broadcast_to(origin, a.ndim).tolist(), strict=True)):
         m = _size(r, length)
         before = (m - 1) // 2 - shift if convolves else m // 2 + shift
-        cuts.append((r.lift(m - 1).place, count_of(r.graph, a.shape[axis])))
+        cuts.append((integer(r, m - 1), count_of(r.graph, a.shape[axis])))
         a = padded(r, a, axis, (before, m - 1 - before), MODES[mode], (cval, cval))
     return _cut(r, full(r, a, weights if convolves else np.flip(weights)), cuts)
 

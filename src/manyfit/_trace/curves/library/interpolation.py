@@ -210,7 +210,7 @@ def _splev(r: Recorder, x: Any, tck: Any, der: int = 0, ext: Any = 0) -> Any:
     x, low, high = r.lift(x), spline.t[spline.k], spline.t[-spline.k - 1]
     ext = {"extrapolate": 0, "zeros": 1, "raise": 2, "const": 3}.get(ext, ext)
     fill = {1: 0.0, 2: np.nan}.get(ext)
-    return _outside(x, low, high, spline(np.clip(x, low, high) if ext == 3 else x, der, True), fill, fill)
+    return _outside(x, low, high, spline(np.clip(x, low, high) if ext == 3 and not der else x, der, True), fill, fill)
 
 
 def _exactly_through(r: Recorder, x: Any, y: Any, k: int, s: Any) -> Spline:
@@ -280,9 +280,7 @@ def _on_grid(
             else np.moveaxis(_points(r.lift(xi), len(grid)), -1, 0)
         )
         if method == "nearest":
-            found = _table(r, table)[
-                tuple(_searchsorted(r, t[1:] / 2 + t[:-1] / 2, x) for t, x in zip(grid, xs, strict=True))
-            ]
+            found = _table(r, table)[tuple(_nearest(r, r.lift(t), r.lift(x)) for t, x in zip(grid, xs, strict=True))]
         elif method in ("linear", "slinear"):
             found = _tensor(r, [np.pad(t, 1, "edge") for t in grid], table, [1] * len(grid), xs)
         elif method in ("cubic", "quintic"):
@@ -298,6 +296,11 @@ def _on_grid(
         return found
 
     return evaluate
+
+
+def _nearest(r: Recorder, knots: Traced, x: Traced) -> Traced:
+    k = _interval(r, knots, x)
+    return np.where((x - knots[k]) / (knots[k + 1] - knots[k]) <= 0.5, k, k + 1)
 
 
 def _points(xi: Traced, dimensions: int) -> Traced:
