@@ -1,7 +1,10 @@
-"""Curve and circle fits: arguments -> job -> plan -> kernel -> result."""
+"""Fits of curves and shapes: arguments -> job -> plan -> kernel -> result."""
 
 from .api.curves import curve_fit
-from .api.shapes import fit_circle, fit_circle_3d, fit_sphere
+from .api.shapes import fit_circle, fit_circle_3d, fit_cone, fit_cylinder, fit_ellipse, fit_line, fit_plane, fit_sphere
 from .results.result import FitResult
 
-__all__ = ["FitResult", "curve_fit", "fit_circle", "fit_circle_3d", "fit_sphere"]
+__all__ = [
+    "FitResult", "curve_fit", "fit_circle", "fit_circle_3d", "fit_cone", "fit_cylinder", "fit_ellipse", "fit_line",
+    "fit_plane", "fit_sphere",
+]  # fmt: skip

@@ -18,7 +18,7 @@ from .labelling import Labelling
 from .points import Points, fit_number
 from .precision import have_vanished, is_lost_in_float32, is_resolved
 from .spec import KernelSpec, OutputSpec
-from .starts.first import bounds_of
+from .starts.first import bounds_of, solvers_fixed
 
 # The sum of the variance inflation factors, trace((JᵀJ)⁻¹·diag(JᵀJ)), multiplies the rounding error of JᵀJ on its way
 # into the covariance. Up to these, two digits of the errors are good.
@@ -138,9 +138,8 @@ def report(
     team, options, fit = algebra.team, spec.options, points.fit
     parameters, phase, cost = values(solver.best), solver.phase.value, solver.cost.value
     zero, false = lang.constant(0, type), lang.constant(False, lang.BOOL)
-    is_fixed = [
-        entry != 0 for entry in algebra.share([lang.constant(j in options.fixed, type) for j in range(algebra.size)])
-    ]
+    held = solvers_fixed(spec)
+    is_fixed = [entry != 0 for entry in algebra.share([lang.constant(j in held, type) for j in range(algebra.size)])]
     at_bound = [flag & ~fixed for flag, fixed in zip(solver.at_bound(parameters), is_fixed, strict=False)]
     at_bound = at_bound if spec.wanted.holds_bounds else []
     is_held = [fixed | flag for fixed, flag in zip(is_fixed, at_bound or [false] * len(is_fixed), strict=True)]
@@ -169,6 +168,8 @@ def report(
         answer = problem.answer(constants, parameters, normal, inverse, float(np.finfo(spec.wanted.type).eps))
         parameters, inverse = answer.parameters, sandwich(answer.jacobian, inverse)
         variances, could_exist = [row[j] for j, row in enumerate(inverse)], could_exist & answer.exists
+        flags = dict(zip(problem.places, at_bound, strict=False))
+        at_bound = at_bound and [flags.get(j, false) for j in range(problem.reported)]
     is_determined &= could_exist
 
     def code(status: Status) -> Value:

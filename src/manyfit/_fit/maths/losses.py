@@ -37,7 +37,19 @@ def _arctan(z: Value) -> tuple[Value, Value, Value]:
     return maths.arctan(z), slope, -2 * z * slope
 
 
-ROBUST: dict[str, _Robust] = {"huber": _huber, "soft_l1": _soft_l1, "cauchy": _cauchy, "arctan": _arctan}
+def _tukey(z: Value) -> tuple[Value, Value, Value]:
+    """The biweight, (1 - (1 - z)³)/3, which is level from z = 1 on."""
+    z = lang.minimum(z, 1)
+    rest = 1 - z
+    return z * (rest + z * z * (1 / 3)), rest * rest, select(rest > 0, -2 / rest, 0)
+
+
+ROBUST: dict[str, _Robust] = {
+    "huber": _huber, "soft_l1": _soft_l1, "cauchy": _cauchy, "arctan": _arctan, "tukey": _tukey,
+}  # fmt: skip
+# From a start that is further than f_scale from most points, a level loss sees none of them. So starts are first
+# followed under a loss that has a slope everywhere.
+FIRST_UNDER = {"tukey": "cauchy"}
 LOSSES = ("linear", *ROBUST, "poisson")
 
 

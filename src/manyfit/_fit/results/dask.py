@@ -35,6 +35,8 @@ class LazyFitResult(FitResult):
     predict = _after_computing("predict")
     residuals = _after_computing("residuals")
     r_squared = _after_computing("r_squared")
+    form_error = _after_computing("form_error")
+    support = _after_computing("support")
     plot = _after_computing("plot")
     save = _after_computing("save")
     to_frame = _after_computing("to_frame")

@@ -1,4 +1,4 @@
-"""Fitted curves, and distances from fitted shapes, evaluated in NumPy."""
+"""Fitted curves, evaluated in NumPy."""
 
 import functools
 import math
@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from ..._arrays import to_numpy
 from ..._arrays.intake import filled
 from ..._arrays.labels import number_groups
 from ..._arrays.view import Shape
@@ -68,20 +67,3 @@ def _fitted(curves: Curves, parameters: np.ndarray, index: Any, groups: Any) -> 
     values = np.broadcast_to(values, batch + points).astype(dtype)
     values = values.reshape(batch + tuple(curves.shape[axis] for axis in curves.axes))
     return np.moveaxis(values, range(len(batch), values.ndim), curves.axes)
-
-
-def real_points(points: Any) -> np.ndarray:
-    """On the host, with coordinates along the last axis even if they came as complex numbers."""
-    array = to_numpy(points, "points")
-    return np.stack([array.real, array.imag], -1) if array.dtype.kind == "c" else array
-
-
-def signed_distances(names: tuple[str, ...], parameters: np.ndarray, x: Any, index: Any, groups: Any) -> np.ndarray:
-    """Positive outside the shape."""
-    from ..maths.shapes.catalogue import SHAPES
-
-    points, kind = real_points(x), next(kind for kind in SHAPES.values() if kind.names == names)
-    if points.ndim < 2 or points.shape[-1] not in (kind.dimensions, 3):
-        raise ValueError(f"points has shape {points.shape}; give them as in the fit.")
-    each = parameters[..., None, :] if groups is None else parameters_by_point(parameters, index, groups, len(points))
-    return kind.distances(each, points[..., : kind.dimensions])

@@ -9,14 +9,13 @@ from ..._arrays import to_numpy
 from ..._arrays.labels import number_groups
 from ..._plots.figure import label, new_figure
 from ..._plots.maps import draw_maps
-from .in_numpy import real_points
 
 _MOST_CURVES = 10
 _MOST_LABELS = 60
 _MOST_POINTS = 50_000
 
 
-def draw(fit: Any, x: Any, y: Any, groups: Any) -> Any:
+def draw(fit: Any, x: Any, y: Any, groups: Any, neighbors: Any) -> Any:
     if (fit._batch and groups is None) or (x is None and y is None):
         success = np.asarray(fit.success)
         return draw_maps({name: np.asarray(fit[name]) for name in fit.names}, success, tuple(range(success.ndim))[-2:])

@@ -114,9 +114,46 @@ class FitResult:
             raise TypeError("a shape is not a function of x, so it has no predict. See params, and residuals(points).")
         return self._evaluate("predict", x, None, groups)
 
-    def residuals(self, x: Any, y: Any = None, groups: Any = None) -> Any:
-        """`y` minus the fitted model, unweighted. For a shape, `residuals(points)` gives signed distances."""
+    def residuals(self, x: Any, y: Any = None, groups: Any = None, *, neighbors: Any = None) -> Any:
+        """`y` minus the fitted model, unweighted. For a shape, `residuals(points)` gives signed distances.
+
+        They are positive outside a round shape, on the side of a plane's normal, and to the left of a line.
+        """
+        if self._curve is None and y is None:
+            return self._delivered(self._measured("residuals", x, groups, neighbors).residuals())
+        if neighbors is not None and self._curve is not None:
+            raise TypeError("neighbors is for shapes, and this result holds curves. Pass x and y alone.")
         return self._evaluate("residuals", x, y, groups)
+
+    def form_error(self, points: Any, groups: Any = None, *, neighbors: Any = None) -> Any:
+        """For each shape, the largest signed distance of its points less the smallest: roundness, flatness and so on."""
+        return self._delivered(self._measured("form_error", points, groups, neighbors).form_error())
+
+    def support(self, points: Any, tolerance: Any, groups: Any = None, *, neighbors: Any = None) -> Any:
+        """The named pair `(inliers, coverage)`, which tells a shape that is there from one that merely converged.
+
+        `inliers` is the share of each fit's points within `tolerance` of it. `coverage` is the share of the full turn
+        that those occupy, or None for a line or a plane.
+        """
+        found = self._measured("support", points, groups, neighbors).support(tolerance)
+        return found._make(None if each is None else self._delivered(each) for each in found)
+
+    def _delivered(self, values: np.ndarray) -> Any:
+        return kind_of(self.params).from_host(values)
+
+    def _measured(self, task: str, points: Any, groups: Any, neighbors: Any) -> Any:
+        from .shapes import Measured
+
+        if self._curve is not None:
+            raise TypeError(f"{task} is for shapes, and this result holds curves. See residuals(x, y).")
+        self._check_groups(groups, is_needed=True)
+        return Measured(self.names, to_numpy(self.params), self._index, points, groups, neighbors)
+
+    def _check_groups(self, groups: Any, is_needed: bool) -> None:
+        if is_needed and self._index is not None and groups is None:
+            raise ValueError("this result has groups. Pass groups=, with each point's label.")
+        if groups is not None and self._index is None:
+            raise ValueError("groups was given, but this result has none.")
 
     def r_squared(self, x: Any, y: Any, groups: Any = None) -> Any:
         """The share of each fit's variance that its model explains, unweighted and without the missing points."""
@@ -125,17 +162,12 @@ class FitResult:
         return self._evaluate("r_squared", x, y, groups)
 
     def _evaluate(self, task: str, x: Any, y: Any, groups: Any) -> Any:
-        from .in_numpy import in_numpy, signed_distances
+        from .in_numpy import in_numpy
 
-        if task != "predict" and (self._curve is None) != (y is None):
+        if self._curve is None or (task != "predict" and y is None):
             raise TypeError("pass the points alone for a shape, and x and y for a curve.")
-        if task != "predict" and self._index is not None and groups is None:
-            raise ValueError("this result has groups. Pass groups=, with each point's label.")
-        if groups is not None and self._index is None:
-            raise ValueError("groups was given, but this result has none.")
-        if self._curve is None:
-            values = signed_distances(self.names, to_numpy(self.params), x, self._index, groups)
-        elif (curves := self._traced_at(x, y, groups)) is None:
+        self._check_groups(groups, is_needed=task != "predict")
+        if (curves := self._traced_at(x, y, groups)) is None:
             from .on_host import by_calling
 
             values = by_calling(task, self._curve, self.params, x, y, self._index, groups)
@@ -145,7 +177,7 @@ class FitResult:
             return in_kernel(task, curves, device)
         else:
             values = in_numpy(task, curves, self._index, groups)
-        return kind_of(self.params).from_host(values)
+        return self._delivered(values)
 
     def _traced_at(self, x: Any, y: Any, groups: Any) -> Any:
         """None if the function is to be called instead, as is one whose trace held only for the fit's own x."""
@@ -164,12 +196,12 @@ class FitResult:
                 raise
             return None
 
-    def plot(self, x: Any = None, y: Any = None, groups: Any = None) -> Any:
-        """A Matplotlib figure. One fit, or groups, show data, curve and residuals; a batch shows its parameter maps."""
+    def plot(self, x: Any = None, y: Any = None, groups: Any = None, *, neighbors: Any = None) -> Any:
+        """A Matplotlib figure. One fit, or groups, show data, fit and residuals; a batch shows its parameter maps."""
         from .plotting import draw
 
         arrays = {name: to_numpy(array)[()] for name, array in self._arrays().items()}
-        return draw(FitResult(self.names, arrays, self.device, self._index, self._curve), x, y, groups)
+        return draw(FitResult(self.names, arrays, self.device, self._index, self._curve), x, y, groups, neighbors)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """For `manyfit.load`. A function of your own is not saved: pass it to `load` again, to predict."""

@@ -36,11 +36,19 @@ def _index(keys: list[Mapping[str, Any]]) -> Any:
     return levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)
 
 
+def _shape(names: tuple[str, ...]) -> str:
+    from ..maths.shapes.catalogue import shape_named_by
+
+    return shape_named_by(names)
+
+
 def save(fit: Any, path: _store.PathLike) -> None:
     """`fit` is a `FitResult`."""
     groups = None if fit._index is None else _labels(fit._index)
     curve = fit._curve and {name: getattr(fit._curve, name) for name in ("axes", "is_complex", "grid", "source")}
     settings = {"names": fit.names, "device": fit.device, "groups": groups, "curve": curve}
+    if curve is None:
+        settings["shape"] = _shape(fit.names)
     _store.save(path, _store.Stored(KIND, settings, {name: to_numpy(array) for name, array in fit._arrays().items()}))
 
 
@@ -76,5 +84,7 @@ def read(stored: _store.Stored, function: Any) -> tuple[tuple[str, ...], dict[st
         )
     elif function is not None:
         raise _store.WrongFunction("holds shapes, which use no function. Load it without function=.")
+    elif settings.get("shape", _shape(names)) != _shape(names):  # an older file has only the names
+        raise ValueError("its shape does not match its names")
     index = None if settings["groups"] is None else _index(settings["groups"])
     return names, arrays, str(settings["device"]), index, curve

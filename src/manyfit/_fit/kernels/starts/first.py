@@ -7,7 +7,7 @@ from .... import _lang as lang
 from ...._lang import I8, I32, I64, Value, Var, maths, select
 from ...._status import Status
 from ...maths.losses import weighed
-from ...maths.problem import NormalEquations, Vector
+from ...maths.problem import NormalEquations, Problem, Vector
 from ...maths.solver import CRAWLING_STEPS
 from ..algebra.base import Summing
 from ..algebra.in_registers import InRegisters
@@ -26,6 +26,20 @@ def needs_moments(spec: KernelSpec) -> bool:
 def bounds_of(spec: KernelSpec, fit: Value) -> tuple[Vector, Vector]:
     lower, upper = ([fit_number(spec, pair[side], fit) for pair in spec.options.bounds] for side in (0, 1))
     return lower, upper
+
+
+def in_solvers_order(problem: Problem, lower: Vector, upper: Vector) -> tuple[Vector, Vector]:
+    """Bounds. Those of the solver's parameters that are not the user's have none."""
+    if not lower:
+        return [], []
+    none = lang.constant(math.inf, lower[0].type)
+    return [-none if j is None else lower[j] for j in problem.places], [
+        none if j is None else upper[j] for j in problem.places
+    ]
+
+
+def solvers_fixed(spec: KernelSpec) -> tuple[int, ...]:
+    return tuple(k for k, j in enumerate(spec.attempt.problem.places) if j in spec.options.fixed)
 
 
 def first_parameters(

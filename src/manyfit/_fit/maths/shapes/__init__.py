@@ -1,1 +1,1 @@
-"""Circles and spheres as least-squares problems."""
+"""Geometric shapes as least-squares problems."""

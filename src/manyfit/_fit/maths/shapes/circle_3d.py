@@ -1,43 +1,24 @@
 """A circle in space."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from .... import _lang as lang
 from ...._lang import Value, maths, select
 from ..linear import add_up, dot, sandwich
 from ..problem import Answer, Linearisation, Matrix, NormalEquations, Point, Row, Vector
 from .base import ShapeProblem, smallest_eigenvector, tiny
+from .frames import Axes, sign_of_largest
 from .sphere import linear_sphere
 
 
-class _Axes(NamedTuple):
-    first: Vector
-    second: Vector
-    normal: Vector
-
-    @staticmethod
-    def about(normal: Vector) -> _Axes:
-        """Two unit vectors across a third, without a branch (Duff and others, 2017)."""
-        x, y, z = normal
-        sign = maths.copysign(lang.constant(1, z.type), z)
-        a = -1 / (sign + z)
-        return _Axes([1 + sign * x * x * a, sign * x * y * a, -(sign * x)], [x * y * a, sign + y * y * a, -y], normal)
-
-    def to_space(self, local: Vector) -> Vector:
-        return [dot(local, list(column)) for column in zip(*self, strict=True)]
-
-
-def _plane_of(moments: NormalEquations) -> tuple[Vector, _Axes]:
+def _plane_of(moments: NormalEquations) -> tuple[Vector, Axes]:
     """The centroid, from the origin, and the axes of the plane that is nearest to the points."""
     each = 1 / moments.matrix[3][3]
     mean = [moments.matrix[3][i] * each for i in range(3)]
     spread = [[moments.matrix[i][j] * each - mean[i] * mean[j] for j in range(3)] for i in range(3)]
     scale = 1 / lang.maximum(add_up([spread[i][i] for i in range(3)]), tiny(each))
     x, y, z = smallest_eigenvector([[entry * scale for entry in row] for row in spread])
-    return mean, _Axes.about([x, y, select((x == 0) & (y == 0), 1, z)])
+    return mean, Axes.about([x, y, select((x == 0) & (y == 0), 1, z)])
 
 
 @dataclass(frozen=True)
@@ -98,7 +79,7 @@ class CircleInSpace(ShapeProblem):
     def begin(self, given: Vector, origin: Vector, moments: NormalEquations | None) -> tuple[Vector, Vector]:
         centre, zero = given[:3], lang.constant(0, given[0].type)
         if moments is None or self.is_coupled:
-            axes, height = _Axes.about([entry * maths.rsqrt(dot(given[3:6], given[3:6])) for entry in given[3:6]]), zero
+            axes, height = Axes.about([entry * maths.rsqrt(dot(given[3:6], given[3:6])) for entry in given[3:6]]), zero
         else:
             mean, axes = _plane_of(moments)
             height = dot([(p - c) + m for p, c, m in zip(origin, centre, mean, strict=True)], axes.normal)
@@ -110,7 +91,7 @@ class CircleInSpace(ShapeProblem):
         return [parameters[4] * length, parameters[5] * length, length]
 
     def rows(self, constants: Vector, parameters: Vector) -> Linearisation:
-        axes, normal = _Axes(constants[3:6], constants[6:9], constants[9:]), self._tilted(parameters)
+        axes, normal = Axes(constants[3:6], constants[6:9], constants[9:]), self._tilted(parameters)
         zero, one = (lang.constant(number, normal[0].type) for number in (0, 1))
 
         def at(point: Point) -> list[Row]:
@@ -135,12 +116,11 @@ class CircleInSpace(ShapeProblem):
     def answer(
         self, constants: Vector, parameters: Vector, normal: NormalEquations, inverse: Matrix, data_epsilon: float
     ) -> Answer:
-        axes, tilted = _Axes(constants[3:6], constants[6:9], constants[9:]), self._tilted(parameters)
+        axes, tilted = Axes(constants[3:6], constants[6:9], constants[9:]), self._tilted(parameters)
         zero, one = (lang.constant(number, tilted[0].type) for number in (0, 1))
         centre = [p + q for p, q in zip(constants, axes.to_space(parameters[:3]), strict=False)]
-        x, y, z = direction = axes.to_space(tilted)
-        largest = select(abs(z) >= lang.maximum(abs(x), abs(y)), z, select(abs(y) >= abs(x), y, x))
-        sign = maths.copysign(one, largest)  # of the two normals, the one whose largest component is positive
+        direction = axes.to_space(tilted)
+        sign = sign_of_largest(direction)
         jacobian = [[axis[i] for axis in axes] + [zero] * 3 for i in range(3)]
         for i in range(3):
             by_tilts = [(axes[k][i] - direction[i] * tilted[k]) * (tilted[2] * sign) for k in range(2)]

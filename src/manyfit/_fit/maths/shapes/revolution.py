@@ -1,0 +1,123 @@
+"""Cylinders and cones. No formula gives their axis, but once its direction is given, two linear fits give the rest."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from .... import _lang as lang
+from ...._lang import Value, maths, select
+from ..linear import Unrolled, dot
+from ..problem import Linearisation, Matrix, Point, Row, Vector
+from .anchored import Distance, InSpace, Total
+from .base import tiny
+from .frames import Axes, minus
+
+_RIDGE = 1e-6  # of the diagonal: on two rings, the square of the height says nothing that the height does not
+
+
+def _regress(total: Total, size: int, type: lang.Type, row: Callable[[Point], Row]) -> tuple[Vector, Value]:
+    """The coefficients, and the sum of squares that is left."""
+    sums = total(Linearisation([lang.constant(1, type)] * size, lambda point: [row(point)]))
+    cholesky = Unrolled(sums.matrix, [entry * _RIDGE for entry in sums.diagonal])
+    half = cholesky.forward(sums.gradient)
+    return cholesky.backward(half), sums.cost - dot(half, half)
+
+
+def _radial(local: Vector) -> tuple[Value, Value]:
+    """The distance from the axis, and its inverse."""
+    square = lang.mad(local[0], local[0], lang.mad(local[1], local[1], tiny(local[0])))
+    inverse = maths.rsqrt(square)
+    return square * inverse, inverse
+
+
+@dataclass(frozen=True)
+class Cylinder(InSpace):
+    lengths = (6,)
+    has_axis = True
+    sets_per_clean_one = 96
+
+    @property
+    def size_count(self) -> int:
+        return 1
+
+    def clearance(self, variances: Vector) -> Value:
+        """Points in a plane lie on no cylinder or cone, or on several."""
+        return variances[2]
+
+    def about(self, direction: Vector, origin: Vector, total: Total) -> tuple[Vector, Value]:
+        """The shape whose axis has this unit direction, in the user's terms, and roughly its cost.
+
+        Kåsa's fit of a circle, whose squared radius may be a parabola in the height if the shape tapers, places the
+        axis. The distances from that give the sizes.
+        """
+        axes, type, tapers = Axes.about(direction), origin[0].type, self.size_count > 1
+        zero, one = lang.constant(0, type), lang.constant(1, type)
+
+        def circle(point: Point) -> Row:
+            u, v, h = axes.to_local(minus(point.x, origin))
+            return Row(u * u + v * v, [u, v, one, *([h, h * h] if tapers else [])])
+
+        (u0, v0, *_), _ = _regress(total, 3 + 2 * tapers, type, circle)
+        u0, v0 = u0 * 0.5, v0 * 0.5
+        reach = maths.sqrt(u0 * u0 + v0 * v0)  # taken off, so that a shallow arc keeps its digits
+
+        def profile(point: Point) -> Row:
+            u, v, h = axes.to_local(minus(point.x, origin))
+            return Row(_radial([u - u0, v - v0])[0] - reach, [one, *([h] if tapers else [])])
+
+        (radius, *slope), cost = _regress(total, 1 + tapers, type, profile)
+        point = [p + q for p, q in zip(origin, axes.to_space([u0, v0, zero]), strict=True)]
+        cost = cost / (1 + slope[0] * slope[0]) if slope else cost
+        return [*point, *direction, radius + reach, *map(maths.arctan, slope)], cost
+
+    def distances(self, sizes: Vector) -> Callable[[Vector], list[Distance]]:
+        zero, one = (lang.constant(number, sizes[0].type) for number in (0, 1))
+
+        def at(local: Vector) -> list[Distance]:
+            radial, inverse = _radial(local)
+            return [Distance(radial - sizes[0], [local[0] * inverse, local[1] * inverse, zero], [one])]
+
+        return at
+
+
+@dataclass(frozen=True)
+class Cone(Cylinder):
+    """One nappe. The solver's angle has a sign, and passes through the cylinder."""
+
+    holds_radius: bool = False  # by a bound or a fixed value, so that it must start as it is given
+    sets_per_clean_one = 192
+
+    @property
+    def size_count(self) -> int:
+        return 2
+
+    def sizes_at(self, sizes: Vector, height: Value) -> Vector:
+        return sizes if self.holds_radius else [sizes[0] + height * maths.tan(sizes[1]), sizes[1]]
+
+    def distances(self, sizes: Vector) -> Callable[[Vector], list[Distance]]:
+        radius, angle = sizes
+        cosine, sine = maths.cos(angle), maths.sin(angle)
+        cosine = select(abs(angle) < math.pi / 2, cosine, math.nan)  # the solver rejects a step past the plane
+        cotangent, by_angle = cosine / sine, radius / (sine * sine)
+
+        def at(local: Vector) -> list[Distance]:
+            (radial, inverse), height = _radial(local), local[2]
+            value, along = (radial - radius) * cosine - height * sine, (radial - radius) * sine + height * cosine
+            is_behind = radial < value * cosine  # the apex, which is then the nearest point
+            rise = height + radius * cotangent
+            square = radial * radial + rise * rise
+            nearness = maths.rsqrt(square)
+            outward, upward = select(is_behind, nearness, cosine * inverse), select(is_behind, rise * nearness, -sine)
+            parts = [select(is_behind, -(upward * cotangent), cosine), select(is_behind, upward * by_angle, along)]
+            normal = [local[0] * outward, local[1] * outward, upward]
+            return [Distance(select(is_behind, square * nearness, value), normal, parts)]
+
+        return at
+
+    def sense(self, direction: Vector, sizes: Vector) -> Value:
+        return maths.copysign(lang.constant(1, sizes[1].type), sizes[1])
+
+    def unframed(self, frame: Vector, parameters: Vector) -> tuple[Vector, Matrix]:
+        (*others, angle), jacobian = super().unframed(frame, parameters)
+        jacobian[-1][-1] = self.sense([], parameters[-2:])
+        return [*others, abs(angle)], jacobian

@@ -1,0 +1,57 @@
+"""The launches that only shapes have: the search for their starts before the fit, and their zones after it."""
+
+from ..._backends import Arguments
+from ..._lang import F32, F64
+from ..._sizes import ceil_div
+from ..kernels.fit_list import FitList
+from ..kernels.spec import Attempt
+from ..kernels.starts.sample import SHARE, sample_columns
+from ..kernels.starts.shape_search import DIRECTIONS, MOST_PASSES, search_shapes, sets_per_lane
+from ..kernels.zones import find_zones
+from ..maths.shapes.anchored import Anchored
+from ..plan import TYPICAL_PASSES, FitShape, Plan, lanes_for_lists, plan_pieces
+from .chunk import Chunk
+from .launches import Launcher
+
+_LEAST_SAMPLED, _LEAST_AMONG_OUTLIERS, _MOST_SAMPLED = 48, 256, 1024
+_SETS_PER_START = 64
+_ZONE_PASSES = 40
+
+
+def _in_time(chunk: Chunk, shape: FitShape, fits: FitList, work: float) -> list[FitList]:
+    """Pieces whose launches are short, at so many operations a fit."""
+    shape = shape._replace(points=1, work=int(work / TYPICAL_PASSES))
+    return list(fits.pieces(plan_pieces(shape, chunk.target, 1, False).timely))
+
+
+def search(chunk: Chunk, shape: FitShape, fits: FitList, prepared: Arguments) -> None:
+    """Without further starts, there are enough minimal sets for twice as much as half of the points being clutter."""
+    job, lanes = chunk.job, lanes_for_lists(chunk.target, 32)
+    attempt, starts = job.form.attempts(chunk.target)[0], job.settings["starts"]
+    problem, spec = attempt.problem, chunk.spec(attempt, job.form.options, Plan(lanes, lanes))
+    assert isinstance(problem, Anchored)
+    least = min(max(_LEAST_AMONG_OUTLIERS, starts), _MOST_SAMPLED) if problem.is_robust else _LEAST_SAMPLED
+    room = max(1, min(shape.points, max(least, shape.points // SHARE), _MOST_SAMPLED))
+    sets = problem.sets_per_clean_one * 2 ** (problem.least_points + 1) + _SETS_PER_START * (starts - 1)
+    sets = sets if problem.is_robust else starts - 1
+    limits = {"least_sampled": least, "most_sampled": room, "least_sets": starts - 1, "most_sets": sets}
+    solver = {"tol": 1e-3, "max_iter": MOST_PASSES, "f_scale": 1.0, "outliers_begin": job.settings["f_scale"]}
+    rounds = 1 + ceil_div(sets, lanes * sets_per_lane(problem))
+    work = room * (sets * problem.operations + lanes * shape.work * (DIRECTIONS + 8 * rounds)) // 2
+    for piece in (pieces := _in_time(chunk, shape, fits, work)):
+        args = chunk.arguments(attempt.type, piece, prepared, limits, solver)
+        on_chip = room * sample_columns(spec) * attempt.type.itemsize
+        chunk.queue.launch((search_shapes, lanes, spec), piece.room, args, on_chip=on_chip, work=work * piece.room)
+        if len(pieces) > 1:
+            chunk.queue.finish()
+
+
+def zones(chunk: Chunk, shape: FitShape, fits: FitList) -> None:
+    """In the widest type, since a zone is a small difference of large distances."""
+    form, target = chunk.job.form, chunk.target
+    is_short = shape.points <= (128 if target.is_cpu else 32)
+    lanes = lanes_for_lists(target, 32 if shape.points <= 2048 else 256)
+    attempt = Attempt(form.problems[0], F64 if target.has_float64 else F32, False)
+    spec = chunk.spec(attempt, form.options, Plan(lanes, 1 if is_short else lanes))
+    for piece in _in_time(chunk, shape, fits, _ZONE_PASSES * shape.points * shape.work):
+        Launcher(chunk, spec, shape, piece, {}).launch(find_zones, piece.room)
