@@ -1,6 +1,6 @@
 """Many small problems at the speed of the hardware, on SIMD CPUs, CUDA and OpenCL."""
 
-# ruff: noqa: F403, F405 (the reductions are listed in `__all__`)
+# ruff: noqa: F403, F405 (the fits and the reductions are listed in `__all__`)
 
 import importlib as _importlib
 import typing as _typing
@@ -11,7 +11,7 @@ from ._status import FitWarning, SlowModelWarning, Status
 
 if _typing.TYPE_CHECKING:
     from . import models
-    from ._fit import FitResult, curve_fit, fit_circle, fit_circle_3d, fit_sphere
+    from ._fit import *
     from ._loading import load
     from ._nets import Population
     from ._rbm import RBM
@@ -19,16 +19,16 @@ if _typing.TYPE_CHECKING:
 
 __all__ = [
     "RBM", "DeviceArray", "DeviceError", "FitResult", "FitWarning", "Population", "SlowModelWarning", "Status",
-    "argmax", "argmin", "curve_fit", "devices", "fit_circle", "fit_circle_3d", "fit_sphere", "load", "map_reduce",
-    "max", "mean", "min", "models", "nanargmax", "nanargmin", "nanmax", "nanmean", "nanmin", "nanstd", "nansum",
-    "nanvar", "std", "sum", "summarize", "to_device", "var",
+    "argmax", "argmin", "curve_fit", "devices", "fit_circle", "fit_circle_3d", "fit_cone", "fit_cylinder",
+    "fit_ellipse", "fit_line", "fit_plane", "fit_sphere", "load", "map_reduce", "max", "mean", "min", "models",
+    "nanargmax", "nanargmin", "nanmax", "nanmean", "nanmin", "nanstd", "nansum", "nanvar", "std", "sum", "summarize", "to_device", "var",
 ]  # fmt: skip
 __version__ = "0.1.0"
 
 # A family is imported when it is first used, so that no program waits for the ones it leaves alone. The names that
 # are not listed here are the reductions.
 _HOMES = {
-    **dict.fromkeys(["FitResult", "curve_fit", "fit_circle", "fit_circle_3d", "fit_sphere"], "._fit"),
+    **dict.fromkeys(["FitResult", "curve_fit", *(name for name in __all__ if name.startswith("fit_"))], "._fit"),
     "Population": "._nets",
     "RBM": "._rbm",
     "load": "._loading",

@@ -12,6 +12,7 @@ from .replay import Repeat
 def fit(given: Mapping[str, Any]) -> FitResult:
     """`given` is as `prepare` takes it."""
     main = "points" if "shape" in given else "y"
+    main = "neighbors" if is_from(given.get("neighbors"), "dask.array", "Array") else main
     repeat = Repeat(given, given[main])
     if (result := repeat.replayed()) is not None:
         return result

@@ -74,6 +74,8 @@ class Posed(NamedTuple):
     cautions: tuple[str, ...] = ()  # for the user, about successes that would mislead
     host: "HostModel | None" = None
     slowness: str | None = None  # why the model, or its guess, is called on the host
+    neighbors: View | None = None  # each fit's indices into the columns, which then are one cloud
+    settings: Mapping[str, Any] = {}  # for the job, beside the solver's
 
 
 def plain_row(row: Any, index: Any, name: str = "p0") -> Any:

@@ -11,7 +11,7 @@ from ..._arrays import BFLOAT16, View
 from ..._arrays.checks import checked_flag, checked_type
 from ..._lang import F32, F64, I32, I64
 from ..kernels.spec import OutputSpec
-from ..maths.losses import ROBUST
+from ..maths.losses import FIRST_UNDER, ROBUST
 from ..maths.solver import DEFAULT_MAX_ITER
 from ..run.job import Form, Job
 from .curves import pose_curves
@@ -40,8 +40,13 @@ def prepare(given: Mapping[str, Any]) -> tuple[Job, Posed]:
         "max_iter": _checked_max_iter(given["max_iter"], given["maxfev"]),
         "absolute_sigma": checked_flag(given["absolute_sigma"] or False, "absolute_sigma") or options.loss == "poisson",
         "f_scale": min(posed.f_scale, 1e38),
+        **posed.settings,
     }
-    arrays = {f"column{k}": _for_every_fit(intake, view) for k, (_, view) in enumerate(posed.columns)}
+    if posed.neighbors is None:
+        arrays = {f"column{k}": _for_every_fit(intake, view) for k, (_, view) in enumerate(posed.columns)}
+    else:
+        arrays = {f"column{k}": view.broadcast(intake.batch + view.shape) for k, (_, view) in enumerate(posed.columns)}
+        arrays["neighbors"] = posed.neighbors
     arrays |= {f"table{k}": view for k, view in enumerate(posed.sources.tables)}
     if (where := given["where"]) is not None:
         arrays["where"] = intake.per_fit(np.ma.filled(where, 0) if np.ma.is_masked(where) else where, "where")
@@ -55,7 +60,10 @@ def prepare(given: Mapping[str, Any]) -> tuple[Job, Posed]:
     )
     form = Form(posed.problems, tuple([role for role, _ in posed.columns]), options, wanted)
     bins = grouping.bins if grouping else None
-    return Job(form, intake.batch, points, arrays, shared, posed.draws, settings, bins, posed.host), posed
+    draws = posed.draws
+    if draws is None and options.loss in FIRST_UNDER and not options.search:
+        draws = np.zeros((1, len(posed.names)))  # the given start, as a trial
+    return Job(form, intake.batch, points, arrays, shared, draws, settings, bins, posed.host), posed
 
 
 def _for_every_fit(intake: Intake, view: View) -> View:

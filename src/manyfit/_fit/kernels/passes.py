@@ -14,7 +14,7 @@ from .algebra.on_chip import OnChip
 from .fit_list import WorkItems
 from .points import Points
 from .spec import KernelSpec
-from .starts.first import bounds_of, first_parameters, where_it_ended
+from .starts.first import bounds_of, first_parameters, in_solvers_order, solvers_fixed, where_it_ended
 
 
 def algebra_for(spec: KernelSpec) -> Summing:
@@ -40,14 +40,12 @@ def solver_class(spec: KernelSpec) -> type[Solver]:
 
 def solver_at(spec: KernelSpec, algebra: Summing, fit: Value, start: Vector) -> Solver:
     """A curve's next attempt goes on from where this one ends, so it may take over early. A shape's starts afresh."""
-    lower, upper = (algebra.share(side) if side else [] for side in bounds_of(spec, fit))
-    problem, kind, options = spec.attempt.problem, solver_class(spec), spec.options
+    problem, kind, options, fixed = spec.attempt.problem, solver_class(spec), spec.options, solvers_fixed(spec)
+    lower, upper = (algebra.share(side) if side else [] for side in in_solvers_order(problem, *bounds_of(spec, fit)))
     hands_over = spec.attempt.provisional and not (problem.needs_origin or spec.tries_starts)
     most_steps = None if kind is ValleySolver else 30 if hands_over or spec.attempt.is_sample else 100
     settings: dict[str, Any] = {"most_steps": most_steps, "leaves_valleys": hands_over}
-    return kind(
-        problem, algebra, algebra.share(start), (lower, upper), loss=options.loss, fixed=options.fixed, **settings
-    )
+    return kind(problem, algebra, algebra.share(start), (lower, upper), loss=options.loss, fixed=fixed, **settings)
 
 
 def begin(
@@ -66,4 +64,4 @@ def begin(
 def trial_rows(spec: KernelSpec, algebra: Summing, constants: Vector, solver: Solver) -> Linearisation:
     problem, parameters = spec.attempt.problem, algebra.everywhere(values(solver.trial))
     plain = (problem.rows_for_many if spec.plan.team <= 4 else problem.rows)(constants, parameters)
-    return weighed(plain, spec.options.loss, spec.options.fixed, solver.curvature_floor.value)
+    return weighed(plain, spec.options.loss, solvers_fixed(spec), solver.curvature_floor.value)

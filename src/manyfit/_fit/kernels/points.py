@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from ... import _lang as lang
 from ..._arrays.access import decode, storage_type, unravel
-from ..._lang import I32, I64, Operand, Value, Var, maths, select
+from ..._lang import I32, I64, U64, Operand, Value, Var, maths, select
 from ..maths.problem import Point, SharedNumbers, Vector
 from .spec import KernelSpec, Source
 from .staging import Staging, point_at
@@ -71,7 +71,7 @@ class Points:
         self.fit, self._columns = fit, spec.layout.columns
         zero = lang.constant(0, I64)
         self._bases = [
-            batch_offset(f"column{k}", spec.layout.batch_axes, fit)
+            batch_offset(f"column{k}" if spec.layout.neighbors is None else "neighbors", spec.layout.batch_axes, fit)
             if column.per_fit and not spec.layout.ragged
             else zero
             for k, column in enumerate(self._columns)
@@ -166,10 +166,22 @@ class Points:
         column, name = self._columns[k], f"column{k}"
         if self._layout.permuted:
             index = lang.buffer("order", I64)[index]
+        if (dtype := self._layout.neighbors) is not None:
+            place = base + index.to(I64) * lang.scalar("neighbors_step", I64)
+            given, cloud = (
+                decode(lang.buffer("neighbors", storage_type(dtype))[place], dtype),
+                lang.scalar("cloud", I64),
+            )
+            is_known = given.to(I64).to(U64) < cloud.to(U64)
+            base, index = lang.constant(0, I64), select(is_known, given.to(I64), 0)
         lengths = [lang.scalar(f"points{axis}", I64) for axis in range(1, len(column.steps))]
         for axis, (coordinate, step) in enumerate(zip(unravel(index.to(I64), lengths), column.steps, strict=True)):
             base = base + coordinate * (lang.scalar(f"{name}_step{axis}", I64) if step is None else step)
         value = decode(lang.buffer(name, storage_type(column.dtype))[base], column.dtype).to(self._type)
+        if dtype is not None:  # the cloud's length means no point, and any other index outside it is invalid
+            value = select(
+                is_known, value, select(given.to(I64) == cloud, math.nan, lang.constant(math.inf, self._type))
+            )
         return select(value <= 0, -1, maths.reciprocal(value)) if column.role == "sigma" else value
 
     def _read(self, step: Value, count: int) -> list[Vector]:

@@ -31,6 +31,7 @@ class Layout(NamedTuple):
     batch_axes: int
     ragged: bool  # each fit has a run of one long axis
     permuted: bool  # and that axis is read through a list of places
+    neighbors: np.dtype | None = None  # the columns are one cloud, into which each fit has a row of such indices
 
     def has(self, role: str) -> bool:
         return any(column.role == role for column in self.columns)
@@ -55,6 +56,8 @@ class Options(NamedTuple):
     # What the model leaves open, and the results settle. See `Model`.
     widths: tuple[tuple[int, ...], ...] = ()
     peaks: tuple[tuple[tuple[int, ...], ...], ...] = ()
+    search: Literal["directions", "consensus"] | None = None  # how far `search_shapes` goes for a shape's start
+    zone: str | None = None  # the `method` by which a shape's least-squares fit is then replaced
 
 
 class Attempt(NamedTuple):

@@ -104,6 +104,11 @@ class Problem:
         return self.size
 
     @property
+    def places(self) -> tuple[int | None, ...]:
+        """For each of the solver's parameters, the user's that it is, if any. Only those take bounds or are fixed."""
+        return tuple(range(self.size))
+
+    @property
     def least_points(self) -> int:
         return self.size
 

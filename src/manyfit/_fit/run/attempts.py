@@ -17,6 +17,7 @@ from ..kernels.fit_list import FitList
 from ..kernels.spec import Options, Source
 from ..kernels.starts.first import guess_starts, keep_best_start
 from ..kernels.whole_fit import leave_out
+from ..maths.losses import FIRST_UNDER
 from ..maths.models.terms import Terms
 from ..plan import SCRATCH_BYTES, FitShape, lanes_for_lists, plan_fit, plan_guess, plan_pieces, plan_sample
 from .chunk import Chunk
@@ -44,7 +45,7 @@ def run(chunk: Chunk, progress: Progress, solve: Solve = solve_here) -> None:
     if job.bins is not None:
         listed = chunk.arrays["by_length"].memory, queue.place(np.array([chunk.fits], np.int32))
         parts = [(FitList(first, stop, *listed), stop - first, longest) for first, stop, longest in job.bins]
-    keeps_starts = job.starts > 1 or job.form.options.guess is not None
+    keeps_starts = job.draws is not None or job.form.options.guess is not None or bool(job.form.options.search)
     for fits, count, points in parts:
         shape = chunk.shape(count, points, job.form.attempts(chunk.target)[0])
         at_once, timely = plan_pieces(shape, chunk.target, job.starts, keeps_starts)
@@ -53,6 +54,10 @@ def run(chunk: Chunk, progress: Progress, solve: Solve = solve_here) -> None:
             if chosen.room:
                 options, args = _find_starts(chunk, shape, piece, chosen) if keeps_starts else (job.form.options, {})
                 _attempt_all(chunk, shape, chosen, options, args, solve)
+                if job.form.options.zone:
+                    from .shapes import zones
+
+                    zones(chunk, shape, chosen)
             if fits.room > timely:
                 queue.finish()
             progress.advance(piece.room)
@@ -93,6 +98,12 @@ def _find_starts(chunk: Chunk, shape: FitShape, piece: FitList, fits: FitList) -
         Launcher(chunk, chunk.spec(attempt, job.form.options, plan), shape, fits, prepared).launch(
             guess_starts, fits.room
         )
+    start = tuple(source if j in options.fixed else Source("prepared", j) for j, source in enumerate(options.start))
+    if options.search:
+        from .shapes import search
+
+        search(chunk, shape, fits, prepared)
+        return options._replace(start=start, search=None), prepared
     if job.draws is None:
         return options, prepared
     tasks, shape = fits.room * job.starts, shape._replace(fits=shape.fits * job.starts, may_defer=False)
@@ -102,21 +113,21 @@ def _find_starts(chunk: Chunk, shape: FitShape, piece: FitList, fits: FitList) -
         "tried_params": queue.allocate(tasks * size * shape.itemsize),
         "tried_costs": queue.allocate(tasks * shape.itemsize),
     }
+    eased = options._replace(loss=FIRST_UNDER.get(options.loss, options.loss))
     launcher = Launcher(
-        chunk, chunk.spec(attempt, options, plan_fit(shape, target), tries_starts=True), shape, fits, trials
+        chunk, chunk.spec(attempt, eased, plan_fit(shape, target), tries_starts=True), shape, fits, trials
     )
     solve_here(launcher)
     lanes = lanes_for_lists(target, 64)
     key = keep_best_start, lanes, attempt.type, size
     queue.launch(key, ceil_div(fits.room, lanes), launcher.arguments(), work=20 * tasks)
-    start = tuple(source if j in options.fixed else Source("prepared", j) for j, source in enumerate(options.start))
     return options._replace(start=start), prepared
 
 
 def _fit_sample(chunk: Chunk, shape: FitShape, fits: FitList, options: Options, args: Arguments) -> bool:
     """If that pays. A shape's own start needs no help, and a low `max_iter` must count every step."""
     job, step = chunk.job, plan_sample(shape)
-    is_row = len(chunk.arrays["column0"].shape) == len(job.batch) + 1
+    is_row = len(chunk.arrays["column0"].shape) == len(job.batch) + 1 and "neighbors" not in job.arrays
     has_own_start = any(each.kind == "own" for each in options.start)
     if not (step and is_row) or job.settings["max_iter"] < 100 or has_own_start or job.host is not None:
         return False

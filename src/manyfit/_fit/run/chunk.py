@@ -29,7 +29,9 @@ class Chunk:
         self.job, self.queue, self.target, self.may_wait = job, queue, queue.device._target, may_wait
         self.arrays = dict(zip(job.arrays, views, strict=True))
         described = tuple([(name, view.dtype, view.strides) for name, view in self.arrays.items()])
-        self.layout, numbers, self._is_adjacent = _lay_out(job.form.roles, described, views[0].shape, len(job.batch))
+        shape = self.arrays.get("neighbors", views[0]).shape
+        self.layout, numbers, self._is_adjacent = _lay_out(job.form.roles, described, shape, len(job.batch))
+        numbers = numbers if self.layout.neighbors is None else numbers | {"cloud": views[0].shape[-1]}
         self.fits = math.prod(views[0].shape[: len(job.batch)])
         self._outputs = outputs
         self.unread = outputs["status"]  # for a buffer that a kernel must be given, but will not use
@@ -87,9 +89,11 @@ def _lay_out(
         args |= {f"{name}_batch{axis}": step for axis, step in enumerate(steps)}
         args[f"{name}_step"] = strides[-1] if strides else 0
     columns, is_adjacent = [], True
+    neighbors = next((dtype for name, dtype, _ in arrays if name == "neighbors"), None)
     for role, (name, dtype, _), across, along in zip(roles, arrays, batch_steps, point_steps, strict=False):
         args |= {f"{name}_step{axis}": step for axis, step in enumerate(along)}
-        columns.append(Column(role, dtype, ragged or any(across), tuple(map(compiled_stride, along))))
+        per_fit = ragged or neighbors is not None or any(across)
+        columns.append(Column(role, dtype, per_fit, tuple(map(compiled_stride, along))))
         is_adjacent &= not 0 < abs(across[-1]) < min(map(abs, along))
     tables = tuple(dtype for name, dtype, _ in arrays if name.startswith("table"))
-    return Layout(tuple(columns), tables, len(batch), ragged, permuted), args, is_adjacent
+    return Layout(tuple(columns), tables, len(batch), ragged, permuted, neighbors), args, is_adjacent

@@ -94,7 +94,8 @@ def fit_lazily(arguments: Mapping[str, Any], main: str) -> FitResult:
     if main == "y":
         data_axes = axes_of_y(arguments, data.shape)
     else:
-        data_axes = axes_of("points[..., 0]", data.shape if data.dtype.kind == "c" else data.shape[:-1], -1)
+        is_flat = data.dtype.kind == "c" or main == "neighbors"
+        data_axes = axes_of("points[..., 0]", data.shape if is_flat else data.shape[:-1], -1)
     arguments = {**arguments, "device": device if device is None or isinstance(device, str) else find(device).name}
     if not data_axes.batch and any(data.numblocks[axis] > 1 for axis in data_axes.of_points):
         with contextlib.suppress(TraceError):

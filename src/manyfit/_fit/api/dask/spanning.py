@@ -18,9 +18,11 @@ from ...._backends.threads import as_one_task
 from ...._lang import I32, I64
 from ...arguments.axes import Axes
 from ...arguments.prepare import prepare
+from ...arguments.shapes import weighted_sums
 from ...kernels.fit_list import FitList
 from ...kernels.phases import state_sizes
 from ...maths.linear import sums_per_pass
+from ...maths.shapes.catalogue import SHAPES
 from ...plan import plan_in_phases
 from ...results.result import FitResult
 from ...results.statuses import warn_of_failures
@@ -96,6 +98,14 @@ def _sums_of(template: Mapping[str, Any], axes: int, trial: _Trial, *blocks: np.
     return found[0]
 
 
+def _centroid(template: Mapping[str, Any], axes: int, chunks: list[tuple[Any, ...]]) -> np.ndarray:
+    """Of all the points. A shape reports its point that is nearest to it, and the sample's would not do."""
+    sums_of = dask.delayed(lambda *blocks: weighted_sums(filled(template, _flat(blocks, axes))))
+    *sums, weight = np.sum(dask.compute(*(sums_of(*blocks) for blocks in chunks)), axis=0)
+    with np.errstate(all="ignore"):
+        return np.divide(sums, weight)
+
+
 def _chunks(split: Splitter, data_axes: Axes) -> list[tuple[Any, ...]]:
     """For each chunk of the data, its part of every cut array."""
     axes, arrays = len(data_axes.shape), []
@@ -137,6 +147,8 @@ def fit_across_chunks(arguments: Mapping[str, Any], main: str, data_axes: Axes) 
         _check_pointwise(here)
         rough = fit_locally(here)
         here |= {"p0": dict(zip(rough.names, rough.params, strict=True)), "starts": 1} if rough.success else {}
+    elif SHAPES[arguments["shape"]].is_anchored:
+        here["centroid"] = _centroid(template, axes, chunks)
     counts = [0]
 
     def one_pass(trial: _Trial) -> _Sums:
