@@ -1,5 +1,6 @@
 """From a table, long or wide, to one list of points with a label for each."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,13 +17,13 @@ from .options import Each, Text, Texts, assignments, interval
 
 
 class Points(NamedTuple):
-    """For a circle, `x` holds both coordinates and there is no `y`. `titles` are for a plot's axes."""
+    """For a shape, `x` holds the coordinates and there is no `y`. `titles` are for a plot's axes."""
 
     x: dict[str, np.ndarray]
     y: np.ndarray | None
     sigma: np.ndarray | None
     keys: pd.DataFrame | None
-    titles: tuple[str, str]
+    titles: tuple[str, ...]
 
 
 class Picker:
@@ -45,37 +46,53 @@ class Picker:
         if sigma and each:
             raise ValueError("--sigma does not go with --each. Use a long table, with a row for each point.")
 
-    def circles(self, x: str | None, y: str | None) -> Points:
-        """A column z is a third coordinate, unless the user has named both others, or has sliced the points by it."""
-        table, is_chosen = self._table, bool(x and y)
+    def circles(self, x: str | None, y: str | None, shape: str = "circle", has_pairs: bool = True) -> Points:
+        """Or ellipses. A column z is a third coordinate, unless the user has named both others, or has sliced by it."""
+        table = self._table
         if self._each:
             if x or y:
                 raise ValueError("--x and --y do not go with --each, which pairs the columns by name. Leave them out.")
             labels, xs, ys = self._pairs()
             points = self._points({"x": table.matrix(xs), "y": table.matrix(ys)}, None, ("x", "y"), labels)
             zs = [table.find("z" + name[1:] if name[0] in "xX" else name[:-1] + "z") for name in xs]
-            self._check_level(points, zs, "Remove the columns of z")
+            self._check_level(points, zs, "Remove the columns of z", shape)
             return points
-        named = [table.column(name, f"--{axis}") if name else table.find(axis) for axis, name in (("x", x), ("y", y))]
-        if None in named:
-            free = self._free(*named)
-            if len(free) != named.count(None):
-                raise ValueError(f"name the coordinates with --x and --y, or pass --each for pairs. {self._listed}")
-            named = [name or free.pop(0) for name in named]
-            say(f"x is column {named[0]!r}, and y is column {named[1]!r}.")
-        x, y = map(str, named)
-        if x == y:
-            raise ValueError(f"x and y are both column {x!r}. Name them with --x and --y.")
-        points = self._points({"x": table.matrix([x]), "y": table.matrix([y])}, None, (x, y))
-        if not is_chosen:
-            zs = [
-                name for name in self._free(x, y, *self._sliced) if re.fullmatch(r"z([ _(\[].*)?", name, re.IGNORECASE)
-            ]
-            if zs and self._check_level(points, zs[:1], f"Pass --x {x} --y {y}"):
-                say(f"left out the column {zs[0]!r}: the circle is that of the points as seen along it.")
+        points = self.coordinates({"x": x, "y": y}, ", or pass --each for pairs" * has_pairs)
+        zs = [] if x and y else self._named_like("z", *points.titles, *self._sliced)
+        if zs and self._check_level(points, zs[:1], "Pass --x {} --y {}".format(*points.titles), shape):
+            say(f"left out the column {zs[0]!r}: the {shape} is that of the points as seen along it.")
         return points
 
-    def _check_level(self, points: Points, zs: Sequence[str | None], remedy: str) -> bool:
+    def lines(self, x: str | None, y: str | None, z: str | None) -> Points:
+        """They lie in space if there is a third coordinate, as for `circles`, or just three columns without names."""
+        is_unnamed = not (x or y or self._table.has_header) and len(self._free(*self._sliced)) == 3
+        has_z = z or is_unnamed or (not (x and y) and self._named_like("z", x, y, *self._sliced))
+        return self.coordinates({"x": x, "y": y, "z": z} if has_z else {"x": x, "y": y})
+
+    def coordinates(self, given: dict[str, str | None], otherwise: str = "") -> Points:
+        """By the options, else by name, else in their order if there are no other columns of numbers."""
+        table = self._table
+        named = [table.column(name, f"--{axis}") if name else table.find(axis) for axis, name in given.items()]
+        flags = _in_words([f"--{axis}" for axis in given])
+        if None in named:
+            alike = [self._named_like(axis, *named) for axis in given]
+            named = [name or (each[0] if len(each) == 1 else None) for name, each in zip(named, alike, strict=True)]
+            if len(free := self._free(*named)) != named.count(None) and None in named:
+                raise ValueError(f"name the coordinates with {flags}{otherwise}. {self._listed}")
+            named = [name or free.pop(0) for name in named]
+            *others, last = (f"{axis} is column {name!r}" for axis, name in zip(given, named, strict=True))
+            say(f"{', '.join(others)}, and {last}.")
+        columns = dict(zip(given, map(str, named), strict=True))
+        for (axis, column), (other, twin) in itertools.combinations(columns.items(), 2):
+            if column == twin:
+                raise ValueError(f"{axis} and {other} are both column {column!r}. Name them with {flags}.")
+        return self._points({axis: table.matrix([name]) for axis, name in columns.items()}, None, (*columns.values(),))
+
+    def _named_like(self, axis: str, *taken: str | None) -> list[str]:
+        """The columns with such names as Z, z_mm or z (m)."""
+        return [name for name in self._free(*taken) if re.fullmatch(rf"{axis}([ _(\[].*)?", name, re.IGNORECASE)]
+
+    def _check_level(self, points: Points, zs: Sequence[str | None], remedy: str, shape: str) -> bool:
         """Seen along z, a circle in a tilted plane is an ellipse. Returns whether z varies in any circle."""
         if None in zs:
             return False
@@ -93,9 +110,12 @@ class Picker:
         tilt = 1 - directions[:, 2, 0] ** 2  # the square of its sine
         is_plane = (thickness < 0.05 * breadth) & (breadth > 1e-12 * spreads[:, 2])
         if (is_plane & ((tilt - 1e-4) * breadth * count > 25 * np.abs(thickness))).any():  # beyond the noise
+            other = "`manyfit shape circle3d`, or manyfit.fit_circle_3d, fits the circle in space. " * (
+                shape == "circle"
+            )
             raise ValueError(
                 f"{self._table.source} has a third coordinate, {zs[0]!r}, and the points lie in a tilted plane. "
-                f"manyfit.fit_circle_3d fits the circle in space. {remedy} to fit the points as seen along z."
+                f"{other}{remedy} to fit the points as seen along z."
             )
         return bool((groups.z.nunique() > 1).any())
 
@@ -195,7 +215,7 @@ class Picker:
         return found | {name: str(column) for name, column in loose.items()}
 
     def _points(
-        self, x: dict[str, np.ndarray], y: np.ndarray | None, titles: tuple[str, str], labels: Sequence[str] = ()
+        self, x: dict[str, np.ndarray], y: np.ndarray | None, titles: tuple[str, ...], labels: Sequence[str] = ()
     ) -> Points:
         """Each array has a row for each of the table's, and a column for each of `labels`; or broadcasts to that."""
         table = self._table
@@ -219,6 +239,10 @@ class Picker:
         y, sigma = (None if each is None else flat(each) for each in (y, sigma))
         x = {name: flat(each) for name, each in x.items()}
         return Points(x, y, sigma, pd.DataFrame(keys) if keys else None, titles)
+
+
+def _in_words(words: Sequence[str]) -> str:
+    return f"{', '.join(words[:-1])} and {words[-1]}"
 
 
 def _unused_name(name: str, taken: dict[str, object]) -> str:

@@ -48,8 +48,8 @@ ROBUST: dict[str, _Robust] = {
     "huber": _huber, "soft_l1": _soft_l1, "cauchy": _cauchy, "arctan": _arctan, "tukey": _tukey,
 }  # fmt: skip
 # From a start that is further than f_scale from most points, a level loss sees none of them. So starts are first
-# followed under a loss that has a slope everywhere.
-FIRST_UNDER = {"tukey": "cauchy"}
+# followed under a loss that has a slope everywhere, at the share of f_scale that makes it as narrow.
+FIRST_UNDER = {"tukey": ("cauchy", 0.4)}
 LOSSES = ("linear", *ROBUST, "poisson")
 
 

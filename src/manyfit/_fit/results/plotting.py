@@ -9,9 +9,12 @@ from ..._arrays import to_numpy
 from ..._arrays.labels import number_groups
 from ..._plots.figure import label, new_figure
 from ..._plots.maps import draw_maps
+from ..arguments.shapes import real_points
+from .in_numpy import parameters_by_point
 
 _MOST_CURVES = 10
 _MOST_LABELS = 60
+_MOST_OUTLINES = 200
 _MOST_POINTS = 50_000
 
 
@@ -19,10 +22,13 @@ def draw(fit: Any, x: Any, y: Any, groups: Any, neighbors: Any) -> Any:
     if (fit._batch and groups is None) or (x is None and y is None):
         success = np.asarray(fit.success)
         return draw_maps({name: np.asarray(fit[name]) for name in fit.names}, success, tuple(range(success.ndim))[-2:])
-    residuals = fit.residuals(x, y, groups)
+    residuals = fit.residuals(x, y, groups, neighbors=neighbors)
     if fit._curve is None:
-        is_circle = fit.names == ("x0", "y0", "r")
-        return draw_circles(fit, real_points(x)[:, :2], groups, "xy") if is_circle else _draw_distances(residuals)
+        points = real_points(x)
+        if neighbors is not None:
+            indices = to_numpy(neighbors, "neighbors")[~np.isnan(residuals)]
+            points = points[indices.astype(int)]
+        return draw_shapes(fit, points.reshape(-1, points.shape[-1]), groups, "xyz")
     data = to_numpy(y, "y")
     if data.ndim == 2 and data.dtype.kind != "c":
         return _draw_images(data, residuals)
@@ -46,6 +52,38 @@ def _thinned(rows: np.ndarray, most: int) -> np.ndarray:
 def _name(labels: Any, k: int) -> str:
     name = "" if labels is None else labels[k]
     return label(", ".join(map(str, name)) if isinstance(name, tuple) else name)
+
+
+def draw_shapes(fit: Any, points: np.ndarray, groups: Any, names: Sequence[str]) -> Any:
+    """The points and the outlines of their shapes; beneath, unless they are circles, the points' distances."""
+    from ..maths.shapes.catalogue import SHAPES, shape_named_by
+    from .outlines import outline
+
+    kind = SHAPES[shape := shape_named_by(fit.names)]
+    if shape == "circle":
+        return draw_circles(fit, points[:, :2], groups, names)
+    rows, success = np.atleast_2d(fit.params).astype(float), np.atleast_1d(fit.success)
+    shown = _thinned(np.flatnonzero(np.isfinite(points[:, : kind.dimensions]).all(axis=1)), _MOST_POINTS // 5)
+    numbers = np.zeros(len(points), int)
+    if groups is not None:
+        numbers = parameters_by_point(np.arange(len(rows)), fit._index, groups, len(points))
+    numbers, points = numbers[shown], points[shown, : kind.dimensions]
+    figure, colours = new_figure(figsize=(8, 8)), {"cmap": "tab10", "vmin": -0.5, "vmax": 9.5, "linewidths": 0}
+    grid, dot = figure.add_gridspec(2, height_ratios=[3, 1]), 6 if len(shown) > 200 else 25
+    top = figure.add_subplot(grid[0], projection="3d" if kind.dimensions == 3 else None)
+    top.scatter(*points.T, s=dot, c=numbers % 10, **colours)
+    for k in np.intersect1d(np.flatnonzero(success), numbers)[:_MOST_OUTLINES].tolist():
+        top.plot(*outline(shape, rows[k], points[numbers == k]).T, color="k", linewidth=0.7)
+    word = {"line_3d": "line", "circle_3d": "circle"}.get(shape, shape)
+    top.set(title=f"{success.sum():,} of {len(success):,} {word}{'s' * (len(success) > 1)} found")
+    top.set(**{f"{axis}label": label(name) for axis, name in zip("xyz"[: kind.dimensions], names, strict=False)})
+    top.set_aspect("equal", adjustable="datalim")
+    bottom = figure.add_subplot(grid[1], xlabel="point", ylabel=f"distance from the {word}")
+    with np.errstate(all="ignore"):
+        distances = np.where(success[numbers], kind.distances(rows[numbers], points), np.nan)
+    bottom.axhline(0, color="k", linewidth=0.6)
+    bottom.scatter(shown, distances, s=dot, c=numbers % 10, **colours)
+    return figure
 
 
 def draw_circles(fit: Any, points: np.ndarray, groups: Any, names: Sequence[str]) -> Any:
@@ -130,10 +168,4 @@ def _draw_point_by_point(x: np.ndarray | None, data: np.ndarray, residuals: np.n
         top.plot(along, data, "o", along[order], fitted[order], "-", markersize=3)
     bottom.plot(along, residuals.real, "o", markersize=2)
     bottom.set(xlabel="point" if x is None else "x", ylabel="residual")
-    return figure
-
-
-def _draw_distances(residuals: np.ndarray) -> Any:
-    figure = new_figure(figsize=(8, 3.5))
-    figure.add_subplot(xlabel="point", ylabel="distance from the shape").plot(residuals, ".")
     return figure

@@ -126,7 +126,7 @@ class FitResult:
         return self._evaluate("residuals", x, y, groups)
 
     def form_error(self, points: Any, groups: Any = None, *, neighbors: Any = None) -> Any:
-        """For each shape, the largest signed distance of its points less the smallest: roundness, flatness and so on."""
+        """Each shape's largest signed distance less its smallest: the roundness, the flatness and so on."""
         return self._delivered(self._measured("form_error", points, groups, neighbors).form_error())
 
     def support(self, points: Any, tolerance: Any, groups: Any = None, *, neighbors: Any = None) -> Any:

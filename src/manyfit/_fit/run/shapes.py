@@ -6,14 +6,15 @@ from ..._sizes import ceil_div
 from ..kernels.fit_list import FitList
 from ..kernels.spec import Attempt
 from ..kernels.starts.sample import SHARE, sample_columns
-from ..kernels.starts.shape_search import DIRECTIONS, MOST_PASSES, search_shapes, sets_per_lane
+from ..kernels.starts.shape_search import MOST_PASSES, search_shapes, sets_per_lane
 from ..kernels.zones import find_zones
+from ..maths.losses import FIRST_UNDER
 from ..maths.shapes.anchored import Anchored
 from ..plan import TYPICAL_PASSES, FitShape, Plan, lanes_for_lists, plan_pieces
 from .chunk import Chunk
 from .launches import Launcher
 
-_LEAST_SAMPLED, _LEAST_AMONG_OUTLIERS, _MOST_SAMPLED = 48, 256, 1024
+_LEAST_SAMPLED, _LEAST_AMONG_OUTLIERS, _MOST_SAMPLED = 32, 256, 1024
 _SETS_PER_START = 64
 _ZONE_PASSES = 40
 
@@ -35,9 +36,10 @@ def search(chunk: Chunk, shape: FitShape, fits: FitList, prepared: Arguments) ->
     sets = problem.sets_per_clean_one * 2 ** (problem.least_points + 1) + _SETS_PER_START * (starts - 1)
     sets = sets if problem.is_robust else starts - 1
     limits = {"least_sampled": least, "most_sampled": room, "least_sets": starts - 1, "most_sets": sets}
-    solver = {"tol": 1e-3, "max_iter": MOST_PASSES, "f_scale": 1.0, "outliers_begin": job.settings["f_scale"]}
+    narrowing = FIRST_UNDER.get(spec.options.loss, ("", 1.0))[1]
+    solver = {"tol": 1e-2, "max_iter": MOST_PASSES, "f_scale": narrowing, "outliers_begin": job.settings["f_scale"]}
     rounds = 1 + ceil_div(sets, lanes * sets_per_lane(problem))
-    work = room * (sets * problem.operations + lanes * shape.work * (DIRECTIONS + 8 * rounds)) // 2
+    work = room * (sets * problem.operations + lanes * shape.work * 8 * rounds) // 2
     for piece in (pieces := _in_time(chunk, shape, fits, work)):
         args = chunk.arguments(attempt.type, piece, prepared, limits, solver)
         on_chip = room * sample_columns(spec) * attempt.type.itemsize

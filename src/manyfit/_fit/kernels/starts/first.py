@@ -59,7 +59,7 @@ def first_parameters(
     lower, upper = bounds_of(spec, fit)
     for j, *_ in options.widths if spec.attempt.has_floors else ():
         start[j] = select(start[j] < lower[j], -start[j], start[j])
-    if spec.tries_starts:
+    if spec.tries_starts and spec.attempt.problem.takes_draws:
         draws = [lang.buffer("draws", spec.attempt.type)[trial_start * len(start) + j] for j in range(len(start))]
         others = (
             _through_some_points(spec, algebra, points, draws) if origin else _scattered(start, lower, upper, draws)

@@ -27,6 +27,7 @@ class Sample(Points):
     def __init__(self, spec: KernelSpec, team: lang.Team, points: Points, stream: Stream) -> None:
         self._team, self._type, self._width = team, spec.attempt.type, sample_columns(spec)
         self._memory, is_robust = lang.on_chip(self._type, None), spec.options.loss != "linear"
+        self._room = lang.scalar("most_sampled", I32)
         self._is_weighted = is_robust or spec.layout.has("sigma")
         self.steps = self.length = self._draw(points, stream)
         self.tally = self.length.to(lang.I64), lang.constant(0, F32)
@@ -39,17 +40,17 @@ class Sample(Points):
         lang.barrier()
 
     def _row(self, i: Value) -> Vector:
-        return [self._memory[i * self._width + k] for k in range(self._width)]
+        return [self._memory[i + self._room * k] for k in range(self._width)]
 
     def _put(self, i: Value, row: Vector) -> None:
         for k, entry in enumerate(row):
-            self._memory[i * self._width + k] = entry
+            self._memory[i + self._room * k] = entry
 
     def _draw(self, points: Points, stream: Stream) -> Value:
         """Returns how many there are."""
         team, length = self._team, lang.uniform(points.length)
         wanted = lang.maximum(length // SHARE, lang.scalar("least_sampled", I32))
-        wanted, order = lang.minimum(wanted, lang.scalar("most_sampled", I32)), Shuffle(stream, lang.maximum(length, 1))
+        wanted, order = lang.minimum(wanted, self._room), Shuffle(stream, lang.maximum(length, 1))
         seen, taken, bit = Var(0, I32), Var(0, I32), lang.constant(1, U32) << team.lane.to(U32)
         lang.barrier()  # the group's last fit may still be reading
         with lang.loop() as go_on_if:

@@ -2,7 +2,7 @@
 
 A team takes a fit and a sample of its points. In each round every lane picks a candidate of its own, and the solver
 refines them all at once. The first round's candidates come from the whole sample: for a shape with an axis, each is the
-best about a few directions. Later rounds are random sample consensus (Fischler and Bolles, 1981): each is the best
+best about one direction. Later rounds are random sample consensus (Fischler and Bolles, 1981): each is the best
 through a few minimal sets. They end once the best shape has so many inliers that a better one would have been drawn.
 """
 
@@ -25,17 +25,17 @@ from ..spec import KernelSpec
 from .first import bounds_of, in_solvers_order, solvers_fixed
 from .sample import Sample
 
-DIRECTIONS = 4  # that a lane tries
 _GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 _FEW_POINTS = 24  # so few lie near several shapes, and every candidate is followed to its end
 _LEAST_PASSES, MOST_PASSES = 3, 40
 _MOST_ROBUST_PASSES = 12
+_NEARLY_ALL = 0.95  # a shape with such a share of inliers needs no further rounds
 _NEWTON_STEPS = 6  # towards the shape through a minimal set
 
 
 def sets_per_lane(problem: Anchored) -> int:
-    """In one round. They should cost about as much as refining their best does."""
-    return 32 if problem.has_axis else 4
+    """In one round, of which half of the points being clutter takes a few."""
+    return min(max(problem.sets_per_clean_one * 2**problem.least_points // 64, 4), 64)
 
 
 class _Best:
@@ -127,15 +127,12 @@ class _Search:
         if not isinstance(problem, Cylinder):
             return problem.guess(self._origin, moments)
         axes = Axes(*problem.scatter(self._origin, moments).principal_axes()[1])
-        best = _Best([*self._origin, *axes.first, *[self._zero + 1] * problem.size_count])
-        for k in lang.count(0, DIRECTIONS):
-            turn = (k * (team.size - 3) + (team.lane - 3)).to(F32)
-            height = (turn + 0.5) * (1 / (DIRECTIONS * (team.size - 3)))
-            across, angle = maths.sqrt(1 - height * height), turn * _GOLDEN_ANGLE
-            local = [across * maths.cos(angle), across * maths.sin(angle), height]
-            direction = axes.to_space([select(team.lane < 3, (team.lane == j).to(F32), local[j]) for j in range(3)])
-            best.show(*problem.about(direction, self._origin, self._over_sample))
-        return best.candidate
+        turn = (team.lane - 3).to(F32)
+        height, angle = (turn + 0.5) * (1 / (team.size - 3)), turn * _GOLDEN_ANGLE
+        across = maths.sqrt(1 - height * height)
+        local = [across * maths.cos(angle), across * maths.sin(angle), height]
+        direction = axes.to_space([select(team.lane < 3, (team.lane == j).to(F32), local[j]) for j in range(3)])
+        return problem.about(direction, self._origin, self._over_sample)
 
     def _through(self, chosen: list[Point], draws: Vector, k: Value) -> Vector:
         """The shape through a minimal set. An axis is sought from along a chord, across a triangle, or anywhere."""
@@ -149,7 +146,7 @@ class _Search:
         chord = minus(chosen[1].x, origin)
         ways = zip(chord, cross(chord, minus(chosen[2].x, origin)), draws, strict=True)
         direction = unit([select(k % 4 == 0, a, select(k % 4 == 1, b, c - 0.5)) for a, b, c in ways])
-        return self._by_newton(problem.about(direction, origin, total)[0], total)
+        return self._by_newton(problem.about(direction, origin, total), total)
 
     def _by_newton(self, candidate: Vector, total: Total) -> Vector:
         frame, start = self._problem.framed(candidate, self._origin)
@@ -176,8 +173,8 @@ class _Search:
             best.show(candidate, *self._totals(candidate, closeness))
         return best.candidate
 
-    def _refined(self, candidate: Vector) -> Vector:
-        """While any lane is on its way to a lower cost than the lowest so far."""
+    def _refined(self, candidate: Vector) -> tuple[Vector, Value]:
+        """With its cost. It goes on while any lane is on its way to a lower cost than the lowest so far."""
         problem, team, loss = self._problem, self._team, "cauchy" if self._is_robust else "linear"
         frame, start = problem.framed(candidate, self._origin)
         fixed, limits = solvers_fixed(self._spec), in_solvers_order(problem, *self._limits)
@@ -193,7 +190,8 @@ class _Search:
             is_hopeful |= (passes.value < _LEAST_PASSES) | (self._sample.length <= _FEW_POINTS)
             most = _MOST_ROBUST_PASSES if self._is_robust else MOST_PASSES
             go_on_if(team.any(solver.is_running & is_hopeful) & (passes.value < most))
-        return problem.unframed(frame, values(solver.best))[0]
+        cost = select(solver.phase.value < Phase.TOO_FEW_POINTS, solver.cost.value, math.inf)
+        return problem.unframed(frame, values(solver.best))[0], cost
 
     def start(self) -> Vector:
         problem, team, loss = self._problem, self._team, self._spec.options.loss
@@ -206,21 +204,22 @@ class _Search:
             if self._spec.options.search == "consensus":
                 with lang.when(round.value > 0):
                     assign(picked, self._from_minimal_sets(round.value, first))
-            candidate = self._refined(values(picked))
-            rho = (lambda z: ROBUST[loss](z)[0]) if self._is_robust else (lambda z: z)
-            cost, inliers = self._totals(candidate, rho, lambda z: (z < 4).to(F32))
+            (candidate, cost), inliers = self._refined(values(picked)), self._sample.length.to(F32)
+            if self._is_robust:
+                cost, inliers = self._totals(candidate, lambda z: ROBUST[loss](z)[0], lambda z: (z < 4).to(F32))
             best.show([*candidate, inliers], cost)
-            share.value = best.of_team(team)[-1] / self._sample.length.to(F32) if self._is_robust else self._zero + 1
+            share.value = best.of_team(team)[-1] / self._sample.length.to(F32)
             sets = (round.value * (team.size * sets_per_lane(problem))).to(F32)
             clean = math.prod([share.value] * problem.least_points, start=sets)  # type: ignore[call-overload]
-            is_unsure = (clean < problem.sets_per_clean_one) | (sets < lang.scalar("least_sets", F32))
+            is_unsure = (clean < problem.sets_per_clean_one) & (share.value < _NEARLY_ALL)
+            is_unsure |= sets < lang.scalar("least_sets", F32)
             round.value += 1
             go_on_if(team.any(is_unsure & (sets < lang.scalar("most_sets", F32))))
         return self._from_sample(best.of_team(team)[:-1])
 
 
 def search_shapes(spec: KernelSpec) -> None:
-    """A kernel: each fit's start goes into `prepared`. Its `f_scale` is one, and "outliers_begin" is the user's."""
+    """A kernel: each fit's start goes into `prepared`. Its `f_scale` is in units of the user's, "outliers_begin"."""
     lang.flush_denormals()
     team = lang.Team()
     for slot, _ in team.problems(*slot_range()):

@@ -22,7 +22,7 @@ class Anchored(ShapeProblem):
 
     is_robust: bool = False
     centroid_at: int | None = field(default=None, kw_only=True)  # in the shared numbers, if the points are a sample
-    transforms = True
+    transforms, takes_draws = True, False
     frame_size: ClassVar[int]
     lengths: ClassVar[tuple[int, ...]] = ()  # the user's parameters that are lengths, after the point's coordinates
     has_axis: ClassVar[bool] = False  # which no formula gives, so that it is searched for

@@ -63,7 +63,9 @@ SHAPES = {
         (*_POINT, *_NORMAL, "r"), 3, lambda form: CircleInSpace(3, *form[:2]), d.from_circle_in_space, d.round_axis,
         ("algebraic",),
     ),
-    "cylinder": Kind((*_POINT, *_DIRECTION, "r"), 3, lambda form: Cylinder(3, *form[:2]), d.from_cylinder, d.round_axis),
+    "cylinder": Kind(
+        (*_POINT, *_DIRECTION, "r"), 3, lambda form: Cylinder(3, *form[:2]), d.from_cylinder, d.round_axis
+    ),
     "cone": Kind(
         (*_POINT, *_DIRECTION, "r", "angle"), 3, lambda form: Cone(3, *form[:2], "r" in form.held), d.from_cone,
         d.round_axis,

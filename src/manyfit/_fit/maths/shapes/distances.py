@@ -3,7 +3,8 @@
 import numpy as np
 
 
-def _across(direction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def across(direction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Two unit vectors at right angles to it and to each other."""
     first = np.cross(direction, np.eye(3)[np.argmin(np.abs(direction), axis=-1)])
     first /= np.linalg.norm(first, axis=-1, keepdims=True)
     return first, np.cross(direction, first)
@@ -77,5 +78,5 @@ def round_ellipse(parameters: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 def round_axis(parameters: np.ndarray, points: np.ndarray) -> np.ndarray:
-    offsets, (first, second) = points - parameters[..., :3], _across(parameters[..., 3:6])
+    offsets, (first, second) = points - parameters[..., :3], across(parameters[..., 3:6])
     return np.arctan2(np.vecdot(offsets, second), np.vecdot(offsets, first))

@@ -11,14 +11,16 @@ import numpy as np
 
 from .... import _lang as lang
 from ...._lang import I32, Value, Var, maths, select
-from ..linear import Unrolled, dot
+from ..linear import Unrolled, add_up, dot, sandwich
 from ..problem import Answer, Linearisation, Matrix, NormalEquations, Point, Row, Vector
 from .anchored import Anchored
 from .base import tiny
+from .circle import taubin
 from .frames import Scatter, minus
 
 _MOST_STEPS = 40
 _ROUND = 12.0  # χ² of p and q, which one noisy circle in 400 exceeds
+_AS_NEAR = 2.5  # times the squared distances of the direct fit
 _LONGEST = 1e4  # in units of the points' spread. Beyond it, the fit is on its way to a parabola.
 
 
@@ -65,6 +67,21 @@ def _wrapped(angle: Value) -> Value:
     return select(abs(angle) >= upright * (1 - 8 * float(np.finfo(angle.type).eps)), upright, angle)
 
 
+def _of_circle(moments: NormalEquations) -> NormalEquations:
+    """The sums that a circle's own rows give."""
+    order = 1, 2, 0
+    matrix = [[moments.matrix[i][j] for j in order] for i in order]
+    return moments._replace(matrix=matrix, gradient=[moments.gradient[i] for i in order])
+
+
+def _scatter_about(conic: Vector, moments: NormalEquations) -> Value:
+    """Taubin's estimate of the points' mean squared distance: the conic's squares over those of its gradient."""
+    _, d, e, g, h = conic
+    squares = moments.cost - 2 * dot(conic, moments.gradient) + sandwich([conic], moments.matrix)[0][0]
+    slopes = sandwich([[d, 2 * g - 2, 2 * h], [e, 2 * h, -2 * g - 2]], [row[:3] for row in moments.matrix[:3]])
+    return squares / (slopes[0][0] + slopes[1][1])
+
+
 @dataclass(frozen=True)
 class Ellipse(Anchored):
     """The centre, m, p and q."""
@@ -107,6 +124,9 @@ class Ellipse(Anchored):
 
         It minimises the sum of squares over 1 - g² - h², which is a ridge regression whose ridge is that least ratio.
         Dinkelbach's iteration descends to it through ellipses alone.
+
+        Of a flat, noisy arc it makes a needle with points on both sides, which no step can open. So where a circle is
+        nearly as close to the points, that is the start.
         """
         type = moments.cost.type
         zero, epsilon = lang.constant(0, type), float(np.finfo(type).eps)
@@ -134,7 +154,14 @@ class Ellipse(Anchored):
         level, flattening = f + 0.5 * (d * x + e * y), _polar(g, h)[0]
         a, b = maths.sqrt(level / (1 - flattening)), maths.sqrt(level / (1 + flattening))
         shape = [origin[0] + x, origin[1] + y, a, b, 0.5 * maths.arctan2(h, g)]
-        is_sound = (b > 0) & lang.is_finite(a + x + y)  # any start will do where the points are about to be refused
+        if self.iterates:
+            cx, cy, radius = taubin([zero, zero], _of_circle(moments)).by_centre()
+            round = [radius * radius - cx * cx - cy * cy, 2 * cx, 2 * cy, zero, zero]
+            is_round = _scatter_about(round, moments) < _AS_NEAR * _scatter_about([f, d, e, g, h], moments)
+            circle = [origin[0] + cx, origin[1] + cy, radius, radius, zero]
+            shape = [select(is_round, *pair) for pair in zip(circle, shape, strict=True)]
+        # Any start will do where the points are about to be refused.
+        is_sound = (shape[3] > 0) & lang.is_finite(add_up(shape))
         return [select(is_sound, *pair) for pair in zip(shape, [*origin, zero + 1, zero + 1, zero], strict=True)]
 
     def framed(self, given: Vector, centroid: Vector) -> tuple[Vector, Vector]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from .... import _lang as lang
 from ...._lang import Value, maths, select
-from ..linear import Unrolled, dot
+from ..linear import Unrolled
 from ..problem import Linearisation, Matrix, Point, Row, Vector
 from .anchored import Distance, InSpace, Total
 from .base import tiny
@@ -15,12 +15,10 @@ from .frames import Axes, minus
 _RIDGE = 1e-6  # of the diagonal: on two rings, the square of the height says nothing that the height does not
 
 
-def _regress(total: Total, size: int, type: lang.Type, row: Callable[[Point], Row]) -> tuple[Vector, Value]:
-    """The coefficients, and the sum of squares that is left."""
+def _regress(total: Total, size: int, type: lang.Type, row: Callable[[Point], Row]) -> Vector:
     sums = total(Linearisation([lang.constant(1, type)] * size, lambda point: [row(point)]))
     cholesky = Unrolled(sums.matrix, [entry * _RIDGE for entry in sums.diagonal])
-    half = cholesky.forward(sums.gradient)
-    return cholesky.backward(half), sums.cost - dot(half, half)
+    return cholesky.backward(cholesky.forward(sums.gradient))
 
 
 def _radial(local: Vector) -> tuple[Value, Value]:
@@ -35,6 +33,7 @@ class Cylinder(InSpace):
     lengths = (6,)
     has_axis = True
     sets_per_clean_one = 96
+    tol_factor = 1e-2
 
     @property
     def size_count(self) -> int:
@@ -44,8 +43,8 @@ class Cylinder(InSpace):
         """Points in a plane lie on no cylinder or cone, or on several."""
         return variances[2]
 
-    def about(self, direction: Vector, origin: Vector, total: Total) -> tuple[Vector, Value]:
-        """The shape whose axis has this unit direction, in the user's terms, and roughly its cost.
+    def about(self, direction: Vector, origin: Vector, total: Total) -> Vector:
+        """The shape whose axis has this unit direction, in the user's terms.
 
         Kåsa's fit of a circle, whose squared radius may be a parabola in the height if the shape tapers, places the
         axis. The distances from that give the sizes.
@@ -57,7 +56,7 @@ class Cylinder(InSpace):
             u, v, h = axes.to_local(minus(point.x, origin))
             return Row(u * u + v * v, [u, v, one, *([h, h * h] if tapers else [])])
 
-        (u0, v0, *_), _ = _regress(total, 3 + 2 * tapers, type, circle)
+        u0, v0, *_ = _regress(total, 3 + 2 * tapers, type, circle)
         u0, v0 = u0 * 0.5, v0 * 0.5
         reach = maths.sqrt(u0 * u0 + v0 * v0)  # taken off, so that a shallow arc keeps its digits
 
@@ -65,10 +64,9 @@ class Cylinder(InSpace):
             u, v, h = axes.to_local(minus(point.x, origin))
             return Row(_radial([u - u0, v - v0])[0] - reach, [one, *([h] if tapers else [])])
 
-        (radius, *slope), cost = _regress(total, 1 + tapers, type, profile)
+        radius, *slope = _regress(total, 1 + tapers, type, profile)
         point = [p + q for p, q in zip(origin, axes.to_space([u0, v0, zero]), strict=True)]
-        cost = cost / (1 + slope[0] * slope[0]) if slope else cost
-        return [*point, *direction, radius + reach, *map(maths.arctan, slope)], cost
+        return [*point, *direction, radius + reach, *map(maths.arctan, slope)]
 
     def distances(self, sizes: Vector) -> Callable[[Vector], list[Distance]]:
         zero, one = (lang.constant(number, sizes[0].type) for number in (0, 1))
@@ -86,6 +84,7 @@ class Cone(Cylinder):
 
     holds_radius: bool = False  # by a bound or a fixed value, so that it must start as it is given
     sets_per_clean_one = 192
+    tol_factor = 1e-5
 
     @property
     def size_count(self) -> int:
