@@ -21,7 +21,8 @@ __all__ = [
     "RBM", "DeviceArray", "DeviceError", "FitResult", "FitWarning", "Population", "SlowModelWarning", "Status",
     "argmax", "argmin", "curve_fit", "devices", "fit_circle", "fit_circle_3d", "fit_cone", "fit_cylinder",
     "fit_ellipse", "fit_line", "fit_plane", "fit_sphere", "load", "map_reduce", "max", "mean", "min", "models",
-    "nanargmax", "nanargmin", "nanmax", "nanmean", "nanmin", "nanstd", "nansum", "nanvar", "std", "sum", "summarize", "to_device", "var",
+    "nanargmax", "nanargmin", "nanmax", "nanmean", "nanmin", "nanstd", "nansum", "nanvar", "std", "sum",
+    "summarize", "to_device", "var",
 ]  # fmt: skip
 __version__ = "0.1.0"
 

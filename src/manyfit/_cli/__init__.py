@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import typer
 
 from .._backends import DeviceError, devices
-from . import fits, nets, rbm, reduce
+from . import fits, nets, rbm, reduce, shapes
 from .common import say, write_result
 from .options import FormatOption, OutputOption
 
@@ -33,7 +33,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in fits.circle, fits.fit, reduce.reduce:
+for _command in fits.circle, shapes.shape, fits.fit, reduce.reduce:
     app.command()(_command)
 app.command("devices")(list_devices)
 _add_group("nets", "Train an ensemble of small networks on a table, and predict with it.", nets.train, nets.predict)

@@ -23,7 +23,7 @@ ByOption = Annotated[Texts, option("--by", "COL", "One fit for each label in thi
 EachOption = Annotated[Each | None, typer.Option("--each", help="For a wide table, with a fit in each of these.")]
 KeepOption = Annotated[Texts, option("--keep", "COL=LOW:HIGH", "Use only the rows in this range. May be repeated.")]
 SigmaOption = Annotated[Text, option("--sigma", "COL", "Each point's standard deviation.")]
-LossOption = Annotated[Text, option("--loss", "LOSS", "Against outliers: huber, soft_l1, cauchy or arctan.")]
+LossOption = Annotated[Text, option("--loss", "LOSS", "Against outliers: huber, soft_l1, cauchy, arctan or tukey.")]
 ScaleOption = Annotated[float | None, option("--f-scale", "S", "The residual at which --loss sets in.")]
 StartsOption = Annotated[int | None, option("--starts", "N", "Try this many starts for each fit, and keep the best.")]
 PlotOption = Annotated[Path | None, option("--plot", "PNG", "Draw the data and the fits.")]
@@ -156,7 +156,9 @@ def fit(
     ] = None,
     bound: Annotated[Texts, option("--bound", "NAME=LOW:HIGH", "Either end may be left out. May be repeated.")] = None,
     fix: Annotated[Texts, option("--fix", "NAME=VALUE", "Hold a parameter. May be repeated.")] = None,
-    loss: Annotated[Text, option("--loss", "LOSS", "huber, soft_l1, cauchy or arctan; poisson for counts.")] = None,
+    loss: Annotated[
+        Text, option("--loss", "LOSS", "huber, soft_l1, cauchy, arctan or tukey; poisson for counts.")
+    ] = None,
     f_scale: ScaleOption = None,
     starts: StartsOption = None,
     plot: PlotOption = None,

@@ -34,6 +34,7 @@ def prepare(given: Mapping[str, Any]) -> tuple[Job, Posed]:
     intake, options = posed.intake, posed.options
     final = _common_precision(*posed.data_types) if given["dtype"] is None else checked_type(given["dtype"])
     type, tol = (final, DEFAULT_TOL[final]) if posed.host is None else (F64, _HOST_TOL)
+    tol *= posed.problems[0].tol_factor if type == F64 else 1
     covariance = checked_flag(given["covariance"] or False, "covariance")
     settings = {
         "tol": _checked_tol(given["tol"], tol, options.loss),

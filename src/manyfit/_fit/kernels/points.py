@@ -96,8 +96,26 @@ class Points:
         self.tally: tuple[Value, Value] | None = None  # known once on chip; else each pass must take it
         self._staging = Staging(spec, team, self.steps) if spec.plan.points_on_chip else None
         if self._staging is not None:
+            if self._staging.is_scattered:
+                self._prefetch_neighbors()
             self._staging.fill(lambda k, base, i: self._load(k, base, self._start + i), self._bases, self.length)
             self._take_tally()
+
+    def _neighbor(self, base: Value, index: Value) -> Value:
+        dtype, place = self._layout.neighbors, base + index.to(I64) * lang.scalar("neighbors_step", I64)
+        assert dtype is not None
+        return decode(lang.buffer("neighbors", storage_type(dtype))[place], dtype).to(I64)
+
+    def _prefetch_neighbors(self) -> None:
+        """Those of all the group's fits, so that their cache misses overlap. A point may span two lines."""
+        coordinates = [k for k, column in enumerate(self._columns) if column.role == "x"]
+        for lane in lang.count(0, self._plan.lanes):
+            base = lang.Team().broadcast(self._bases[0], lane)
+            for index in lang.count(0, self.length):
+                given = self._neighbor(base, index)
+                for k in (coordinates[0], coordinates[-1]):
+                    step = self._columns[k].steps[0] or lang.scalar(f"column{k}_step0", I64)
+                    lang.buffer(f"column{k}", storage_type(self._columns[k].dtype)).prefetch(given * step)
 
     def _take_tally(self) -> None:
         """From then on, whole steps are those at which no lane of the group misses a point."""
@@ -166,22 +184,16 @@ class Points:
         column, name = self._columns[k], f"column{k}"
         if self._layout.permuted:
             index = lang.buffer("order", I64)[index]
-        if (dtype := self._layout.neighbors) is not None:
-            place = base + index.to(I64) * lang.scalar("neighbors_step", I64)
-            given, cloud = (
-                decode(lang.buffer("neighbors", storage_type(dtype))[place], dtype),
-                lang.scalar("cloud", I64),
-            )
-            is_known = given.to(I64).to(U64) < cloud.to(U64)
-            base, index = lang.constant(0, I64), select(is_known, given.to(I64), 0)
+        if self._layout.neighbors is not None:
+            given, cloud = self._neighbor(base, index), lang.scalar("cloud", I64)
+            is_known = given.to(U64) < cloud.to(U64)
+            base, index = lang.constant(0, I64), select(is_known, given, 0)
         lengths = [lang.scalar(f"points{axis}", I64) for axis in range(1, len(column.steps))]
         for axis, (coordinate, step) in enumerate(zip(unravel(index.to(I64), lengths), column.steps, strict=True)):
             base = base + coordinate * (lang.scalar(f"{name}_step{axis}", I64) if step is None else step)
         value = decode(lang.buffer(name, storage_type(column.dtype))[base], column.dtype).to(self._type)
-        if dtype is not None:  # the cloud's length means no point, and any other index outside it is invalid
-            value = select(
-                is_known, value, select(given.to(I64) == cloud, math.nan, lang.constant(math.inf, self._type))
-            )
+        if self._layout.neighbors is not None:  # the cloud's length means no point; other indices outside are invalid
+            value = select(is_known, value, select(given == cloud, math.nan, lang.constant(math.inf, self._type)))
         return select(value <= 0, -1, maths.reciprocal(value)) if column.role == "sigma" else value
 
     def _read(self, step: Value, count: int) -> list[Vector]:

@@ -31,6 +31,8 @@ class Staging:
         self._plan, self._team, self._steps, self._columns = spec.plan, team, steps, spec.layout.columns
         self._memory = lang.on_chip(spec.attempt.type, None)
         self._own = [k for k, column in enumerate(self._columns) if column.per_fit]
+        has_lane_per_fit = lang.target().is_cpu and team.size == 1 and not spec.plan.in_rows
+        self.is_scattered = spec.layout.neighbors is not None and has_lane_per_fit
         self._pitch = spec.plan.pitch((steps + (spec.plan.run - 1)) // spec.plan.run)
 
     def read(self, step: Value, count: int) -> list[Vector]:
@@ -59,7 +61,9 @@ class Staging:
             if k not in self._own:
                 for i in lang.Team().share(length):
                     self._memory[self._start(k) + i] = load(k, base, i)
-        if self._own:
+        if self.is_scattered:
+            self._fill_one_by_one(load, bases, length)
+        elif self._own:
             (self._fill_together if self._plan.coalesced else self._fill_by_team)(load, bases, length)
         lang.barrier()
 
@@ -74,6 +78,14 @@ class Staging:
                     loaded.append((slot, load(k, bases[k], lang.minimum(index, length - 1))))
             for slot, value in loaded:
                 self._memory[slot] = value
+
+    def _fill_one_by_one(self, load: Load, bases: Sequence[Value], length: Value) -> None:
+        """A CPU's scalar loads are faster than its two gathers. All columns have one base."""
+        for lane in lang.count(0, self._plan.lanes):
+            base = lang.Team().broadcast(bases[0], lane)
+            for i in lang.count(0, length):
+                for k, value in [(k, load(k, base, i)) for k in self._own]:
+                    self._memory[self._start(k) + i * self._plan.lanes + lane] = value
 
     def _fill_together(self, load: Load, bases: Sequence[Value], length: Value) -> None:
         """Neighbouring lanes load neighbouring points, whichever team will use them."""

@@ -90,6 +90,8 @@ class Problem:
     has_even_steps = False  # all fits take the same few, unless they must tell outliers from the rest
     needs_float64 = False
     iterates = True  # else the start is the answer
+    tol_factor = 1.0  # on the default `tol` in float64, for a problem whose last steps gain only a digit or two
+    takes_draws = True  # for its further starts; else it has a search of its own
     transforms = False  # whether it has an `answer`
     # A provisional attempt in float64 passes on the fits whose columns are less independent than this.
     largest_inflation = float("inf")

@@ -113,7 +113,8 @@ def _find_starts(chunk: Chunk, shape: FitShape, piece: FitList, fits: FitList) -
         "tried_params": queue.allocate(tasks * size * shape.itemsize),
         "tried_costs": queue.allocate(tasks * shape.itemsize),
     }
-    eased = options._replace(loss=FIRST_UNDER.get(options.loss, options.loss))
+    loss, share = FIRST_UNDER.get(options.loss, (options.loss, 1))
+    eased, trials["f_scale"] = options._replace(loss=loss), job.settings["f_scale"] * share
     launcher = Launcher(
         chunk, chunk.spec(attempt, eased, plan_fit(shape, target), tries_starts=True), shape, fits, trials
     )
