@@ -79,7 +79,7 @@ class Picker:
             named = [name or (each[0] if len(each) == 1 else None) for name, each in zip(named, alike, strict=True)]
             if len(free := self._free(*named)) != named.count(None) and None in named:
                 raise ValueError(f"name the coordinates with {flags}{otherwise}. {self._listed}")
-            named = [name or free.pop(0) for name in named]
+            named = list[str | None](name or free.pop(0) for name in named)
             *others, last = (f"{axis} is column {name!r}" for axis, name in zip(given, named, strict=True))
             say(f"{', '.join(others)}, and {last}.")
         columns = dict(zip(given, map(str, named), strict=True))

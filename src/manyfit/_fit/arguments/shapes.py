@@ -131,6 +131,11 @@ def _coordinates(points: Input, widths: tuple[int, ...]) -> list[Input]:
     return [Input(view[(*leading, k)], mask and mask[(*leading, k)]) for k in range(view.shape[-1])]
 
 
+def unmasked(neighbors: Any, cloud: int) -> Any:
+    is_masked = isinstance(neighbors, np.ma.MaskedArray) and neighbors.dtype.kind in "iu"
+    return np.ma.filled(neighbors.astype(np.int64), cloud) if is_masked else neighbors
+
+
 def check_neighbors(shape: tuple[int, ...], dtype: np.dtype) -> None:
     if dtype.kind not in "iu":
         raise TypeError(
@@ -159,10 +164,8 @@ def _neighbors(cloud: Intake, neighbors: Any) -> View:
     if cloud.batch or not cloud.axes.length:
         what = f"holds a batch {cloud.batch}" if cloud.batch else "is empty"
         raise ValueError(f"neighbors indexes one cloud of shape (n, dimensions), but points {what}.")
-    if isinstance(neighbors, np.ma.MaskedArray) and neighbors.dtype.kind in "iu":
-        neighbors = neighbors.astype(np.int64).filled(cloud.axes.length)
     try:
-        view = cloud.take(neighbors, "neighbors").view
+        view = cloud.take(unmasked(neighbors, cloud.axes.length), "neighbors").view
     except (TypeError, ValueError) as error:
         raise type(error)(
             f"{error} Give every fit as many indices, padded with {cloud.axes.length}, as KDTree.query does."

@@ -168,8 +168,8 @@ def report(
         answer = problem.answer(constants, parameters, normal, inverse, float(np.finfo(spec.wanted.type).eps))
         parameters, inverse = answer.parameters, sandwich(answer.jacobian, inverse)
         variances, could_exist = [row[j] for j, row in enumerate(inverse)], could_exist & answer.exists
-        flags = dict(zip(problem.places, at_bound, strict=False))
-        at_bound = at_bound and [flags.get(j, false) for j in range(problem.reported)]
+        by_place = dict(zip(problem.places, at_bound, strict=False))
+        at_bound = at_bound and [by_place.get(j, false) for j in range(problem.reported)]
     is_determined &= could_exist
 
     def code(status: Status) -> Value:

@@ -198,7 +198,7 @@ def find_zones(spec: KernelSpec) -> None:
                 out.summary(zone.status.value, chi2, count, dof, zone.steps.value)
         if wanted.covariance:
             with lang.when(is_real & team.is_leader):
-                for j in lang.count(0, size):
-                    out.error(j, nothing)
-                    for i in lang.count(0, size):
-                        out.covariance(j, i, nothing)
+                for row in lang.count(0, size):
+                    out.error(row, nothing)
+                    for column in lang.count(0, size):
+                        out.covariance(row, column, nothing)

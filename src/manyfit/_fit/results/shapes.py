@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._arrays import to_numpy
-from ..arguments.shapes import check_indices, check_neighbors, real_points
+from ..arguments.shapes import check_indices, check_neighbors, real_points, unmasked
 from ..maths.shapes.catalogue import SHAPES, shape_named_by
 from .in_numpy import parameters_by_point
 
 _BLOCK = 2**16  # points
 _TURN = 2 * math.pi
-_SECTORS = 72
-_SPACINGS, _WIDEST_GAP = 4, math.radians(75)  # a gap beyond so many usual spacings, or this angle, is a hole
+_SECTORS = 360
+_SPACINGS, _WIDEST_GAP = 6, math.radians(75)  # a gap beyond so many usual spacings, or this angle, is a hole
 
 
 class Support(NamedTuple):
@@ -55,9 +55,7 @@ class Measured:
             self._fit_of = parameters_by_point(np.arange(len(index)), index, groups, len(points))
             return
         if neighbors is not None:
-            if isinstance(neighbors, np.ma.MaskedArray) and neighbors.dtype.kind in "iu":
-                neighbors = neighbors.astype(np.int64).filled(len(points))
-            self._neighbors = indices = to_numpy(neighbors, "neighbors")
+            self._neighbors = indices = to_numpy(unmasked(neighbors, len(points)), "neighbors")
             check_neighbors(indices.shape, indices.dtype)
             check_indices(indices, len(points))
             self._rows = indices.shape

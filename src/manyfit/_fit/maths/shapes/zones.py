@@ -67,7 +67,7 @@ class EnclosingCircle:
 
     def take(self, new: Vector) -> None:
         """A point outside lies on the next circle, with one or two of the three."""
-        support, best = list(map(values, self._support)), []
+        support, best = list(map(values, self._support)), list[Value]()
         offsets = [minus(point, new) for point in support]
         for i, j in itertools.combinations_with_replacement(range(3), 2):
             (ax, ay), (bx, by) = a, b = offsets[i], offsets[j]
