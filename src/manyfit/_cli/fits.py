@@ -19,6 +19,7 @@ from .options import DeviceOption, Each, Format, FormatOption, OutputOption, Tab
 if TYPE_CHECKING:
     from .._fit import FitResult
 
+Maps = dict[str, Any]  # further results, with a value for each fit
 ByOption = Annotated[Texts, option("--by", "COL", "One fit for each label in this column. May be repeated.")]
 EachOption = Annotated[Each | None, typer.Option("--each", help="For a wide table, with a fit in each of these.")]
 KeepOption = Annotated[Texts, option("--keep", "COL=LOW:HIGH", "Use only the rows in this range. May be repeated.")]
@@ -40,8 +41,8 @@ class _Outputs(NamedTuple):
         if self.plot is not None:
             image_format(self.plot)
 
-    def write_table(self, fit: FitResult, figure: Any, keys: list[str]) -> None:
-        frame = fit.to_frame()
+    def write_table(self, fit: FitResult, figure: Any, keys: list[str], more: Maps | None = None) -> None:
+        frame = fit.to_frame().assign(**{name: np.ravel(each) for name, each in (more or {}).items()})
         if clashes := [name for name in keys if name in frame.columns]:
             raise ValueError(
                 f"the column {clashes[0]!r} labels the fits, but a result column has its name. Rename one."
@@ -49,18 +50,21 @@ class _Outputs(NamedTuple):
         write_result(frame.rename_axis(keys).reset_index() if keys else frame, self.path, self.format)
         self._finish(fit, figure)
 
-    def write_maps(self, fit: FitResult, origin: ArrayFile, axes: tuple[int, ...]) -> None:
-        kept, figure = [axis for axis in range(origin.values.ndim) if axis not in axes], None
+    def write_maps(
+        self, fit: FitResult, origin: ArrayFile, axes: tuple[int, ...], more: Maps | None = None, figure: Any = None
+    ) -> None:
+        kept = [axis for axis in range(origin.values.ndim) if axis not in axes]
         maps = {name: np.asarray(fit[name]) for name in fit.names}
-        if self.plot is not None:
+        if self.plot is not None and figure is None:
             plane = [kept.index(axis) for axis in origin.space if axis in kept][:2]
             plane = plane if len(plane) == 2 else list(range(len(kept)))[-2:]
             figure = draw_maps(maps, np.asarray(fit.success), tuple(plane))
         if self.path is None or output_kind(self.path, self.format, allows_maps=True) not in MAP_KINDS:
-            self.write_table(fit, figure, [f"axis{axis}" for axis in kept])
+            self.write_table(fit, figure, [f"axis{axis}" for axis in kept], more)
             return
         maps |= {f"{name}_stderr": fit.stderr[..., place] for place, name in enumerate(fit.names)}
         maps |= {name: np.asarray(getattr(fit, name)) for name in ("chi2", "n_points", "dof", "n_iter", "status")}
+        maps |= {name: np.asarray(each) for name, each in (more or {}).items()}
         for note in write_maps(self.path, maps, origin, axes):
             say(note)
         self._finish(fit, figure)
