@@ -158,6 +158,9 @@ def assert_at_a_minimum(fit, points, free, sigma=1):
         fit.params[free] = values
         if len(start) > 5:
             fit.params[3:6] /= np.linalg.norm(fit.params[3:6])
+        if len(start) == 8:  # a cone's radius is that beside the centroid
+            centroid = np.average(points, 0, np.broadcast_to(sigma, len(points)) ** -2.0)
+            fit.params[:3] += (centroid - fit.params[:3]) @ fit.params[3:6] * fit.params[3:6]
         return fit.residuals(points) / sigma
 
     assert_allclose((distances(start[free]) ** 2).sum(), chi2, 1e-8)

@@ -62,7 +62,7 @@ def nist_circles(folder):
 
 def is_surrounded(points):
     angles = np.sort(np.angle((points - mf.fit_circle(points, device="cpu").params[:2]) @ [1, 1j]))
-    return np.diff(angles, append=angles[0] + 2 * np.pi).max() < np.pi
+    return np.diff(angles, append=angles[0] + 2 * np.pi).max() < 3
 
 
 @pytest.mark.slow

@@ -94,6 +94,11 @@ class _Search:
             found[j] = found[j] * sample.scale + (sample.centre[j] if j < self._problem.dimensions else 0)
         return found
 
+    def _framed(self, candidate: Vector) -> tuple[Vector, Vector]:
+        """The problem's constants and the solver's parameters. The sample's spread is about one."""
+        frame, parameters = self._problem.framed(candidate, self._origin)
+        return [*frame, self._zero + 1, self._zero + 1], parameters
+
     def _algebra(self, size: int) -> InRegisters:
         return InRegisters(size, F32, lang.Team(1), self._spec.plan)
 
@@ -112,7 +117,7 @@ class _Search:
 
     def _totals(self, candidate: Vector, *terms: Callable[[Value], Value]) -> Vector:
         """Of each point's weighted, squared distance."""
-        rows = weighed(self._problem.rows(*self._problem.framed(candidate, self._origin)))
+        rows = weighed(self._problem.rows(*self._framed(candidate)))
         totals = [Var(self._zero) for _ in terms]
         for i in lang.count(0, self._sample.length):
             square = sum((row.residual * row.residual for row in rows.at(self._sample.point(i))), self._zero)
@@ -149,7 +154,7 @@ class _Search:
         return self._by_newton(problem.about(direction, origin, total), total)
 
     def _by_newton(self, candidate: Vector, total: Total) -> Vector:
-        frame, start = self._problem.framed(candidate, self._origin)
+        frame, start = self._framed(candidate)
         parameters, algebra = [Var(entry) for entry in start], self._algebra(len(start))
         for _ in lang.count(0, _NEWTON_STEPS):
             normal = total(self._problem.rows(frame, values(parameters)))
@@ -176,7 +181,7 @@ class _Search:
     def _refined(self, candidate: Vector) -> tuple[Vector, Value]:
         """With its cost. It goes on while any lane is on its way to a lower cost than the lowest so far."""
         problem, team, loss = self._problem, self._team, "cauchy" if self._is_robust else "linear"
-        frame, start = problem.framed(candidate, self._origin)
+        frame, start = self._framed(candidate)
         fixed, limits = solvers_fixed(self._spec), in_solvers_order(problem, *self._limits)
         algebra, passes = self._algebra(problem.size), Var(0, I32)
         solver = Solver(problem, algebra, start, limits, loss=loss, fixed=fixed, most_steps=None, leaves_valleys=False)

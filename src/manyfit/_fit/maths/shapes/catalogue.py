@@ -64,7 +64,8 @@ SHAPES = {
         ("algebraic",),
     ),
     "cylinder": Kind(
-        (*_POINT, *_DIRECTION, "r"), 3, lambda form: Cylinder(3, *form[:2]), d.from_cylinder, d.round_axis
+        (*_POINT, *_DIRECTION, "r"), 3, lambda form: Cylinder(3, *form[:2], "r" in form.held), d.from_cylinder,
+        d.round_axis,
     ),
     "cone": Kind(
         (*_POINT, *_DIRECTION, "r", "angle"), 3, lambda form: Cone(3, *form[:2], "r" in form.held), d.from_cone,

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from .... import _lang as lang
 from ...._lang import Value, maths, select
 from ..linear import Unrolled
-from ..problem import Linearisation, Matrix, Point, Row, Vector
+from ..problem import Answer, Linearisation, Matrix, NormalEquations, Point, Row, Vector
 from .anchored import Distance, InSpace, Total
 from .base import tiny
 from .frames import Axes, minus
 
+_FLATTEST = 1e4  # a radius, in units of the points' spread, at which float64 has long ceased to resolve it
+_WIDEST = math.pi / 2 - 1e-5
 _RIDGE = 1e-6  # of the diagonal: on two rings, the square of the height says nothing that the height does not
 
 
@@ -30,6 +32,7 @@ def _radial(local: Vector) -> tuple[Value, Value]:
 
 @dataclass(frozen=True)
 class Cylinder(InSpace):
+    holds_radius: bool = False  # by a bound or a fixed value, so that it must start as it is given
     lengths = (6,)
     has_axis = True
     sets_per_clean_one = 96
@@ -68,6 +71,33 @@ class Cylinder(InSpace):
         point = [p + q for p, q in zip(origin, axes.to_space([u0, v0, zero]), strict=True)]
         return [*point, *direction, radius + reach, *map(maths.arctan, slope)]
 
+    def _flatness(self, constants: Vector, parameters: Vector) -> Value:
+        """One at the largest radius that the solver may try."""
+        if self.holds_radius:
+            return lang.constant(0, parameters[4].type)
+        return parameters[4] * parameters[4] / (constants[-1] * _FLATTEST**2 + tiny(parameters[4]))
+
+    def rows(self, constants: Vector, parameters: Vector) -> Linearisation:
+        radius = select(self._flatness(constants, parameters) > 1, math.nan, parameters[4])
+        return super().rows(constants, [*parameters[:4], radius, *parameters[5:]])
+
+    def answer(
+        self, constants: Vector, parameters: Vector, normal: NormalEquations, inverse: Matrix, data_epsilon: float
+    ) -> Answer:
+        """A fit that has run up against the largest radius, or a cone against the right angle, is after a plane."""
+        answer = super().answer(constants, parameters, normal, inverse, data_epsilon)
+        is_curved = self._flatness(constants, parameters) < 0.25
+        for angle in parameters[5:]:
+            is_curved &= abs(angle) < _WIDEST
+        return answer._replace(exists=answer.exists & is_curved)
+
+    def begin(self, given: Vector, origin: Vector, moments: NormalEquations | None) -> tuple[Vector, Vector]:
+        """Within those limits, or the fit would end as not finite."""
+        angles = [lang.minimum(lang.maximum(angle, -_WIDEST), _WIDEST) for angle in given[7:]]
+        constants, start = super().begin([*given[:7], *angles], origin, moments)
+        start[4] = select(self._flatness(constants, start) > 1, 0, start[4])
+        return constants, start
+
     def distances(self, sizes: Vector) -> Callable[[Vector], list[Distance]]:
         zero, one = (lang.constant(number, sizes[0].type) for number in (0, 1))
 
@@ -82,7 +112,6 @@ class Cylinder(InSpace):
 class Cone(Cylinder):
     """One nappe. The solver's angle has a sign, and passes through the cylinder."""
 
-    holds_radius: bool = False  # by a bound or a fixed value, so that it must start as it is given
     sets_per_clean_one = 192
     tol_factor = 1e-5
 
