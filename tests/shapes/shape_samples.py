@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+import manyfit as mf
+
 
 def upright(directions):
     largest = np.take_along_axis(directions, abs(directions).argmax(-1)[..., None], -1)
@@ -75,3 +77,18 @@ def with_clutter(points, share=0.5, seed=1):
     low, high = points.min(1, keepdims=True) - 0.3, points.max(1, keepdims=True) + 0.3
     both = np.concatenate([points, rng.uniform(low, high, (count, round(n * share / (1 - share)), dimensions))], 1)
     return both[:, rng.permutation(both.shape[1])]
+
+
+def scattered(points, seed=0):
+    """As one shuffled cloud, and each fit's indices into it."""
+    order = np.random.default_rng(seed).permutation(points[..., 0].size)
+    return points.reshape(-1, points.shape[-1])[order], np.argsort(order).reshape(points.shape[:-1])
+
+
+def tiny_fits(device):
+    """Every kernel that only shapes have, for the checkers."""
+    (cloud, near), robust = scattered(cylinders(2, 40)[0]), {"loss": "tukey", "f_scale": 0.1, "device": device}
+    assert mf.fit_cylinder(cloud, neighbors=near, device=device).success.all()
+    assert mf.fit_line(with_clutter(lines(2, 9)[0]), **robust).success.all()
+    for method in ("minimum_zone", "circumscribed"):
+        assert mf.fit_circle(ellipses(2, 40, ratio=1)[0], method=method, device=device).success.all()

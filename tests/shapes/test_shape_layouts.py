@@ -10,6 +10,7 @@ from checkers import SANITIZERS, h100, nvrtc_compiles, oclgrind_report, sanitize
 from fit_plans import PLANS, forced
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial import KDTree
+from shape_samples import scattered, tiny_fits
 from test_shape_fits import SHAPES, quietly
 
 import manyfit as mf
@@ -17,12 +18,6 @@ from manyfit._backends import cpu_device
 
 pytestmark = pytest.mark.slow_on_pocl
 IN_REGISTERS = [name for name in PLANS if "matrix" not in name]
-
-
-def scattered(points, seed=0):
-    """As one shuffled cloud, and each fit's indices into it."""
-    order = np.random.default_rng(seed).permutation(points[..., 0].size)
-    return points.reshape(-1, points.shape[-1])[order], np.argsort(order).reshape(points.shape[:-1])
 
 
 def test_normals_of_neighbourhoods_are_those_of_their_gathered_points(device):
@@ -134,14 +129,6 @@ def test_bad_neighbors_are_refused(options, message):
         mf.fit_plane(**{"points": np.zeros((20, 3))} | options)
 
 
-def tiny_fits(device):
-    (cloud, near), robust = scattered(samples.cylinders(2, 40)[0]), {"loss": "tukey", "f_scale": 0.1, "device": device}
-    assert mf.fit_cylinder(cloud, neighbors=near, device=device).success.all()
-    assert mf.fit_line(samples.with_clutter(samples.lines(2, 9)[0]), **robust).success.all()
-    for method in ("minimum_zone", "circumscribed"):
-        assert mf.fit_circle(samples.ellipses(2, 40, ratio=1)[0], method=method, device=device).success.all()
-
-
 @pytest.mark.slow
 def test_oclgrind_finds_no_race():
     assert oclgrind_report(tiny_fits) == ""
@@ -162,12 +149,13 @@ def test_nvrtc_compiles_the_kernels(shape, monkeypatch):
     cloud, near = scattered(make(3, 200)[0])
     with forced("four"):
         function(cloud.astype("f4"), neighbors=near, loss="tukey", f_scale=0.02, device="cpu")
+    with forced("device"):
         function(cloud[near], device="cpu", **({"method": "minimum_zone"} if shape in ("line", "plane") else {}))
     if shape == "ellipse":
         for method in ("inscribed", "circumscribed"):
             mf.fit_circle(cloud[near][:, :30], method=method, device="cpu")
     assert len(keys) >= 3
-    for body, _, spec in keys:
+    for body, _, spec, *rest in keys:
         plan = spec.plan
         plan = replace(plan, lanes=32, team=32 if plan.team == plan.lanes else plan.team)
-        assert nvrtc_compiles((body, 32, spec._replace(plan=plan)))
+        assert nvrtc_compiles((body, 32, spec._replace(plan=plan), *rest))

@@ -26,13 +26,15 @@ def _in_time(chunk: Chunk, shape: FitShape, fits: FitList, work: float) -> list[
 
 
 def search(chunk: Chunk, shape: FitShape, fits: FitList, prepared: Arguments) -> None:
-    """Without further starts, there are enough minimal sets for twice as much as half of the points being clutter."""
+    """Without further starts, it may draw twice the minimal sets that are needed if half of the points are clutter."""
     job, lanes = chunk.job, lanes_for_lists(chunk.target, 32)
     attempt, starts = job.form.attempts(chunk.target)[0], job.settings["starts"]
     problem, spec = attempt.problem, chunk.spec(attempt, job.form.options, Plan(lanes, lanes))
     assert isinstance(problem, Anchored)
-    least = min(max(_LEAST_AMONG_OUTLIERS, starts), _MOST_SAMPLED) if problem.is_robust else _LEAST_SAMPLED
-    room = max(1, min(shape.points, max(least, shape.points // SHARE), _MOST_SAMPLED))
+    least = max(_LEAST_AMONG_OUTLIERS, starts) if problem.is_robust else _LEAST_SAMPLED
+    each = sample_columns(spec) * attempt.type.itemsize
+    most = min(_MOST_SAMPLED, chunk.target.on_chip_bytes // (2 * each))
+    room = max(1, min(shape.points, max(least, shape.points // SHARE), most))
     sets = problem.sets_per_clean_one * 2 ** (problem.least_points + 1) + _SETS_PER_START * (starts - 1)
     sets = sets if problem.is_robust else starts - 1
     limits = {"least_sampled": least, "most_sampled": room, "least_sets": starts - 1, "most_sets": sets}
@@ -42,8 +44,7 @@ def search(chunk: Chunk, shape: FitShape, fits: FitList, prepared: Arguments) ->
     work = room * (sets * problem.operations + lanes * shape.work * 8 * rounds) // 2
     for piece in (pieces := _in_time(chunk, shape, fits, work)):
         args = chunk.arguments(attempt.type, piece, prepared, limits, solver)
-        on_chip = room * sample_columns(spec) * attempt.type.itemsize
-        chunk.queue.launch((search_shapes, lanes, spec), piece.room, args, on_chip=on_chip, work=work * piece.room)
+        chunk.queue.launch((search_shapes, lanes, spec), piece.room, args, on_chip=room * each, work=work * piece.room)
         if len(pieces) > 1:
             chunk.queue.finish()
 
