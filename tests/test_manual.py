@@ -196,12 +196,15 @@ def _(pandas, xarray, dask, one_fit, reduction, delayed):
 
 
 @checks("shapes.md")
-def _(circles):
+def _(circles, pipe, normals, zones):
     assert_scatters_about((0, 0, 5), circles.fit.params, circles.fit.stderr)
-    (_, _, distances), cluttered = circles.shown
+    ((_, _, distances),) = circles.shown
     centres, radii = circles.fit.params[:, None, :2], circles.fit.params[:, 2:]
     assert_allclose(distances, np.linalg.norm(circles.points - centres, axis=-1) - radii, atol=1e-12)
-    assert_allclose(cluttered.params, [(0, 0, 5)] * 10, atol=0.03)
+    assert_allclose(pipe.fit.params[3:], (0, 0, 1, 5), atol=0.01)
+    assert_allclose(pipe.shown[-1], (0.5, 0.5), atol=0.03)
+    assert np.median(abs(np.vecdot(normals.normals[:, :2], normals.pipe[:, :2] / 5))) > 0.99
+    assert zones.shown[0] < zones.shown[1]
 
 
 @checks("evolution_strategy.py")
@@ -269,8 +272,4 @@ def _(example):
 
 @checks("tree_diameters.py")
 def _(example):
-    stems = example.points.reshape(12, 300, 2)[:, :150]  # without the twigs
-    table = example.shown[1].loc[example.tree[::300]]
-    distances = np.linalg.norm(stems - example.fit.params[example.tree[::300] - 1, None, :2], axis=-1)
-    assert_allclose(distances.std(axis=1), 0.005, 0.25)
-    assert_allclose(table.diameter_cm, 200 * distances.mean(axis=1), atol=0.3)
+    assert_allclose(np.sort(example.table.diameter_cm), np.linspace(16, 60, 6), atol=0.5)
