@@ -51,19 +51,21 @@ def test_an_array_holds_a_batch():
 def test_coordinates_are_found_by_their_names_before_their_order():
     (points,), _ = samples.cylinders(1, 40)
     expected = mf.fit_cylinder(points, fixed={"r": 1}).params
-    file = table(points[:, ::-1], "Z_mm Y_mm X_mm", number=np.arange(40))
+    file = table(points[:, ::-1], "Z_mm Y_mm X_mm", number=np.arange(40), x_err=0.1)
     assert_allclose(result("shape cylinder --fix r=1", file).iloc[0, :7].astype(float), expected, atol=1e-8)
     assert "dz" in result("shape line", file)
     assert "dz" not in result("shape line --x X_mm --y Z_mm", file)
     np.savetxt("bare.txt", points)
     assert "dz" in result("shape line bare.txt")
+    np.savetxt("bare.txt", [[1, 7, 0], [0, 7, 1], [-1, 7, 0], [0, 7, -1]])
+    assert_allclose(result("shape circle bare.txt").r, 1)
 
 
 @pytest.mark.parametrize(
     ("words", "message"),
     [
         ("torus t.csv", "'torus' is not one of"),
-        ("cone t.csv --method inscribed", "only the geometric fit"),
+        ("cone t.csv --method inscribed", 'use "geometric".'),
         ("plane t.csv --method inscribed", '"minimum_zone"'),
         ("plane t.csv --fix nz=1", "--fix has no use"),
         ("circle t.csv --z z", "circle3d"),

@@ -233,3 +233,21 @@ def test_a_circles_refusal_names_the_columns_to_pass(constant, columns):
     with pytest.raises(ValueError, match="not constant") as refusal:
         mf.fit_circle(np.insert(samples.ellipses(1, 20)[0][0], constant, 7, axis=1))
     assert f"points[..., {columns}]" in str(refusal.value)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ("cone", {"fixed": {"angle": 0.3}}),
+        ("cone", {"bounds": {"angle": (0.1, 0.5), "r": (0.5, 2)}}),
+        ("cylinder", {"fixed": {"r": 1}}),
+        ("ellipse", {"bounds": {"a": (0.1, 10), "b": (0.1, 10)}}),
+    ],
+)
+def test_held_shapes_are_found_in_any_pose_and_keep_their_conventions(device, shape, options):
+    function, make = SHAPES[shape]
+    points, truth = make(
+        500, 60, span=2.5, noise=0.001, **({"ratio": np.linspace(0.6, 0.95, 500)} if shape == "ellipse" else {})
+    )
+    assert_allclose(function(points, **options, device=device).params, truth, atol=0.15)

@@ -57,6 +57,11 @@ class Picker:
             zs = [table.find("z" + name[1:] if name[0] in "xX" else name[:-1] + "z") for name in xs]
             self._check_level(points, zs, "Remove the columns of z", shape)
             return points
+        if not (x or y or table.has_header) and len(free := self._free()) == 3:
+            varying = [name for name in free if np.fmin.reduce(values := table.numbers(name)) < np.fmax.reduce(values)]
+            if len(varying) == 2:
+                x, y = varying
+                say(f"x is column {x!r}, and y is column {y!r}; the other is constant.")
         points = self.coordinates({"x": x, "y": y}, ", or pass --each for pairs" * has_pairs)
         zs = [] if x and y else self._named_like("z", *points.titles, *self._sliced)
         if zs and self._check_level(points, zs[:1], "Pass --x {} --y {}".format(*points.titles), shape):
@@ -67,19 +72,22 @@ class Picker:
         """They lie in space if there is a third coordinate, as for `circles`, or just three columns without names."""
         is_unnamed = not (x or y or self._table.has_header) and len(self._free(*self._sliced)) == 3
         has_z = z or is_unnamed or (not (x and y) and self._named_like("z", x, y, *self._sliced))
-        return self.coordinates({"x": x, "y": y, "z": z} if has_z else {"x": x, "y": y})
+        return (
+            self.coordinates({"x": x, "y": y, "z": z}) if has_z else self.coordinates({"x": x, "y": y}, ", and any --z")
+        )
 
     def coordinates(self, given: dict[str, str | None], otherwise: str = "") -> Points:
         """By the options, else by name, else in their order if there are no other columns of numbers."""
         table = self._table
+        named: list[str | None]
         named = [table.column(name, f"--{axis}") if name else table.find(axis) for axis, name in given.items()]
         flags = _in_words([f"--{axis}" for axis in given])
         if None in named:
             alike = [self._named_like(axis, *named) for axis in given]
             named = [name or (each[0] if len(each) == 1 else None) for name, each in zip(named, alike, strict=True)]
-            if len(free := self._free(*named)) != named.count(None) and None in named:
+            if len(free := self._free(*named)) != named.count(None) > 0:
                 raise ValueError(f"name the coordinates with {flags}{otherwise}. {self._listed}")
-            named = list[str | None](name or free.pop(0) for name in named)
+            named = [name or free.pop(0) for name in named]
             *others, last = (f"{axis} is column {name!r}" for axis, name in zip(given, named, strict=True))
             say(f"{', '.join(others)}, and {last}.")
         columns = dict(zip(given, map(str, named), strict=True))
@@ -89,8 +97,9 @@ class Picker:
         return self._points({axis: table.matrix([name]) for axis, name in columns.items()}, None, (*columns.values(),))
 
     def _named_like(self, axis: str, *taken: str | None) -> list[str]:
-        """The columns with such names as Z, z_mm or z (m)."""
-        return [name for name in self._free(*taken) if re.fullmatch(rf"{axis}([ _(\[].*)?", name, re.IGNORECASE)]
+        """The columns with such names as Z, z_mm or z (m), but not z_err."""
+        pattern = rf"{axis}(?![ _(\[]*(err|std|sd|sig|unc|dev|var|tol))([ _(\[].*)?"
+        return [name for name in self._free(*taken) if re.fullmatch(pattern, name, re.IGNORECASE)]
 
     def _check_level(self, points: Points, zs: Sequence[str | None], remedy: str, shape: str) -> bool:
         """Seen along z, a circle in a tilted plane is an ellipse. Returns whether z varies in any circle."""

@@ -47,12 +47,10 @@ class Shape(StrEnum):
 
 def _options(kind: Shape, method: Text, bound: Texts, fix: Texts) -> dict[str, Any]:
     """Those that not every shape's function takes."""
-    if method not in (None, "geometric") and kind in (Shape.cylinder, Shape.cone):
-        raise ValueError(f"--method is {method!r}, but a {kind} has only the geometric fit. Leave it out.")
     if (bound or fix) and kind in (Shape.line, Shape.plane, Shape.circle3d):
         raise ValueError(f"--{'fix' if fix else 'bound'} has no use with a {kind}. Leave it out.")
     return _given(
-        method=None if method in (None, "geometric") else str(method).replace("-", "_"),
+        method=method and method.replace("-", "_"),
         bounds={name: interval(text, "--bound") for name, text in assignments(bound, "--bound", "r=0:5")} or None,
         fixed={name: number(text, "--fix") for name, text in assignments(fix, "--fix", "r=2.5")} or None,
     )

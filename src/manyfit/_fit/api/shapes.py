@@ -9,7 +9,7 @@ from .call import fit
 
 
 def _fit(shape: str, arguments: dict[str, Any]) -> FitResult:
-    given = {"method": "geometric", **arguments, "shape": shape}
+    given = {**arguments, "shape": shape}
     if any(is_from(given[name], "dask.array", "Array") for name in ("points", "neighbors")):
         from .dask.shapes import in_whole_fits
 
@@ -116,11 +116,11 @@ def fit_ellipse(
 
 
 def fit_cylinder(
-    points: Any, p0: Any = None, *, sigma: Any = None, absolute_sigma: bool = False, bounds: Any = None,
-    fixed: Any = None, loss: str = "linear", f_scale: float | None = None, groups: Any = None, neighbors: Any = None,
-    where: Any = None, starts: int = 1, seed: int = 0, covariance: bool = True, tol: float | None = None,
-    max_iter: int | None = None, maxfev: int | None = None, dtype: Any = None, device: str | Device | None = None,
-    progress: bool | None = None,
+    points: Any, p0: Any = None, *, method: str = "geometric", sigma: Any = None, absolute_sigma: bool = False,
+    bounds: Any = None, fixed: Any = None, loss: str = "linear", f_scale: float | None = None, groups: Any = None,
+    neighbors: Any = None, where: Any = None, starts: int = 1, seed: int = 0, covariance: bool = True,
+    tol: float | None = None, max_iter: int | None = None, maxfev: int | None = None, dtype: Any = None,
+    device: str | Device | None = None, progress: bool | None = None,
 ) -> FitResult:  # fmt: skip
     """Fit the cylinder `x0, y0, z0, dx, dy, dz, r` to points of shape `(*batch, n, 3)`, in any pose.
 
@@ -132,11 +132,11 @@ def fit_cylinder(
 
 
 def fit_cone(
-    points: Any, p0: Any = None, *, sigma: Any = None, absolute_sigma: bool = False, bounds: Any = None,
-    fixed: Any = None, loss: str = "linear", f_scale: float | None = None, groups: Any = None, neighbors: Any = None,
-    where: Any = None, starts: int = 1, seed: int = 0, covariance: bool = True, tol: float | None = None,
-    max_iter: int | None = None, maxfev: int | None = None, dtype: Any = None, device: str | Device | None = None,
-    progress: bool | None = None,
+    points: Any, p0: Any = None, *, method: str = "geometric", sigma: Any = None, absolute_sigma: bool = False,
+    bounds: Any = None, fixed: Any = None, loss: str = "linear", f_scale: float | None = None, groups: Any = None,
+    neighbors: Any = None, where: Any = None, starts: int = 1, seed: int = 0, covariance: bool = True,
+    tol: float | None = None, max_iter: int | None = None, maxfev: int | None = None, dtype: Any = None,
+    device: str | Device | None = None, progress: bool | None = None,
 ) -> FitResult:  # fmt: skip
     """Fit the cone `x0, y0, z0, dx, dy, dz, r, angle` to points of shape `(*batch, n, 3)`, in any pose.
 

@@ -49,7 +49,8 @@ def pose_shapes(given: Mapping[str, Any]) -> Posed:
     sources = Sources(intake)
     options = _options(sources, given, kind.names)._replace(zone=method if method in ZONES else None)
     held = {*options.fixed, *sources.bounded(options)}
-    fast = kind.problem(Form(method != "algebraic", loss in ROBUST, frozenset(kind.names[j] for j in held)))
+    named = (frozenset(kind.names[j] for j in places) for places in (held, options.fixed))
+    fast = kind.problem(Form(method != "algebraic", loss in ROBUST, *named))
     settings: dict[str, Any] = {}
     if isinstance(fast, Anchored):
         _check_held(fast, kind.names, held, options)

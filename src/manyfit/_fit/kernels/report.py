@@ -9,7 +9,7 @@ import numpy as np
 from ... import _lang as lang
 from ..._lang import F32, F64, I8, I32, I64, U8, Operand, Value, maths, select
 from ..._status import Status
-from ..maths.linear import each_entry, faintest, sandwich
+from ..maths.linear import add_up, each_entry, faintest, sandwich
 from ..maths.problem import NormalEquations, Vector
 from ..maths.solver import Phase, Solver, products, values
 from .algebra.base import Summing
@@ -120,6 +120,14 @@ def _is_near_floor(
     return functools.reduce(operator.or_, is_near)
 
 
+def _bounds_reached(spec: KernelSpec, fit: Value, answer: Vector, by_solver: Vector) -> tuple[Vector, Value]:
+    """In the user's terms. Also whether the answer, which may have swapped or mirrored, still suits the bounds."""
+    sides = list(zip(answer, *bounds_of(spec, fit), strict=True))
+    flags = [((p <= low) | (p >= high)) & (j not in spec.options.fixed) for j, (p, low, high) in enumerate(sides)]
+    is_as_held = add_up([flag.to(I32) for flag in flags]) == add_up([flag.to(I32) for flag in by_solver])
+    return flags, functools.reduce(operator.and_, [~((p < low) | (p > high)) for p, low, high in sides], is_as_held)
+
+
 def report(
     spec: KernelSpec,
     algebra: Summing,
@@ -168,8 +176,9 @@ def report(
         answer = problem.answer(constants, parameters, normal, inverse, float(np.finfo(spec.wanted.type).eps))
         parameters, inverse = answer.parameters, sandwich(answer.jacobian, inverse)
         variances, could_exist = [row[j] for j, row in enumerate(inverse)], could_exist & answer.exists
-        by_place = dict(zip(problem.places, at_bound, strict=False))
-        at_bound = at_bound and [by_place.get(j, false) for j in range(problem.reported)]
+        if at_bound:
+            at_bound, is_allowed = _bounds_reached(spec, fit, parameters, at_bound)
+            could_exist &= is_allowed
     is_determined &= could_exist
 
     def code(status: Status) -> Value:

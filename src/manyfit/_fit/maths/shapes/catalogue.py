@@ -24,6 +24,7 @@ class Form(NamedTuple):
     iterates: bool
     is_robust: bool
     held: frozenset[str]  # the names that are fixed or bounded
+    fixed: frozenset[str]
 
 
 class Kind(NamedTuple):
@@ -37,13 +38,13 @@ class Kind(NamedTuple):
 
     @property
     def is_anchored(self) -> bool:
-        return isinstance(self.problem(Form(True, False, frozenset())), Anchored)
+        return isinstance(self.problem(Form(True, False, frozenset(), frozenset())), Anchored)
 
 
 def _ellipse(form: Form) -> Ellipse:
     if form.held <= {"x0", "y0"}:
         return Ellipse(2, form.iterates, form.is_robust)
-    return EllipseByAxes(2, form.iterates, form.is_robust, "theta" in form.held)
+    return EllipseByAxes(2, form.iterates, form.is_robust, "theta" in form.held, bool(form.fixed & {"a", "b"}))
 
 
 ZONES = ("minimum_zone", "inscribed", "circumscribed")

@@ -4,6 +4,7 @@ It is the image of the unit circle under the symmetric matrix [[m + p, q], [q, m
 semi-axes. Unlike an angle, p and q pass smoothly through the circle.
 """
 
+import itertools
 import math
 from dataclasses import dataclass
 
@@ -21,6 +22,7 @@ from .frames import Scatter, minus
 _MOST_STEPS = 40
 _ROUND = 12.0  # χ² of p and q, which one noisy circle in 400 exceeds
 _AS_NEAR = 2.5  # times the squared distances of the direct fit
+_NEARLY_ONE = 1.001  # the ratio of the axes of a round start, so that its angle has a slope
 _LONGEST = 1e4  # in units of the points' spread. Beyond it, the fit is on its way to a parabola.
 
 
@@ -158,7 +160,7 @@ class Ellipse(Anchored):
             cx, cy, radius = taubin([zero, zero], _of_circle(moments)).by_centre()
             round = [radius * radius - cx * cx - cy * cy, 2 * cx, 2 * cy, zero, zero]
             is_round = _scatter_about(round, moments) < _AS_NEAR * _scatter_about([f, d, e, g, h], moments)
-            circle = [origin[0] + cx, origin[1] + cy, radius, radius, zero]
+            circle = [origin[0] + cx, origin[1] + cy, radius * _NEARLY_ONE, radius, shape[4]]
             shape = [select(is_round, *pair) for pair in zip(circle, shape, strict=True)]
         # Any start will do where the points are about to be refused.
         is_sound = (shape[3] > 0) & lang.is_finite(add_up(shape))
@@ -226,9 +228,10 @@ class Ellipse(Anchored):
 
 @dataclass(frozen=True)
 class EllipseByAxes(Ellipse):
-    """In the user's own parameters, for bounds or fixed values on them. `a` is whichever semi-axis lies along theta."""
+    """In the user's own parameters, for bounds or fixed values on them. Here `a` is the semi-axis along theta."""
 
     holds_angle: bool = False
+    fixes_axis: bool = False  # unless either holds, the longer is reported first
 
     @property
     def places(self) -> tuple[int | None, ...]:
@@ -249,5 +252,11 @@ class EllipseByAxes(Ellipse):
         return [select(a >= b, long, short), select(a >= b, short, long), turn]
 
     def unframed(self, frame: Vector, parameters: Vector) -> tuple[Vector, Matrix]:
-        identity = [[lang.constant(i == j, frame[0].type) for j in range(5)] for i in range(5)]
-        return [*parameters[:4], parameters[4] if self.holds_angle else _wrapped(parameters[4])], identity
+        x0, y0, a, b, theta = parameters
+        zero, one = (lang.constant(number, a.type) for number in (0, 1))
+        swaps = (a < b) & (not (self.holds_angle or self.fixes_axis))
+        jacobian = [[one if i == j else zero for j in range(5)] for i in range(5)]
+        for i, j in itertools.product((2, 3), repeat=2):
+            jacobian[i][j] = (swaps ^ (i == j)).to(a.type)
+        theta = theta if self.holds_angle else _wrapped(select(swaps, theta + math.pi / 2, theta))
+        return [x0, y0, select(swaps, b, a), select(swaps, a, b), theta], jacobian

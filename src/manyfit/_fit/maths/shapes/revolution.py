@@ -10,7 +10,7 @@ from ..linear import Unrolled
 from ..problem import Answer, Linearisation, Matrix, NormalEquations, Point, Row, Vector
 from .anchored import Distance, InSpace, Total
 from .base import tiny
-from .frames import Axes, minus
+from .frames import Axes, minus, scaled
 
 _FLATTEST = 1e4  # a radius, in units of the points' spread, at which float64 has long ceased to resolve it
 _WIDEST = math.pi / 2 - 1e-5
@@ -69,7 +69,8 @@ class Cylinder(InSpace):
 
         radius, *slope = _regress(total, 1 + tapers, type, profile)
         point = [p + q for p, q in zip(origin, axes.to_space([u0, v0, zero]), strict=True)]
-        return [*point, *direction, radius + reach, *map(maths.arctan, slope)]
+        direction = scaled(direction, self.sense(direction, [radius, *slope]))
+        return [*point, *direction, radius + reach, *(maths.arctan(abs(each)) for each in slope)]
 
     def _flatness(self, constants: Vector, parameters: Vector) -> Value:
         """One at the largest radius that the solver may try."""
