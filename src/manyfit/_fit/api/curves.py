@@ -72,8 +72,8 @@ def curve_fit(
         bounds: `(lower, upper)`, each a number or shaped like `p0`; or a mapping from name to such a pair.
         fixed: A mapping from name to a number or a batch-shaped array, for parameters that are not fitted.
         loss, f_scale: SciPy's `"huber"`, `"soft_l1"`, `"cauchy"` and `"arctan"`, with outliers from `f_scale` on;
-            `"tukey"`, which ignores them; or
-            `"poisson"`, maximum likelihood for counts, where `sigma` is the read noise.
+            `"tukey"`, which ignores them; or `"poisson"`, maximum likelihood for counts, where `sigma` is the
+            read noise.
         axis: The axis or axes of `y` that hold one fit's points. The others are the batch.
         groups: One label per point of a 1-D `y`, or a tuple or DataFrame of several keys: one fit per label.
         where: Batch-shaped; fits where it is false are skipped.
