@@ -39,6 +39,7 @@ def test_each_shape_is_fitted_by_group_and_drawn(shape, make):
     assert Path("p.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_an_array_holds_a_batch():
     points, _ = samples.planes(40, 60)
     np.save("a.npy", points)

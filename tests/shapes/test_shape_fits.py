@@ -31,7 +31,7 @@ def spread(count, low, high, seed):
 
 
 @pytest.mark.parametrize(
-    "kind", ["cyl", "con", *(pytest.param(each, marks=pytest.mark.slow) for each in ("lin", "pla", "cir"))]
+    "kind", ["cyl", *(pytest.param(each, marks=pytest.mark.slow) for each in ("con", "lin", "pla", "cir"))]
 )
 def test_nists_sets_are_met_from_no_start(device, reference_data, kind):
     paths = sorted((reference_data / "nist_more_shapes").glob(f"{kind}*.ds"))

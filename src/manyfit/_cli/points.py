@@ -63,9 +63,9 @@ class Picker:
                 x, y = varying
                 say(f"x is column {x!r}, and y is column {y!r}; the other is constant.")
         points = self.coordinates({"x": x, "y": y}, ", or pass --each for pairs" * has_pairs)
-        zs = [] if x and y else self._named_like("z", *points.titles, *self._sliced)
-        if zs and self._check_level(points, zs[:1], "Pass --x {} --y {}".format(*points.titles), shape):
-            say(f"left out the column {zs[0]!r}: the {shape} is that of the points as seen along it.")
+        third = [] if x and y else self._named_like("z", *points.titles, *self._sliced)
+        if third and self._check_level(points, third[:1], "Pass --x {} --y {}".format(*points.titles), shape):
+            say(f"left out the column {third[0]!r}: the {shape} is that of the points as seen along it.")
         return points
 
     def lines(self, x: str | None, y: str | None, z: str | None) -> Points:
@@ -79,7 +79,6 @@ class Picker:
     def coordinates(self, given: dict[str, str | None], otherwise: str = "") -> Points:
         """By the options, else by name, else in their order if there are no other columns of numbers."""
         table = self._table
-        named: list[str | None]
         named = [table.column(name, f"--{axis}") if name else table.find(axis) for axis, name in given.items()]
         flags = _in_words([f"--{axis}" for axis in given])
         if None in named:

@@ -91,6 +91,7 @@ class Ellipse(Anchored):
     frame_size = 2
     lengths = (2, 3)
     sets_per_clean_one = 32
+    has_even_steps = False  # a short arc takes tens
 
     @property
     def size(self) -> int:
