@@ -218,7 +218,7 @@ def test_bits_do_not_depend_on_neighbours():
 
 def test_dask_and_xarray():
     da, xr = pytest.importorskip("dask.array"), pytest.importorskip("xarray")
-    import manyfit.xarray  # noqa: F401
+    from manyfit.xarray import curve_fit
 
     x = times(31)
     y = noisy(washout, x, 100)
@@ -229,7 +229,7 @@ def test_dask_and_xarray():
     assert_allclose(
         mf.curve_fit(washout, x, da.from_array(y[3], 10), START, device="cpu").params, plain.params[3], rtol=1e-9
     )
-    maps = xr.DataArray(y, {"t": x}, ("pixel", "t")).manyfit.curve_fit(washout, "t", p0=START, device="cpu")
+    maps = curve_fit(xr.DataArray(y, {"t": x}, ("pixel", "t")), washout, "t", p0=START, device="cpu")
     assert_allclose(maps["b"], plain["b"], rtol=1e-9)
 
 

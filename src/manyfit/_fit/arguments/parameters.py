@@ -76,6 +76,8 @@ class Posed(NamedTuple):
     host: "HostModel | None" = None
     slowness: str | None = None  # why the model, or its guess, is called on the host
     program: "Program | None" = None  # of a whole curve
+    neighbors: View | None = None  # each fit's indices into the columns, which then are one cloud
+    settings: Mapping[str, Any] = {}  # for the job, beside the solver's
 
 
 def plain_row(row: Any, index: Any, name: str = "p0") -> Any:

@@ -10,7 +10,7 @@ from ..._arrays import View
 from ..._arrays.checks import checked_flag
 from ..._lang import F32, F64, I32, I64
 from ..kernels.spec import OutputSpec
-from ..maths.losses import ROBUST
+from ..maths.losses import FIRST_UNDER, ROBUST
 from ..maths.solver import DEFAULT_MAX_ITER
 from ..run.job import Form, Job
 from .curves import pose_curves
@@ -33,14 +33,20 @@ def prepare(given: Mapping[str, Any]) -> tuple[Job, Posed]:
     intake, options = posed.intake, posed.options
     final = result_type(posed.data_types, given["dtype"])
     type, tol = (final, DEFAULT_TOL[final]) if posed.host is None else (F64, _HOST_TOL)
+    tol *= posed.problems[0].tol_factor if type == F64 else 1
     covariance = checked_flag(given["covariance"] or False, "covariance")
     settings = {
         "tol": _checked_tol(given["tol"], tol, options.loss),
         "max_iter": _checked_max_iter(given["max_iter"], given["maxfev"]),
         "absolute_sigma": checked_flag(given["absolute_sigma"] or False, "absolute_sigma") or options.loss == "poisson",
         "f_scale": min(posed.f_scale, 1e38),
+        **posed.settings,
     }
-    arrays = {f"column{k}": _for_every_fit(intake, view) for k, (_, view) in enumerate(posed.columns)}
+    if posed.neighbors is None:
+        arrays = {f"column{k}": _for_every_fit(intake, view) for k, (_, view) in enumerate(posed.columns)}
+    else:
+        arrays = {f"column{k}": view.broadcast(intake.batch + view.shape) for k, (_, view) in enumerate(posed.columns)}
+        arrays["neighbors"] = posed.neighbors
     arrays |= {f"table{k}": view for k, view in enumerate(posed.sources.tables)}
     if (where := given["where"]) is not None:
         arrays["where"] = intake.per_fit(np.ma.filled(where, 0) if np.ma.is_masked(where) else where, "where")
@@ -54,9 +60,10 @@ def prepare(given: Mapping[str, Any]) -> tuple[Job, Posed]:
     )
     form = Form(posed.problems, tuple([role for role, _ in posed.columns]), options, wanted)
     bins = grouping.bins if grouping else None
-    return Job(
-        form, intake.batch, points, arrays, shared, posed.draws, settings, bins, posed.host, posed.program
-    ), posed
+    draws = posed.draws
+    if draws is None and options.loss in FIRST_UNDER and not options.search:
+        draws = np.zeros((1, len(posed.names)))  # the given start, as a trial
+    return Job(form, intake.batch, points, arrays, shared, draws, settings, bins, posed.host, posed.program), posed
 
 
 def _for_every_fit(intake: Intake, view: View) -> View:

@@ -9,7 +9,7 @@ import numpy as np
 from ... import _lang as lang
 from ..._lang import F32, F64, I8, I32, I64, U8, Operand, Value, maths, select
 from ..._status import Status
-from ..maths.linear import each_entry, faintest, sandwich
+from ..maths.linear import add_up, each_entry, faintest, sandwich
 from ..maths.problem import NormalEquations, Vector
 from ..maths.solver import Phase, Solver, products, values
 from .algebra.base import Summing
@@ -18,7 +18,7 @@ from .labelling import Labelling
 from .points import Points, fit_number
 from .precision import have_vanished, is_lost_in_float32, is_resolved
 from .spec import KernelSpec, OutputSpec
-from .starts.first import bounds_of
+from .starts.first import bounds_of, solvers_fixed
 
 # The sum of the variance inflation factors, trace((JᵀJ)⁻¹·diag(JᵀJ)), multiplies the rounding error of JᵀJ on its way
 # into the covariance. Up to these, two digits of the errors are good.
@@ -120,6 +120,14 @@ def _is_near_floor(
     return functools.reduce(operator.or_, is_near)
 
 
+def _bounds_reached(spec: KernelSpec, fit: Value, answer: Vector, by_solver: Vector) -> tuple[Vector, Value]:
+    """In the user's terms. Also whether the answer, which may have swapped or mirrored, still suits the bounds."""
+    sides = list(zip(answer, *bounds_of(spec, fit), strict=True))
+    flags = [((p <= low) | (p >= high)) & (j not in spec.options.fixed) for j, (p, low, high) in enumerate(sides)]
+    is_as_held = add_up([flag.to(I32) for flag in flags]) == add_up([flag.to(I32) for flag in by_solver])
+    return flags, functools.reduce(operator.and_, [~((p < low) | (p > high)) for p, low, high in sides], is_as_held)
+
+
 def report(
     spec: KernelSpec,
     algebra: Summing,
@@ -138,9 +146,8 @@ def report(
     team, options, fit = algebra.team, spec.options, points.fit
     parameters, phase, cost = values(solver.best), solver.phase.value, solver.cost.value
     zero, false = lang.constant(0, type), lang.constant(False, lang.BOOL)
-    is_fixed = [
-        entry != 0 for entry in algebra.share([lang.constant(j in options.fixed, type) for j in range(algebra.size)])
-    ]
+    held = solvers_fixed(spec)
+    is_fixed = [entry != 0 for entry in algebra.share([lang.constant(j in held, type) for j in range(algebra.size)])]
     at_bound = [flag & ~fixed for flag, fixed in zip(solver.at_bound(parameters), is_fixed, strict=False)]
     at_bound = at_bound if spec.wanted.holds_bounds else []
     is_held = [fixed | flag for fixed, flag in zip(is_fixed, at_bound or [false] * len(is_fixed), strict=True)]
@@ -169,6 +176,9 @@ def report(
         answer = problem.answer(constants, parameters, normal, inverse, float(np.finfo(spec.wanted.type).eps))
         parameters, inverse = answer.parameters, sandwich(answer.jacobian, inverse)
         variances, could_exist = [row[j] for j, row in enumerate(inverse)], could_exist & answer.exists
+        if at_bound:
+            at_bound, is_allowed = _bounds_reached(spec, fit, parameters, at_bound)
+            could_exist &= is_allowed
     is_determined &= could_exist
 
     def code(status: Status) -> Value:

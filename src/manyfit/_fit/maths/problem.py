@@ -91,6 +91,8 @@ class Problem:
     has_even_steps = False  # all fits take the same few, unless they must tell outliers from the rest
     needs_float64 = False
     iterates = True  # else the start is the answer
+    tol_factor = 1.0  # on the default `tol` in float64, for a problem whose last steps gain only a digit or two
+    takes_draws = True  # for its further starts; else it has a search of its own
     transforms = False  # whether it has an `answer`
     mixes_points = False  # then it has `rows_with` in place of `rows`
     # A provisional attempt in float64 passes on the fits whose columns are less independent than this.
@@ -104,6 +106,11 @@ class Problem:
     def reported(self) -> int:
         """How many parameters the user sees."""
         return self.size
+
+    @property
+    def places(self) -> tuple[int | None, ...]:
+        """For each of the solver's parameters, the user's that it is, if any. Only those take bounds or are fixed."""
+        return tuple(range(self.size))
 
     @property
     def least_points(self) -> int:

@@ -36,11 +36,19 @@ def _index(keys: list[Mapping[str, Any]]) -> Any:
     return levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)
 
 
+def _shape(names: tuple[str, ...]) -> str:
+    from ..maths.shapes.catalogue import shape_named_by
+
+    return shape_named_by(names)
+
+
 def save(fit: Any, path: _store.PathLike) -> None:
     """`fit` is a `FitResult`."""
     groups = None if fit._index is None else _labels(fit._index)
     curve = fit._curve and {name: getattr(fit._curve, name) for name in ("axes", "is_complex", "grid", "source")}
     settings = {"names": fit.names, "device": fit.device, "groups": groups, "curve": curve}
+    if curve is None:
+        settings["shape"] = _shape(fit.names)
     _store.save(path, _store.Stored(KIND, settings, {name: to_numpy(array) for name, array in fit._arrays().items()}))
 
 
@@ -71,10 +79,12 @@ def read(stored: _store.Stored, function: Any) -> tuple[tuple[str, ...], dict[st
     if (saved := settings["curve"]) is not None:
         grid, source = saved["grid"] and tuple(saved["grid"]), saved["source"]
         function = _function(source, names, function)
-        curve = (CalledModel if source["x"] == "host" else TracedModel)(
+        curve = (CalledModel if source["x"] in ("host", "curve") else TracedModel)(
             None, function, tuple(saved["axes"]), saved["is_complex"], grid, source
         )
     elif function is not None:
         raise _store.WrongFunction("holds shapes, which use no function. Load it without function=.")
+    elif settings.get("shape", _shape(names)) != _shape(names):  # an older file has only the names
+        raise ValueError("its shape does not match its names")
     index = None if settings["groups"] is None else _index(settings["groups"])
     return names, arrays, str(settings["device"]), index, curve

@@ -21,7 +21,7 @@ def with_convolutions(r: Recorder, root: int) -> int:
     g, reads = r.graph, dict[tuple[int, int], tuple[int, int]]()
     for name, *operands in (g.steps[k] for k in g.below([root])):
         if name == "convolved":
-            low, high = g.range(operands[2])
+            low, high = g.limits(operands[2])
             before = reads.get(pair := (operands[0], operands[1]), (low, high))
             reads[pair] = min(low, before[0]), max(high, before[1])
     reader = functools.cache(functools.partial(_reader, r))
@@ -51,7 +51,7 @@ def _reader(r: Recorder, first: int, second: int, low: int, high: int) -> Callab
     a, b = (b, a) if g.is_known[a.place] or (len(b) > len(a) and not g.is_known[b.place]) else (a, b)
     (a, factor), (b, other) = _unscaled(a), _unscaled(b)
     memory = g.place(
-        "convolution", g.shape([high + 1 - low]), closed(a), memory_of(np.pad(b, PADDING) + r.const(0)), g.int(low)
+        "convolution", g.shape([high + 1 - low]), closed(a), memory_of(np.pad(b, PADDING) + r.const(0)), g.whole(low)
     )
     scale = g.make("multiply", factor, other)
     return lambda index: g.make("multiply", scale, g.place("load", memory, g.sum((1, index), plus=-low)))

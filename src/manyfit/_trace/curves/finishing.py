@@ -26,14 +26,14 @@ _ODE_STEPS = 50  # beside one for each output
 
 def program_of(result: Traced) -> Program:
     r, g = result.recorder, result.recorder.graph
-    turns = [r.turn(g.int(n)) for n in result.shape]
+    turns = [r.turn(g.whole(n)) for n in result.shape]
     root = g.place("points", g.real(at(result, turns, may_store=False)), *turns)
     root = _without_dead_entries(g, root)
     if g.free[root]:
         raise TraceError("a value leaves one of its loops through an object or a global that we cannot follow.")
     root = with_convolutions(r, with_tables(g, [root])[0])
     root = _with_caches(r, with_tables(g, [_without_dead_entries(g, root)])[0])
-    work, point = _work(g, root), r.turn(g.int(math.prod(result.shape)))
+    work, point = _work(g, root), r.turn(g.whole(math.prod(result.shape)))
     if work > MOST_WORK:
         raise TraceError(f"one curve takes some {work:.0e} operations, and at most {MOST_WORK:.0e} compile.")
     value = g.substituted(g.steps[root][1], dict(zip(turns, unravelled(g, point, result.shape), strict=True)))
@@ -160,7 +160,7 @@ def _with_clamps(g: Graph, root: int) -> int:
             return None
         memory, *indices = operands
         for k, (index, length) in enumerate(zip(indices, g.steps[g.steps[memory][1]][1:], strict=True)):
-            low, high = g.range(index)
+            low, high = g.limits(index)
             is_bounded = g.is_known[index] or g.steps[index][0] in ("turn", "least", "most")
             if not (is_bounded and low >= 0 and high < g.constant(length)):
                 indices[k] = g.place("clamp", index, length)

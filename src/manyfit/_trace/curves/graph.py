@@ -44,10 +44,10 @@ class Graph:
             self.is_known.append(step[0] in _COMPUTED and all([self.is_known[k] for k in operands]))
         return place
 
-    def int(self, value: Any) -> Any:
+    def whole(self, value: int) -> int:
         return self.place("int", int(value))
 
-    def number(self, value: float) -> Any:
+    def number(self, value: float) -> int:
         """Zero and one are part of the expression, since they spare whole terms."""
         if (text := float(value).hex()) in ("0x0.0p+0", "0x1.0000000000000p+0"):
             return self.place("const", float(value))
@@ -56,30 +56,30 @@ class Graph:
             self._places[text] = self.place("number", len(self.numbers) - 1)
         return self._places[text]
 
-    def shape(self, lengths: Iterable[Any]) -> Any:
-        return self.place("shape", *map(self.int, lengths))
+    def shape(self, lengths: Iterable[int]) -> int:
+        return self.place("shape", *map(self.whole, lengths))
 
-    def table(self, values: np.ndarray) -> Any:
+    def table(self, values: np.ndarray) -> int:
         values = np.array(values, float)
         if (key := (values.shape, values.tobytes())) not in self._places:
             self.tables.append(values)
             self._places[key] = self.place("table", self.shape(values.shape), self.place("name", -len(self.tables)))
         return self._places[key]
 
-    def contents(self, table: Any) -> np.ndarray:
+    def contents(self, table: int) -> np.ndarray:
         return self.tables[-1 - self.steps[self.steps[table][2]][1]]
 
-    def constant(self, place: Any) -> Any:
+    def constant(self, place: int) -> Any:
         """The Python number, or None."""
         name, *operands = self.steps[place]
         return operands[0] if name in ("int", "const") else self.numbers[operands[0]] if name == "number" else None
 
-    def is_integer(self, place: Any) -> bool:
+    def is_integer(self, place: int) -> bool:
         return self.steps[place][0] in INTEGERS
 
-    def terms(self, *signed: tuple[Any, Any]) -> Any:
+    def terms(self, *signed: tuple[int, int]) -> Terms:
         """Of a sum of integers, each with a factor."""
-        found: Any = {-1: 0}
+        found: Terms = {-1: 0}
         for sign, place in signed:
             name, *operands = self.steps[place]
             if name == "affine":
@@ -91,31 +91,31 @@ class Graph:
                 found[term] = found.get(term, 0) + sign * factor
         return {term: factor for term, factor in found.items() if factor or term < 0}
 
-    def affine(self, terms: Any) -> Any:
+    def affine(self, terms: Terms) -> int:
         constant, rest = terms.get(-1, 0), sorted((term, n) for term, n in terms.items() if n and term >= 0)
         if not rest:
-            return self.int(constant)
+            return self.whole(constant)
         if not constant and len(rest) == 1 == rest[0][1]:
             return rest[0][0]
-        return self.place("affine", self.int(constant), *(k for term, n in rest for k in (self.int(n), term)))
+        return self.place("affine", self.whole(constant), *(k for term, n in rest for k in (self.whole(n), term)))
 
-    def sum(self, *signed: tuple[Any, Any], plus: Any = 0) -> Any:
+    def sum(self, *signed: tuple[int, int], plus: int = 0) -> int:
         terms = self.terms(*signed)
         return self.affine(terms | {-1: terms[-1] + plus})
 
-    def range(self, place: Any) -> tuple[Any, Any]:
+    def limits(self, place: int) -> tuple[int, int]:
         """The least and the greatest value of an integer."""
         if place not in self._ranges:
             self._ranges[place] = self._range(place, *self.steps[place])
         return self._ranges[place]
 
-    def _range(self, place: Any, name: str, *operands: Any) -> tuple[Any, Any]:
+    def _range(self, place: int, name: str, *operands: int) -> tuple[int, int]:
         if name == "int":
             return operands[0], operands[0]
         if name == "affine":
             return -self._greatest(self.terms((-1, place))), self._greatest(self.terms((1, place)))
         if name in ("axis", "turn", "modulo", "clamp"):
-            return 0, max(self.range(operands[1])[1] - 1, 0)
+            return 0, max(self.limits(operands[1])[1] - 1, 0)
         if name == "search":
             return 0, self.constant(self.steps[self.steps[operands[0]][1]][1])
         if name == "integer":
@@ -134,16 +134,16 @@ class Graph:
             "wrapped": (min(a + c, 0), max(b, d - 1)),
         }[name]
 
-    def _greatest(self, terms: Any) -> Any:
+    def _greatest(self, terms: Terms) -> int:
         """An inner loop's count may depend on an outer one's turn."""
         if (last := max(terms)) < 0:
             return terms[-1]
         rest, factor = self.affine({term: n for term, n in terms.items() if term != last}), terms[last]
         if factor > 0 and self.steps[last][0] in ("axis", "turn"):
             return self._greatest(self.terms((1, rest), (factor, self.steps[last][2]))) - factor
-        return self.range(rest)[1] + factor * self.range(last)[factor > 0]
+        return self.limits(rest)[1] + factor * self.limits(last)[factor > 0]
 
-    def make(self, name: str, *operands: Any) -> Any:
+    def make(self, name: str, *operands: int) -> int:
         """A step that is no leaf, or a simpler one of the same value. Integers are converted where they must be."""
         if name in STEPS and name not in ("segment", "lookup"):
             return self._elementwise(name, operands)
@@ -151,10 +151,10 @@ class Graph:
         found = rule and rule(*operands)
         return self.place(name, *operands) if found is None else found
 
-    def real(self, place: Any) -> Any:
+    def real(self, place: int) -> int:
         return self.make("real", place) if self.is_integer(place) else place
 
-    def _elementwise(self, name: str, operands: Sequence[Any]) -> Any:
+    def _elementwise(self, name: str, operands: Sequence[int]) -> int:
         if name == "where":
             truth, a, b = self.real(operands[0]), *operands[1:]
             if (known := self.constant(truth)) is not None or a == b:
@@ -177,7 +177,7 @@ class Graph:
                     return operands[other]
         return self.place(name, *operands)
 
-    def _of_integers(self, name: str, a: Any, b: Any = None, *_: Any) -> Any:
+    def _of_integers(self, name: str, a: int, b: Any = None, *_: Any) -> int | None:
         if name in RELATIONS:
             return self.make("zero" if name == "equal" else "below", self.sum((1, a), (-1, b), plus=-("_" in name)))
         if name in ("floor", "rint"):
@@ -190,72 +190,72 @@ class Graph:
             found = self.make("product", a, a if b is None else b)
         else:
             return None
-        return found if max(map(abs, self.range(found))) < 64 * LARGEST_INTEGER else None
+        return found if max(map(abs, self.limits(found))) < 64 * LARGEST_INTEGER else None
 
-    def _affine(self, constant: Any, *rest: Any) -> Any:
+    def _affine(self, constant: int, *rest: int) -> int:
         return self.sum((1, constant), *zip(map(self.constant, rest[::2]), rest[1::2], strict=True))
 
-    def _product(self, a: Any, b: Any) -> Any:
+    def _product(self, a: int, b: int) -> int | None:
         for factor, other in ((a, b), (b, a)):
             if (known := self.constant(factor)) is not None:
                 return self.sum((known, other))
         return None
 
-    def _divided(self, a: Any, divisor: Any) -> tuple[Any, Any]:
+    def _divided(self, a: int, divisor: int) -> tuple[int, int]:
         """a = divisor·first + second, where the second is not negative."""
         n, terms = self.constant(divisor), self.terms((1, a))
         whole = {term: factor // n for term, factor in terms.items() if factor % n == 0}
         rest = self.affine({term: factor for term, factor in terms.items() if factor % n})
-        carry = self.range(rest)[0] // n
+        carry = self.limits(rest)[0] // n
         return self.affine(whole | {-1: whole.get(-1, 0) + carry}), self.sum((1, rest), plus=-carry * n)
 
-    def _quotient(self, a: Any, divisor: Any) -> Any:
+    def _quotient(self, a: int, divisor: int) -> int:
         whole, rest = self._divided(a, divisor)
-        is_small = self.range(rest)[1] < self.constant(divisor)
+        is_small = self.limits(rest)[1] < self.constant(divisor)
         return whole if is_small else self.sum((1, whole), (1, self.place("quotient", rest, divisor)))
 
-    def _modulo(self, a: Any, divisor: Any) -> Any:
+    def _modulo(self, a: int, divisor: int) -> int:
         rest = self._divided(a, divisor)[1]
-        return rest if self.range(rest)[1] < self.constant(divisor) else self.place("modulo", rest, divisor)
+        return rest if self.limits(rest)[1] < self.constant(divisor) else self.place("modulo", rest, divisor)
 
-    def _least(self, a: Any, b: Any) -> Any:
-        low, high = self.range(self.sum((1, a), (-1, b)))
+    def _least(self, a: int, b: int) -> int | None:
+        low, high = self.limits(self.sum((1, a), (-1, b)))
         return a if high <= 0 else b if low >= 0 else None
 
-    def _most(self, a: Any, b: Any) -> Any:
+    def _most(self, a: int, b: int) -> int | None:
         return {a: b, b: a}.get(self._least(a, b))
 
-    def _choice(self, *operands: Any) -> Any:
+    def _choice(self, *operands: int) -> int:
         return self._elementwise("where", operands)
 
-    def _wrapped(self, index: Any, length: Any) -> Any:
-        low, high = self.range(index)
+    def _wrapped(self, index: int, length: int) -> int | None:
+        low, high = self.limits(index)
         return index if low >= 0 else self.sum((1, index), (1, length)) if high < 0 else None
 
-    def _integer(self, x: Any) -> Any:
+    def _integer(self, x: int) -> int | None:
         if (known := self.constant(x)) is not None:
-            return self.int(IN_NUMPY["integer"](known))
+            return self.whole(IN_NUMPY["integer"](known))
         return x if self.is_integer(x) else self.steps[x][1] if self.steps[x][0] == "real" else None
 
-    def _real(self, a: Any) -> Any:
+    def _real(self, a: int) -> int | None:
         if (known := self.constant(a)) is not None:
             return self.number(known)
         name, first, *_ = self.steps[a]
-        is_from_table = name == "integer" and self.range(a) != _UNKNOWN and self.is_known[first]
+        is_from_table = name == "integer" and self.limits(a) != _UNKNOWN and self.is_known[first]
         return first if is_from_table and not (self.contents(self.steps[first][1]) % 1).any() else None
 
-    def _detached(self, a: Any) -> Any:
+    def _detached(self, a: int) -> int | None:
         return self.real(a) if self.is_known[a] or self.is_integer(a) else None
 
-    def _below(self, a: Any) -> Any:
-        low, high = self.range(a)
+    def _below(self, a: int) -> int | None:
+        low, high = self.limits(a)
         return self.number(high < 0) if high < 0 or low >= 0 else None
 
-    def _zero(self, a: Any) -> Any:
-        low, high = self.range(a)
+    def _zero(self, a: int) -> int | None:
+        low, high = self.limits(a)
         return self.number(low == 0) if low > 0 or high < 0 or low == high else None
 
-    def _load(self, memory: Any, *indices: Any) -> Any:
+    def _load(self, memory: int, *indices: int) -> int | None:
         kind, _, *operands = self.steps[memory]
         if kind not in ("table", "listed") or None in (known := list(map(self.constant, indices))):
             return None
@@ -264,7 +264,7 @@ class Graph:
         values = self.contents(memory)
         return self.number(values.flat[np.ravel_multi_index(known, values.shape, "clip")])
 
-    def below(self, roots: Iterable[Any], admits: Callable[[Any], Any] = lambda _: True) -> list[Any]:
+    def below(self, roots: Iterable[int], admits: Callable[[int], bool] = lambda _: True) -> list[int]:
         """In order, those steps and the ones from which they are computed, as far as they are admitted."""
         found, pending = set(), list(roots)
         while pending:
@@ -274,10 +274,13 @@ class Graph:
         return sorted(found)
 
     def rewritten(
-        self, roots: Sequence[Any], rule: Callable[[Any, list[Any]], Any], admits: Callable[[Any], Any] = lambda _: True
-    ) -> list[Any]:
+        self,
+        roots: Sequence[int],
+        rule: Callable[[int, list[int]], int | None],
+        admits: Callable[[int], bool] = lambda _: True,
+    ) -> list[int]:
         """`rule(place, new operands)` gives a step's replacement, or None to keep its operation."""
-        new: dict[Any, Any] = {}
+        new: dict[int, int] = {}
         for place in self.below(roots, admits):
             name, *operands = self.steps[place]
             if name not in LEAVES:
@@ -286,24 +289,24 @@ class Graph:
                     new[place] = self.make(name, *changed) if found is None else found
         return [new.get(root, root) for root in roots]
 
-    def substituted(self, place: Any, values: Mapping[Any, Any]) -> Any:
+    def substituted(self, place: int, values: Mapping[int, int]) -> int:
         """With those steps in place of the variables."""
         return self.rewritten([place], lambda k, _: values.get(k), lambda k: not self.free[k].isdisjoint(values))[0]
 
-    def axes_in(self, place: Any) -> dict[Any, Any]:
+    def axes_in(self, place: int) -> dict[int, int]:
         """Each `axis` variable on which it depends, with its number."""
         return {k: self.steps[self.steps[k][1]][1] for k in self.free[place] if self.steps[k][0] == "axis"}
 
-    def extent(self, variable: Any) -> Any:
+    def extent(self, variable: int) -> int:
         """How many values an axis or a turn may take."""
-        return self.range(variable)[1] + 1 if self.steps[variable][0] in ("axis", "turn") else 1
+        return self.limits(variable)[1] + 1 if self.steps[variable][0] in ("axis", "turn") else 1
 
-    def cost(self, place: Any, variables: frozenset[Any]) -> Any:
+    def cost(self, place: int, variables: frozenset[int]) -> int:
         """Of computing a real step again when those variables change, roughly."""
         names = [self.steps[k][0] for k in self.below([place], lambda k: not self.free[k].isdisjoint(variables))]
         return sum(STEPS[name].cost if name in STEPS else 1000 * (name in LOOPS) + (name == "load") for name in names)
 
-    def in_numpy(self, place: Any, values: Mapping[Any, np.ndarray]) -> Any:
+    def in_numpy(self, place: int, values: Mapping[int, np.ndarray]) -> Any:
         """Of a step that `is_known`."""
         known: dict[Any, Any] = dict(values)
         with np.errstate(all="ignore"):
@@ -321,7 +324,7 @@ class Graph:
                     known[k] = value * 1.0 if value.dtype == bool else value
         return known[place]
 
-    def tabulated(self, values: np.ndarray, indices: Sequence[Any]) -> Any:
+    def tabulated(self, values: np.ndarray, indices: Sequence[int]) -> int:
         """`values[*indices]`, which reads no table along an axis where they stay the same or are evenly spaced integers."""
         if not values.size:
             return self.number(math.nan)

@@ -39,20 +39,20 @@ def integer(r: Recorder, value: Any) -> int:
     return (
         r.graph.make("integer", r.lift(value).place)
         if isinstance(value, StandIn)
-        else r.graph.int(operator.index(value))
+        else r.graph.whole(operator.index(value))
     )
 
 
 def run_of(r: Recorder, start: int, stop: int, step: int) -> _Run:
     """As `range` has it."""
     g, sign = r.graph, 1 if step > 0 else -1
-    span = g.make("most", g.sum((sign, stop), (-sign, start), plus=abs(step) - 1), g.int(0))
-    return _Run(start, step, length_of(g, g.make("quotient", span, g.int(abs(step)))))
+    span = g.make("most", g.sum((sign, stop), (-sign, start), plus=abs(step) - 1), g.whole(0))
+    return _Run(start, step, length_of(g, g.make("quotient", span, g.whole(abs(step)))))
 
 
 def _sliced(r: Recorder, item: slice, length: int) -> _Run:
     g, count, step = r.graph, count_of(r.graph, length), 1 if item.step is None else operator.index(item.step)
-    limits = g.int(-(step < 0)), g.sum((1, count), plus=-(step < 0))
+    limits = g.whole(-(step < 0)), g.sum((1, count), plus=-(step < 0))
 
     def bound(value: Any, otherwise: int) -> int:
         if value is None:
@@ -124,7 +124,7 @@ def _read(array: Traced, items: Sequence[Any]) -> Traced:
             indices.append(g.sum((1, part.start), (part.step, axis)))
     place = at(array, indices)
     for index, length in zip(indices, array.shape, strict=True):
-        if not g.is_known[index] and 2 * g.range(index)[1] > LARGEST_INTEGER and not g.is_integer(place):
+        if not g.is_known[index] and 2 * g.limits(index)[1] > LARGEST_INTEGER and not g.is_integer(place):
             place = within(r, index, count_of(g, length), place, g.number(math.nan))  # the function would raise
     return Traced(r, place, shape, array.is_truth)
 
@@ -180,7 +180,7 @@ def _written(array: Traced, items: Sequence[Any], value: Traced) -> Traced:
     axes, indices, shape, tests = iter(zip(axes_of(g, array.shape), array.shape, strict=True)), [], [], []
     for item in items:
         if item is None:
-            indices.append(g.int(0))
+            indices.append(g.whole(0))
             shape.append(1)
             continue
         axis, length = next(axes)
@@ -189,11 +189,11 @@ def _written(array: Traced, items: Sequence[Any], value: Traced) -> Traced:
             continue
         start, step, length = _sliced(r, item, length)
         distance = g.sum((np.sign(step).item(), axis), (-np.sign(step).item(), start))
-        indices.append(g.make("quotient", distance, g.int(abs(step))))
+        indices.append(g.make("quotient", distance, g.whole(abs(step))))
         shape.append(length)
-        tests += [(g.make("modulo", distance, g.int(abs(step))), None), (indices[-1], count_of(g, length))]
+        tests += [(g.make("modulo", distance, g.whole(abs(step))), None), (indices[-1], count_of(g, length))]
     broadcast(value.shape, tuple(shape))
-    place = at(value, [g.int(0)] * value.ndim + indices)
+    place = at(value, [g.whole(0)] * value.ndim + indices)
     place = place if g.is_integer(array.place) else g.real(place)
     for index, count in reversed(tests):
         if count is None:
@@ -215,7 +215,7 @@ def _in_shape(array: Traced, shape: Shape) -> Traced:
     axes = axes_of(g, shape)
     if [n for n in shape if n != 1] == [n for n in array.shape if n != 1]:
         long = (axis for axis, n in zip(axes, shape, strict=True) if n != 1)
-        indices = [g.int(0) if n == 1 else next(long) for n in array.shape]
+        indices = [g.whole(0) if n == 1 else next(long) for n in array.shape]
     else:
         indices = unravelled(g, ravelled(g, axes, shape), array.shape)
     return Traced(array.recorder, at(array, indices), shape, array.is_truth)

@@ -95,7 +95,7 @@ class Recorded:
 class Loop:
     def __init__(self, r: Recorder, count: int) -> None:
         g = r.graph
-        longest = count if g.is_known[count] else g.make("least", count, g.int(LONGEST_COUNT))
+        longest = count if g.is_known[count] else g.make("least", count, g.whole(LONGEST_COUNT))
         self.r, self.turn, self._is_cut = r, r.turn(longest), g.make("less", longest, count)
         self.index = Traced(r, self.turn, ())
 

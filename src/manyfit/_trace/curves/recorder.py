@@ -73,7 +73,7 @@ class CurveRecorder(Recorder):
     def column(self, number: int, shape: Shape) -> Traced:
         """One of a fit's own inputs, which has a value for each of its points."""
         g = self.graph
-        memory = g.place("column", g.shape([math.prod(shape)]), g.int(number))
+        memory = g.place("column", g.shape([math.prod(shape)]), g.whole(number))
         return Traced(self, g.place("load", memory, ravelled(g, axes_of(g, shape), shape)), shape)
 
     def place(self, step: Step) -> int:
@@ -102,7 +102,7 @@ class CurveRecorder(Recorder):
                 raise TraceError("it reads the shape of an array whose length is computed. Use len().")
             return Traced(
                 self,
-                g.int(operand) if type(operand) is int and abs(operand) < LARGEST_INTEGER else g.number(operand),
+                g.whole(operand) if type(operand) is int and abs(operand) < LARGEST_INTEGER else g.number(operand),
                 (),
             )
         self.has_labels |= hasattr(operand, "iloc")

@@ -50,7 +50,7 @@ def length_of(g: Graph, count: int) -> int:
 def count_of(g: Graph, length: int) -> int:
     if SELECTION <= length < COMPUTED:
         raise TraceError("it goes by position through the points that a condition on a parameter selects.")
-    return g.int(length) if length < SELECTION else length - COMPUTED
+    return g.whole(length) if length < SELECTION else length - COMPUTED
 
 
 def static(shape: Shape) -> Shape:
@@ -62,7 +62,7 @@ def static(shape: Shape) -> Shape:
 def axes_of(g: Graph, shape: Shape, after: int = 0) -> list[int]:
     """The position in an array of this shape, if so many more axes follow."""
     numbered = zip(range(len(shape) + after - 1, -1, -1), shape, strict=False)
-    return [g.int(0) if n == 1 else g.place("axis", g.int(k), count_of(g, n)) for k, n in numbered]
+    return [g.whole(0) if n == 1 else g.place("axis", g.whole(k), count_of(g, n)) for k, n in numbered]
 
 
 def broadcast(*shapes: Shape) -> Shape:
@@ -133,8 +133,8 @@ def stored(array: Traced, kind: str = "stored") -> Traced:
 def unravelled(g: Graph, flat: int, shape: Shape) -> list[int]:
     indices = []
     for n in reversed(static(shape[1:])):
-        indices.append(g.make("modulo", flat, g.int(max(n, 1))))
-        flat = g.make("quotient", flat, g.int(max(n, 1)))
+        indices.append(g.make("modulo", flat, g.whole(max(n, 1))))
+        flat = g.make("quotient", flat, g.whole(max(n, 1)))
     return [flat, *reversed(indices)][-len(shape) :] if shape else []
 
 
@@ -160,7 +160,7 @@ def from_entries(r: Recorder, places: Sequence[int], shape: Shape) -> Traced:
 
 def entries_of(array: Traced) -> list[int]:
     g = array.recorder.graph
-    return [at(array, list(map(g.int, index))) for index in np.ndindex(static(array.shape))]
+    return [at(array, list(map(g.whole, index))) for index in np.ndindex(static(array.shape))]
 
 
 def scalars(array: Any) -> list[Any]:

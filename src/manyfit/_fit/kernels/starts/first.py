@@ -7,7 +7,7 @@ from .... import _lang as lang
 from ...._lang import I8, I32, I64, Value, Var, maths, select
 from ...._status import Status
 from ...maths.losses import weighed
-from ...maths.problem import NormalEquations, Vector
+from ...maths.problem import NormalEquations, Problem, Vector
 from ...maths.solver import CRAWLING_STEPS
 from ..algebra.base import Summing
 from ..algebra.in_registers import InRegisters
@@ -28,6 +28,20 @@ def bounds_of(spec: KernelSpec, fit: Value) -> tuple[Vector, Vector]:
     return lower, upper
 
 
+def in_solvers_order(problem: Problem, lower: Vector, upper: Vector) -> tuple[Vector, Vector]:
+    """Bounds. Those of the solver's parameters that are not the user's have none."""
+    if not lower:
+        return [], []
+    none = lang.constant(math.inf, lower[0].type)
+    return [-none if j is None else lower[j] for j in problem.places], [
+        none if j is None else upper[j] for j in problem.places
+    ]
+
+
+def solvers_fixed(spec: KernelSpec) -> tuple[int, ...]:
+    return tuple(k for k, j in enumerate(spec.attempt.problem.places) if j in spec.options.fixed)
+
+
 def first_parameters(
     spec: KernelSpec,
     algebra: Summing,
@@ -45,7 +59,7 @@ def first_parameters(
     lower, upper = bounds_of(spec, fit)
     for j, *_ in options.widths if spec.attempt.has_floors else ():
         start[j] = select(start[j] < lower[j], -start[j], start[j])
-    if spec.tries_starts:
+    if spec.tries_starts and spec.attempt.problem.takes_draws:
         draws = [lang.buffer("draws", spec.attempt.type)[trial_start * len(start) + j] for j in range(len(start))]
         others = (
             _through_some_points(spec, algebra, points, draws) if origin else _scattered(start, lower, upper, draws)

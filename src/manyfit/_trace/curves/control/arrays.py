@@ -92,8 +92,8 @@ class Written:
             delay > 0 or index == indices[axis]
         ):
             return max(delay, 0) if delay <= _LONGEST_DELAY else None
-        is_ahead = g.range(g.sum((step, written), (-step, indices[axis])))[1] <= 0
-        return 0 if is_ahead or g.range(self._turn_of(indices[axis]))[1] < 0 else None
+        is_ahead = g.limits(g.sum((step, written), (-step, indices[axis])))[1] <= 0
+        return 0 if is_ahead or g.limits(self._turn_of(indices[axis]))[1] < 0 else None
 
     def _turn_of(self, index: int) -> int:
         assert self._time is not None
@@ -120,7 +120,7 @@ class Written:
             if self._time is not None:
                 axis, written, step = self._time
                 before = g.sum((1, written), (-step, self._loop.turn), plus=-step * (len(self._delayed) + 1))
-                fixed[axis] = g.make("wrapped", before, g.int(self._initial.shape[axis]))
+                fixed[axis] = g.make("wrapped", before, g.whole(self._initial.shape[axis]))
             self._delayed.append(Carried(self._loop, self._part(self._initial, fixed)))
         return self._if_pinned(indices, self._delayed[delay - 1].at(self._rest(indices)), found)
 

@@ -281,7 +281,7 @@ class Carrying:
         halts, count = g.constant(places[0]) != GO_ON, g.steps[loop.turn][2]
         closed = loop.closed(entries, parts[0].states[0] if halts else None)
         turns = (
-            g.make("least", g.make("most", g.make("integer", counter.final(closed)([])), g.int(0)), count)
+            g.make("least", g.make("most", g.make("integer", counter.final(closed)([])), g.whole(0)), count)
             if halts
             else count
         )
@@ -296,7 +296,7 @@ class Carrying:
         )
         finals = []
         for part, new, is_kept in zip(parts, following, are_kept, strict=True):
-            if g.free[new.place].isdisjoint(variables) and g.range(count)[0] > 0 and not halts:
+            if g.free[new.place].isdisjoint(variables) and g.limits(count)[0] > 0 and not halts:
                 place = new.place
             else:
                 place = (

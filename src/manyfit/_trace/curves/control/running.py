@@ -155,7 +155,7 @@ class Hooks:
 
         def symbolic(slots: Any) -> Any:
             count = turns and count_of(r.graph, turns.length)
-            loop = Loop(r, r.graph.int(MOST_TURNS) if count is None else count)
+            loop = Loop(r, r.graph.whole(MOST_TURNS) if count is None else count)
             return Carrying(r, slots, count, loop, lambda i: body(turns and turns.turn_at(i))).run()
 
         return self._best(turns, body, functools.partial(_in_python, body=body), symbolic)

@@ -65,7 +65,7 @@ def concatenate(r: Recorder, arrays: Sequence[Traced], axis: int | None = 0, dty
     axis = _axis(axis or 0, parts[0].ndim)
     if len(parts) > FEW and {each.shape for each in parts} == {(1,)}:
         return stack(r, [each[0] for each in parts])
-    ends = [g.int(0)]
+    ends = [g.whole(0)]
     for each in parts:
         ends.append(g.sum((1, ends[-1]), (1, count_of(g, each.shape[axis]))))
     shape = (*parts[0].shape[:axis], length_of(g, ends[-1]), *parts[0].shape[axis + 1 :])
@@ -154,9 +154,9 @@ def extended(r: Recorder, index: int, length: int, mode: str) -> int:
     """The entry that stands at an index beyond the ends, under one of `np.pad`'s modes."""
     g = r.graph
     if mode == "edge" or length == 1:
-        return g.make("most", g.make("least", index, g.sum((1, count_of(g, length)), plus=-1)), g.int(0))
+        return g.make("most", g.make("least", index, g.sum((1, count_of(g, length)), plus=-1)), g.whole(0))
     period = {"wrap": static((length,))[0], "symmetric": 2 * length, "reflect": 2 * length - 2}[mode]
-    phase = g.make("modulo", index, g.int(period))
+    phase = g.make("modulo", index, g.whole(period))
     return phase if mode == "wrap" else g.make("least", phase, g.sum((-1, phase), plus=period - (mode == "symmetric")))
 
 
@@ -252,7 +252,7 @@ def arange(r: Recorder, *args: Any, dtype: Any = None) -> Traced:
     if g.is_integer(start.place) and g.is_integer(stop.place) and isinstance(step, int | np.integer):
         length = run_of(r, start.place, stop.place, int(step)).length
     else:
-        length = length_of(g, g.make("most", integer(r, np.ceil((stop - start) / step)), g.int(0)))
+        length = length_of(g, g.make("most", integer(r, np.ceil((stop - start) / step)), g.whole(0)))
     return start + Traced(r, axes_of(g, (length,))[0], (length,)) * step
 
 

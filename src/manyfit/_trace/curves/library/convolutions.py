@@ -40,11 +40,11 @@ def full(r: Recorder, a: Any, b: Any) -> Any:
             return entry(a, [g.sum((1, i), (-1, j)) for i, j in zip(axes, taps, strict=True)]) * entry(b, taps)
         (n, m), i = (each[k] for each in counts), axes[k]
         if b.shape[k] <= _FEW_TAPS:
-            terms = ((g.sum((1, i), plus=-j), r.lift(summed([*taps, g.int(j)]))) for j in range(b.shape[k]))
+            terms = ((g.sum((1, i), plus=-j), r.lift(summed([*taps, g.whole(j)]))) for j in range(b.shape[k]))
             return functools.reduce(
                 operator.add, (Traced(r, within(r, at, n, x.place, g.number(0)), ()) for at, x in terms)
             )
-        first = g.make("most", g.sum((1, i), (-1, n), plus=1), g.int(0))
+        first = g.make("most", g.sum((1, i), (-1, n), plus=1), g.whole(0))
         count = g.make("least", g.sum((1, g.make("least", m, g.sum((1, i), plus=1))), (-1, first)), m)
         return fold(r, count, [0.0], lambda j, total: [total + summed([*taps, g.sum((1, first), (1, j.place))])])[0]
 

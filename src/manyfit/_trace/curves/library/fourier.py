@@ -54,7 +54,7 @@ def _sums(r: Recorder, a: Any, length: int, outputs: int, sign: int) -> Complex:
     if length > _LONGEST:
         raise TraceError(f"it takes the Fourier transform of more than {_LONGEST:,} values.")
     g, shape, turns = r.graph, (outputs, a.shape[-1]), np.exp(sign * 2j * np.pi * np.arange(length) / length)
-    phases = Traced(r, g.make("modulo", g.make("product", *axes_of(g, shape)), g.int(length)), shape)
+    phases = Traced(r, g.make("modulo", g.make("product", *axes_of(g, shape)), g.whole(length)), shape)
     a = a.by_parts(stored) if isinstance(a, Complex) else stored(a)
     return as_complex(r, np.sum(a[..., None, :] * as_complex(r, turns)[phases], -1))
 

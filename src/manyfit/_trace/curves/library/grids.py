@@ -62,7 +62,7 @@ def _whole_steps(r: Recorder, coordinates: Sequence[Traced]) -> list[tuple[Trace
     """For each coordinate its least value, its step, and the axis variable and length along which it moves."""
     g, found = r.graph, []
     for each in coordinates:
-        axis, *others = g.axes_in(each.place) or [g.int(0)]
+        axis, *others = g.axes_in(each.place) or [g.whole(0)]
         line = None if others else linear_in(g, each.place, axis)
         step, count = line and g.constant(line[1]), g.extent(axis)
         if line is None or step not in range(-_LONGEST_STEP, _LONGEST_STEP + 1):

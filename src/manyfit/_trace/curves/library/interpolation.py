@@ -22,7 +22,7 @@ def _scipy() -> Any:
 def clipped(index: Traced, low: int, high: int) -> Traced:
     r, g = index.recorder, index.recorder.graph
     return Traced(
-        r, g.make("most", g.make("least", g.make("integer", index.place), g.int(high)), g.int(low)), index.shape
+        r, g.make("most", g.make("least", g.make("integer", index.place), g.whole(high)), g.whole(low)), index.shape
     )
 
 

@@ -51,7 +51,7 @@ def _expm(r: Recorder, A: Any) -> Any:
     squarings = np.clip(np.ceil(np.log2(norm + 1e-30)) + 2, 0, 80)
     small = a * 2.0**-squarings
     (excess,), _ = scan(r, 12, [small * 0], lambda k, total: ([(small + small @ total) / (12 - k)], []))
-    count = r.graph.make("least", r.graph.make("most", integer(r, squarings), r.graph.int(0)), r.graph.int(80))
+    count = r.graph.make("least", r.graph.make("most", integer(r, squarings), r.graph.whole(0)), r.graph.whole(80))
     (excess,), _ = scan(r, length_of(r.graph, count), [excess], lambda _, e: ([2 * e + e @ e], []))
     return excess + np.eye(len(a))
 

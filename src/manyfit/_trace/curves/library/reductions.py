@@ -83,7 +83,7 @@ def _position_of(beats: Callable[[Any, Any], Any]) -> Rule:
 
         count = count_of(g, a.shape[axis])
         found = fold(r, count, [r.apply("detached", term(0)), 0.0], step)[1]
-        place = g.make("least", g.make("most", g.make("integer", found.place), g.int(0)), g.sum((1, count), plus=-1))
+        place = g.make("least", g.make("most", g.make("integer", found.place), g.whole(0)), g.sum((1, count), plus=-1))
         return Traced(r, place, rest)
 
     return rule

@@ -264,7 +264,7 @@ def _bracketed(
 
     start = np.where(fa == 0, a, np.where(fb == 0, b, (a + b) / 2))
     initial = [~(np.sign(fa) * np.sign(fb) < 0), start, np.where(fa < 0, a, b), np.where(fa < 0, b, a), 2 * (b - a)]
-    root = fold(r, r.graph.int(_MOST_ITERATIONS), initial, step, halts=True)[1]
+    root = fold(r, r.graph.whole(_MOST_ITERATIONS), initial, step, halts=True)[1]
     r.looseness = max(r.looseness, r.real(xtol), r.real(rtol))
     found = in_shape(equation.solved([np.where(np.sign(fa) * np.sign(fb) <= 0, root, math.nan)])[0], shape)
     return (found, _found(root=found)) if full_output else found
@@ -297,7 +297,9 @@ def _by_newton(r: Recorder, equations: _Equations, start: Sequence[Traced]) -> l
         ]
         return [functools.reduce(operator.and_, are_short), np.where(is_better, norm, least), *x, *moves]
 
-    is_done, _, *rest = fold(r, r.graph.int(_MOST_ITERATIONS), [0.0, math.inf, *start, *[0.0] * size], step, halts=True)
+    is_done, _, *rest = fold(
+        r, r.graph.whole(_MOST_ITERATIONS), [0.0, math.inf, *start, *[0.0] * size], step, halts=True
+    )
     return equations.solved([np.where(is_done, x + move, math.nan) for x, move in zip(rest, rest[size:], strict=False)])
 
 
@@ -403,7 +405,7 @@ def _quad(
             terms = [value * rules[0][k], abs(still) * rules[0][k], still * rules[1][k], still * rules[2][k]]
             return list(map(operator.add, sums, terms))
 
-        area, own, *errors = fold(r, g.int(len(nodes)), [0.0] * 4, add)
+        area, own, *errors = fold(r, g.whole(len(nodes)), [0.0] * 4, add)
         size, error = np.maximum(size, own), abs(errors[0]) + abs(errors[1])
         is_taken = ~(error > tolerance * size) | (width < _epsilon(r) * 64)
         end = np.where(is_taken, start + width, start)
@@ -413,7 +415,7 @@ def _quad(
         )
         return [~(following > 0), end, following, np.where(is_taken, total + area, total), size]
 
-    is_done, _, _, total, _ = fold(r, g.int(5 * _MOST_ITERATIONS), [0.0, 0.0, 0.5, 0.0, 0.0], panel, halts=True)
+    is_done, _, _, total, _ = fold(r, g.whole(5 * _MOST_ITERATIONS), [0.0, 0.0, 0.5, 0.0, 0.0], panel, halts=True)
     r.tolerance, r.looseness = max(r.tolerance, 1e-9), max(r.looseness, r.real(epsabs), r.real(epsrel))
     return np.where(is_done, total, math.nan), 0.0
 
