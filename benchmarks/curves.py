@@ -118,12 +118,60 @@ class _Case(NamedTuple):
 
 
 CASES = {
-    "flim": _Case(flim, "two lifetimes convolved with 256 bins, Poisson", NANOSECONDS, (1400, 0.6, 600, 3, 5), 0.2, None, (50_000, 4_000_000), (100, 100e6), _flim_in_jax),
-    "broadened": _Case(broadened, "the same with a stretched exponential", NANOSECONDS, (2000, 1.8, 0.8, 5), 0.2, None, (8_000, 1_000_000), (10, 7e6), _broadened_in_jax),
-    "tofts": _Case(tofts, "extended Tofts as a Python loop, 120 times", MINUTES, (0.25, 0.4, 0.05), 0.2, 0.01, (400_000, 16_000_000), (1500, 300e6), _tofts_in_jax),
-    "kinetics": _Case(kinetics, "`odeint` with 3 states, 21 times", np.linspace(0, 10, 21), (1, 3, 2, 0.3), 0.2, 0.02, (40_000, 4_000_000), (300, 20e6)),
-    "spline": _Case(spline, "a cubic table of 64×26×26 at 13×13 pixels, Poisson", tuple(np.indices((13, 13), float)), (5000, 6, 6, 32, 10), np.array([0.2, 0.1, 0.1, 0.2, 0.2]), None, (20_000, 2_000_000), (120, 25e6)),
-}  # fmt: skip
+    "flim": _Case(
+        flim,
+        "two lifetimes convolved with 256 bins, Poisson",
+        NANOSECONDS,
+        (1400, 0.6, 600, 3, 5),
+        0.2,
+        None,
+        (50_000, 4_000_000),
+        (100, 100e6),
+        _flim_in_jax,
+    ),
+    "broadened": _Case(
+        broadened,
+        "the same with a stretched exponential",
+        NANOSECONDS,
+        (2000, 1.8, 0.8, 5),
+        0.2,
+        None,
+        (8_000, 1_000_000),
+        (10, 7e6),
+        _broadened_in_jax,
+    ),
+    "tofts": _Case(
+        tofts,
+        "extended Tofts as a Python loop, 120 times",
+        MINUTES,
+        (0.25, 0.4, 0.05),
+        0.2,
+        0.01,
+        (400_000, 16_000_000),
+        (1500, 300e6),
+        _tofts_in_jax,
+    ),
+    "kinetics": _Case(
+        kinetics,
+        "`odeint` with 3 states, 21 times",
+        np.linspace(0, 10, 21),
+        (1, 3, 2, 0.3),
+        0.2,
+        0.02,
+        (40_000, 4_000_000),
+        (300, 20e6),
+    ),
+    "spline": _Case(
+        spline,
+        "a cubic table of 64×26×26 at 13×13 pixels, Poisson",
+        tuple(np.indices((13, 13), float)),
+        (5000, 6, 6, 32, 10),
+        np.array([0.2, 0.1, 0.1, 0.2, 0.2]),
+        None,
+        (20_000, 2_000_000),
+        (120, 25e6),
+    ),
+}
 
 
 def curves_for(each, count):

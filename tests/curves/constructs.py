@@ -210,7 +210,7 @@ def backwards(t, a, b, c):
 @construct
 def lists_that_grow(t, a, b, c):
     levels, flows, state = [a], [], (0.0, b)
-    for earlier, later in zip(t, t[1:], strict=False):
+    for earlier, later in zip(t[:-1], t[1:], strict=True):  # noqa: RUF007 (as people write it)
         state = state[0] + (later - earlier) * state[1], state[1] - (later - earlier) * c * levels[-1]
         levels.append(levels[-1] + state[0] * (later - earlier))
         flows.append([state[0], state[1]])

@@ -62,7 +62,7 @@ class CurveInKernel:
         return tuple(self._e.rooms.values())
 
     def at(self, point: Value) -> list[tuple[Value, list[Value]]]:
-        """The value and the parts at the point with that number, for a real result or for each part of a complex one."""
+        """The value and the parts at the point with that number; a complex result has two of each."""
         with self._e.binding({self._turn: point}):
             return self._components()
 

@@ -139,7 +139,7 @@ class _Integrator:
                     self._steps_left.value = select(self._stiffness.value >= _STIFF_STEPS, 0, self._steps_left.value)
 
     def _judged(self, h: Value, new: Vector, errors: Vector, order: int, is_forced: Value) -> Value:
-        """Whether to take the step; it chooses the next. A step `is_forced` across a jump that no shorter one resolves."""
+        """Whether to take the step; it chooses the next. One `is_forced` across a jump that none resolves."""
         system = self.system
         pairs = zip(system.values(_get(self.y)), system.values(new), strict=True)
         sizes = [lang.maximum(abs(after), abs(before)) for before, after in pairs]

@@ -31,9 +31,8 @@ Loops, of which `("final", loop, name)` is a carried number at the end:
 - `("ode", turn, time, clock, start, tolerance, longest_step, *entries)` records its states at each turn's time. An
   entry is `("rate", state, initial, rate, absolute_tolerance)`.
 
-`("derivative", state, at, value)` is a derivative by that state, `("detached", value)` has none, and `("epsilon",)` is the
-rounding of the kernel's type. The last step is
-`("points", value, turn)`.
+`("derivative", state, at, value)` is one by that state, `("detached", value)` has none, and `("epsilon",)` is the
+rounding of the kernel's type. The last step is `("points", value, turn)`.
 """
 
 import functools

@@ -1,4 +1,4 @@
-"""What can be seen in a step: that NumPy could compute it beforehand, or that it is linear, or a sum of exponentials."""
+"""What can be seen in a step: that NumPy can compute it beforehand, or that it is a line or a sum of exponentials."""
 
 import functools
 import math
@@ -85,9 +85,9 @@ def linear_in(g: Graph, place: int, variable: int) -> Line | None:
                     g.make(name, *operands[: name == "where"], *parts) for parts in zip(*lines, strict=True)
                 )  # type: ignore[call-overload]
                 return first, second
-        elif (name == "multiply" and not all(varies)) or (name == "divide" and not varies[1]):
-            if (own := line(operands[varies[1]])) is not None:
-                return g.make(name, own[0], operands[not varies[1]]), g.make(name, own[1], operands[not varies[1]])
+        is_scaled = (name == "multiply" and not all(varies)) or (name == "divide" and not varies[1])
+        if is_scaled and (own := line(operands[varies[1]])) is not None:
+            return g.make(name, own[0], operands[not varies[1]]), g.make(name, own[1], operands[not varies[1]])
         return None
 
     return line(place)

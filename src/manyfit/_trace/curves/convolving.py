@@ -45,15 +45,15 @@ def _reader(r: Recorder, first: int, second: int, low: int, high: int) -> Callab
     low = min(max(low, 0), len(a) + len(b) - 2)
     high = max(min(high, len(a) + len(b) - 2), low)
     for decay, other in ((a, b), (b, a)):
-        if (high < len(decay) or len(other) <= len(decay)) and not g.is_known[decay.place]:
-            if terms := exponentials_in(g, decay.place, axes_of(g, decay.shape)[0]):
-                return _by_recurrences(r, terms, len(decay), other, high)
+        may_recur = (high < len(decay) or len(other) <= len(decay)) and not g.is_known[decay.place]
+        if may_recur and (terms := exponentials_in(g, decay.place, axes_of(g, decay.shape)[0])):
+            return _by_recurrences(r, terms, len(decay), other, high)
     a, b = (b, a) if g.is_known[a.place] or (len(b) > len(a) and not g.is_known[b.place]) else (a, b)
-    (a, factor), (b, other) = _unscaled(a), _unscaled(b)
+    (a, factor), (b, further) = _unscaled(a), _unscaled(b)
     memory = g.place(
         "convolution", g.shape([high + 1 - low]), closed(a), memory_of(np.pad(b, PADDING) + r.const(0)), g.whole(low)
     )
-    scale = g.make("multiply", factor, other)
+    scale = g.make("multiply", factor, further)
     return lambda index: g.make("multiply", scale, g.place("load", memory, g.sum((1, index), plus=-low)))
 
 

@@ -119,7 +119,7 @@ def _work(g: Graph, root: int) -> float:
     work = 0.0
     for place in places:
         name, *operands = g.steps[place]
-        cost = STEPS[name].cost if name in STEPS else {"load": 2, "search": 40, "rate": 6}.get(name, 0)
+        cost: float = STEPS[name].cost if name in STEPS else {"load": 2, "search": 40, "rate": 6}.get(name, 0)
         if name == "convolution":
             cost = math.prod(g.constant(g.steps[k][1]) for k in (operands[0], g.steps[operands[1]][1])) / 2
         work += cost and cost * math.prod(turns.get(k) or g.extent(k) for k in _within(around, g.free[place]))
@@ -132,7 +132,7 @@ def _with_streams(g: Graph, value: int, point: int) -> int:
     for place in g.below([value]):
         for operand in g.steps[place][1:] if g.steps[place][0] not in LEAVES else ():
             users[operand].append(place)
-    streamed = {}
+    streamed = set[int]()
     for loop in [k for k in users if g.steps[k][0] == "loop" and not g.free[k] and g.constant(g.steps[k][2]) == 0]:
         rows = {
             name_of(g.steps, k) for k in entries_of(g.steps[loop]) if g.steps[k][0] == "record" and not g.steps[k][4:]
@@ -140,8 +140,8 @@ def _with_streams(g: Graph, value: int, point: int) -> int:
         if all(g.steps[k][0] == "history" and g.steps[k][3] in rows for k in users[loop]):
             loads = [k for history in users[loop] for k in users[history]]
             indices = {g.steps[k][2] if g.steps[k][0] == "load" else loop for k in loads}
-            if len(indices) == 1 and loop not in indices and g.terms((1, *indices)) | {-1: 0} == {-1: 0, point: 1}:
-                streamed |= dict.fromkeys(loads, True)
+            if len(indices) == 1 and loop not in indices and g.terms((1, min(indices))) | {-1: 0} == {-1: 0, point: 1}:
+                streamed.update(loads)
 
     def rule(place: int, operands: list[int]) -> int | None:
         if place not in streamed:

@@ -41,7 +41,7 @@ class Graph:
             self.steps.append(step)
             self.free.append(free_in(self.steps, self.free, place))
             operands = () if step[0] in LEAVES else step[1:]
-            self.is_known.append(step[0] in _COMPUTED and all([self.is_known[k] for k in operands]))
+            self.is_known.append(step[0] in _COMPUTED and all(map(self.is_known.__getitem__, operands)))
         return place
 
     def whole(self, value: int) -> int:
@@ -123,7 +123,7 @@ class Graph:
             values = self.contents(step[1]) if step[0] == "load" and self.steps[step[1]][0] == "table" else None
             is_bounded = values is not None and values.size and abs(values).max() < LARGEST_INTEGER
             return (int(values.min()), int(values.max())) if values is not None and is_bounded else _UNKNOWN
-        (a, b), (c, d) = map(self.range, operands[-2:])
+        (a, b), (c, d) = map(self.limits, operands[-2:])
         if name == "product":
             return min(corners := (a * c, a * d, b * c, b * d)), max(corners)
         return {
@@ -223,7 +223,7 @@ class Graph:
         return a if high <= 0 else b if low >= 0 else None
 
     def _most(self, a: int, b: int) -> int | None:
-        return {a: b, b: a}.get(self._least(a, b))
+        return None if (least := self._least(a, b)) is None else a + b - least
 
     def _choice(self, *operands: int) -> int:
         return self._elementwise("where", operands)
@@ -284,7 +284,7 @@ class Graph:
         for place in self.below(roots, admits):
             name, *operands = self.steps[place]
             if name not in LEAVES:
-                changed = [new.get(k, k) for k in operands]
+                changed: list[int] = [new.get(k, k) for k in operands]
                 if (found := rule(place, changed)) is not None or changed != operands:
                     new[place] = self.make(name, *changed) if found is None else found
         return [new.get(root, root) for root in roots]
@@ -325,7 +325,7 @@ class Graph:
         return known[place]
 
     def tabulated(self, values: np.ndarray, indices: Sequence[int]) -> int:
-        """`values[*indices]`, which reads no table along an axis where they stay the same or are evenly spaced integers."""
+        """`values[*indices]`, with no table along an axis where they are level, or evenly spaced integers."""
         if not values.size:
             return self.number(math.nan)
         is_whole = values.dtype.kind in "iu" and abs(values).max() < LARGEST_INTEGER

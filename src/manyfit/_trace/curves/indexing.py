@@ -106,7 +106,7 @@ def _is_basic(items: Sequence[Any]) -> bool:
 
 def _read(array: Traced, items: Sequence[Any]) -> Traced:
     r, g, lengths = array.recorder, array.recorder.graph, iter(array.shape)
-    parts = [
+    parts: list[Any] = [
         None if item is None else (_sliced if isinstance(item, slice) else _position)(r, item, next(lengths))
         for item in items
     ]
@@ -177,7 +177,8 @@ def assigned(array: Traced, index: Any, value: Any) -> Traced:
 
 def _written(array: Traced, items: Sequence[Any], value: Traced) -> Traced:
     r, g = array.recorder, array.recorder.graph
-    axes, indices, shape, tests = iter(zip(axes_of(g, array.shape), array.shape, strict=True)), [], [], []
+    axes, indices, shape = iter(zip(axes_of(g, array.shape), array.shape, strict=True)), [], []
+    tests: list[tuple[int, int | None]] = []  # an index that must be zero, or below a count
     for item in items:
         if item is None:
             indices.append(g.whole(0))

@@ -173,13 +173,13 @@ class CurveRecorder(Recorder):
             divisor = self.real_or_none(operands[1]) if name in ("floor_divide", "remainder") else None
             if divisor is not None and divisor.dtype.kind == "i" and not divisor.shape and divisor > 0:
                 return self.apply("quotient" if name == "floor_divide" else "modulo", first, int(divisor))
-        if name in ("maximum", "minimum") and not any(map(np.iscomplexobj, operands)):
-            if all(g.is_integer(self.lift(each).place) for each in operands):
-                return self.apply("most" if name == "maximum" else "least", *operands)
+        is_extreme = name in ("maximum", "minimum") and not any(map(np.iscomplexobj, operands))
+        if is_extreme and all(g.is_integer(self.lift(each).place) for each in operands):
+            return self.apply("most" if name == "maximum" else "least", *operands)
         before, result = len(self.steps), super().compute(name, *operands)
         self.seamless.update(range(before, len(self.steps)) if name in SPECIAL_UFUNCS or name == "logaddexp" else ())
         if name == "multiply" and self.spectra:
-            fourier.note_product(self, *operands, result)
+            fourier.note_product(self, first, operands[1], result)
         return result
 
     def _is_unrolled(self, operands: Any) -> bool:
@@ -284,7 +284,7 @@ class CurveRecorder(Recorder):
             return super().decide(condition.reshape(()) if condition.shape else condition)
         with contextlib.suppress(LookupError):  # it was kept, and its parameters are NaN now
             inputs = (k for k, step in enumerate(self.steps) if step[0] == "input")
-            return bool(self.graph.in_numpy(condition.place, dict.fromkeys(inputs, math.nan)))
+            return bool(self.graph.in_numpy(condition.place, dict.fromkeys(inputs, np.array(math.nan))))
         return False
 
     def _result(self, result: Any) -> Traced:

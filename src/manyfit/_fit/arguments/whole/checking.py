@@ -104,7 +104,8 @@ class Comparison:
                 changes += [each - expected for each in (self._theirs(k, each) for each in moved) if each is not None]
                 excess -= 30 * max(np.max(abs(each), where=np.isfinite(each), initial=0) for each in changes)
         if (wrong := np.flatnonzero(~(excess <= 0))).size:
-            values = f"it returns {expected[wrong[0]]:.9g} at point {wrong[0] * self._stride}, but its trace gives {got[wrong[0]]:.9g}."
+            at = wrong[0]
+            values = f"it returns {expected[at]:.9g} at point {at * self._stride}, but its trace gives {got[at]:.9g}."
             if trace.looseness:
                 raise self._refusal(Mismatch, f"{values} If its solver is that far off, tighten rtol and atol.", k)
             raise self._refusal(
@@ -130,8 +131,8 @@ class Comparison:
                 shows = size * abs(rows[:, j]) > 1e-5 * np.linalg.norm(ours[..., 0], axis=-1)
                 is_wrong = shows & ~(error <= np.maximum(0.03 * size, 5 * doubt))
             if 2 * is_wrong.sum() > len(rows):
-                text = f"its steps do not show how it changes with {self._names[j]}, as in a search by bisection. Use brentq."
-                raise self._refusal(TraceError, text)
+                text = f"its steps do not show how it changes with {self._names[j]}, as in a search by bisection."
+                raise self._refusal(TraceError, f"{text} Use brentq.")
 
     def _suits_float32(self, problem: WholeCurve, exact: np.ndarray) -> bool:
         tolerance = self._trace.program.tolerance

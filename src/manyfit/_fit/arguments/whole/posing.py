@@ -82,11 +82,11 @@ def compiled(
                 np.nanmax(abs(program.table), initial=0),
             ]
         )
-        if (case := (key, problem, program.lengths, rounding, sizes)) not in _passed and math.prod(inputs.batch):
+        if (case := (key, problem, program.lengths, rounding, sizes)) not in _passed and 0 not in inputs.batch:
             with np.errstate(all="ignore"):
                 rows = rows_near(start, held, limits)
                 if not trace.looseness:  # a solver may take minutes far from the start
-                    rows = np.vstack([rows, parameter_rows(start, held, limits, _some_values(inputs))[1:]])
+                    rows = np.vstack([rows, parameter_rows(start.tolist(), held, limits, _some_values(inputs))[1:]])
             comparison = Comparison(
                 function, names, trace, _probes(rows, fits, inputs, lambda fit: host.of_fit(fit)[0])
             )

@@ -23,7 +23,7 @@ _MOST_INPUTS = 12
 
 
 class Inputs(NamedTuple):
-    """A call's x, as `on_host` gives it, and by `id` those of its parts that have the batch's axes, which come first."""
+    """A call's x, as `on_host` gives it, and its `own_parts`."""
 
     x: Any
     reading: Reading

@@ -1,1 +1,1 @@
-"""Python's loops as loops of the kernel. A function's source is rewritten so that each body is a function, traced once."""
+"""Python's loops as loops of the kernel. The source is rewritten so that each body is a function, traced once."""

@@ -262,7 +262,7 @@ class Carrying:
                 if not _is_nan(old)
                 or (isinstance(part, Written) and part.variable in g.free[following[parts.index(part)].place])
             ]
-            if not any([part.gives_up_time(needed) for part in arrays.values()]):
+            if not any(part.gives_up_time(needed) for part in arrays.values()):
                 break
 
         def read(place: int, operands: list[int]) -> int | None:

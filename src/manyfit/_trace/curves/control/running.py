@@ -109,7 +109,7 @@ class Hooks:
     def _best(
         self, turns: Turns | None, body: Any, python: Callable[[Any], Any], symbolic: Callable[[Any], Any]
     ) -> Any:
-        """A short loop is written out, unless it branches. So is one that cannot become the kernel's. None is a `while`."""
+        """A short loop is written out unless it branches, and so is one that must be. A `while` has no `turns`."""
         slots = slots_of(body)
         before = [slot.get() for slot in slots]
 
@@ -154,7 +154,7 @@ class Hooks:
             return _in_python(items, body)
 
         def symbolic(slots: Any) -> Any:
-            count = turns and count_of(r.graph, turns.length)
+            count = None if turns is None else count_of(r.graph, turns.length)
             loop = Loop(r, r.graph.whole(MOST_TURNS) if count is None else count)
             return Carrying(r, slots, count, loop, lambda i: body(turns and turns.turn_at(i))).run()
 
@@ -177,7 +177,7 @@ class Hooks:
 
     def vectorized(self, real: Any, function: Any, *args: Any, **options: Any) -> Any:
         """`np.vectorize` and its like."""
-        r, given = self._r, {**dict(enumerate(args)), **options}
+        r, given = self._r, dict[Any, Any](enumerate(args), **options)
         if getattr(real, "signature", None):
             raise TraceError("it uses np.vectorize with a signature. Write the loop out.")
         arrays = {

@@ -81,13 +81,9 @@ class CurveSubstitution(Substitution):
             return thing
         if isinstance(thing, types.ModuleType) and thing.__name__.startswith("scipy."):
             return objects.Module(thing, self)
-        if (
-            callable(thing)
-            and not isinstance(thing, np.ufunc)
-            and str(getattr(thing, "__module__", "")).startswith("scipy.")
-        ):
-            if (rule := rule_for(thing)) is not None:
-                return functools.partial(self._from_scipy, thing, rule)
+        is_scipys = callable(thing) and str(getattr(thing, "__module__", "")).startswith("scipy.")
+        if is_scipys and not isinstance(thing, np.ufunc) and (rule := rule_for(thing)) is not None:
+            return functools.partial(self._from_scipy, thing, rule)
         return self._interpolant(thing) or super()._substitute(thing)
 
     def _code_of(self, function: types.FunctionType) -> types.CodeType:

@@ -17,6 +17,7 @@ from ..indexing import integer, run_of, taken, transposed, within
 from ..stand_ins import FEW, Recorder, as_array, at, axes_of, broadcast, by_parts, chosen, count_of, length_of, static
 
 Rule = Callable[..., Any]
+Rules = dict[str, dict[str, Any]]  # by the package that is a function's home, and by its name
 
 _axis = np.lib.array_utils.normalize_axis_index
 
@@ -291,7 +292,7 @@ def _toeplitz(r: Recorder, c: Any, row: Any = None) -> Any:
 
 _MOVING = (np.tile, np.repeat, np.delete, np.diag, np.diagonal, np.tril, np.triu, np.rot90, np.resize)
 
-RULES: dict[str, dict[str, Rule]] = {
+RULES: Rules = {
     "numpy": {
         **{function.__name__: moving(function) for function in (*_MOVING, np.lib.stride_tricks.sliding_window_view)},
         **{name: pointwise._RULES[name] for name in ("split", "array_split", "copyto", "putmask", "allclose")},

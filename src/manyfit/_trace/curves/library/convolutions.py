@@ -14,7 +14,7 @@ from ...stand_ins import SELECTION, StandIn, Traced
 from ..indexing import integer, within
 from ..loops import entry, fold, scan
 from ..stand_ins import Recorder, as_array, axes_of, closed, count_of, length_of, scalars, static
-from .arrays import Rule, in_shape, padded
+from .arrays import Rule, Rules, in_shape, padded
 
 _FEW_TAPS = 6  # which are written out
 # ndimage's names for the modes of `np.pad`
@@ -223,7 +223,7 @@ def _without_method(r: Recorder, in1: Any, in2: Any, mode: str = "full", axes: A
     return _convolve(r, in1, in2, mode, axes=axes)
 
 
-RULES: dict[str, dict[str, Rule]] = {
+RULES: Rules = {
     "numpy": {
         "convolve": lambda r, a, v, mode="full": _convolve(r, a, v, mode, is_numpys=True),
         "correlate": _correlate,

@@ -9,7 +9,7 @@ from ...complexes import Complex, as_complex
 from ...refusals import TraceError
 from ...stand_ins import StandIn, Traced
 from ..stand_ins import Recorder, as_array, axes_of, static, stored
-from .arrays import Rule
+from .arrays import Rule, Rules
 from .convolutions import full
 
 _LONGEST = 2**14
@@ -49,7 +49,7 @@ def note_product(r: Recorder, a: Any, b: Any, product: Any) -> None:
     r.spectra[product.real.place, product.imag.place] = found
 
 
-def _sums(r: Recorder, a: Any, length: int, outputs: int, sign: int) -> Complex:
+def _sums(r: Recorder, a: Any, length: int, outputs: int, sign: int) -> Any:
     """Along the last axis."""
     if length > _LONGEST:
         raise TraceError(f"it takes the Fourier transform of more than {_LONGEST:,} values.")
@@ -122,7 +122,7 @@ _TRANSFORMS = {
 _RULES = {name: functools.partial(rule, is_half=is_half) for name, (rule, is_half) in _TRANSFORMS.items()}
 _PLANES = {f"{name}2": _of_planes(*each) for name, each in _TRANSFORMS.items()}
 
-RULES: dict[str, dict[str, Rule]] = {
+RULES: Rules = {
     **{home: {**_RULES, **_PLANES} for home in ("numpy.fft", "scipy.fft")},
     "scipy.fftpack": {name: _RULES[name] for name in ("fft", "ifft")},  # its real transforms are packed otherwise
 }

@@ -6,6 +6,7 @@ spline is a short filter along each axis in turn.
 
 import functools
 import importlib
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -17,7 +18,7 @@ from ...stand_ins import Traced
 from ..algebra import known_parts, linear_in, with_tables
 from ..loops import entry
 from ..stand_ins import Recorder, axes_of, static, stored
-from .arrays import Rule, extended, in_shape
+from .arrays import Rules, extended, in_shape
 from .convolutions import MODES, _check_output
 from .interpolation import basis, weighted
 from .reductions import by_matrix
@@ -64,7 +65,7 @@ def _whole_steps(r: Recorder, coordinates: Sequence[Traced]) -> list[tuple[Trace
     for each in coordinates:
         axis, *others = g.axes_in(each.place) or [g.whole(0)]
         line = None if others else linear_in(g, each.place, axis)
-        step, count = line and g.constant(line[1]), g.extent(axis)
+        step, count = g.constant(line[1]) if line else math.nan, g.extent(axis)
         if line is None or step not in range(-_LONGEST_STEP, _LONGEST_STEP + 1):
             return None
         found.append((Traced(r, line[0], ()) + min(step, 0) * (count - 1), int(step), axis, count))
@@ -127,4 +128,4 @@ def _shift(r: Recorder, input: Any, shift: Any, *args: Any, **options: Any) -> A
     return _map_coordinates(r, input, moved, *args, **options)
 
 
-RULES: dict[str, dict[str, Rule]] = {"scipy.ndimage": {"map_coordinates": _map_coordinates, "shift": _shift}}
+RULES: Rules = {"scipy.ndimage": {"map_coordinates": _map_coordinates, "shift": _shift}}

@@ -11,7 +11,7 @@ import numpy as np
 from ...refusals import TraceError
 from ...stand_ins import Traced
 from ..stand_ins import FEW, Recorder, as_array, memory_of, static, stored
-from .arrays import Rule
+from .arrays import Rules
 from .reductions import by_matrix
 
 
@@ -19,7 +19,7 @@ def _scipy() -> Any:
     return importlib.import_module("scipy.interpolate")
 
 
-def clipped(index: Traced, low: int, high: int) -> Traced:
+def clipped(index: Any, low: int, high: int) -> Traced:
     r, g = index.recorder, index.recorder.graph
     return Traced(
         r, g.make("most", g.make("least", g.make("integer", index.place), g.whole(high)), g.whole(low)), index.shape
@@ -142,7 +142,7 @@ def _polynomials(r: Recorder, spline: Any, x: Any, nu: int = 0, extrapolate: Any
         return functools.reduce(lambda total, c: total * offset + c, (as_array(r, row)[k] for row in spline.c))
 
     found = _extrapolated(
-        r.lift(x), *spline.x[[0, -1]], spline.extrapolate if extrapolate is None else extrapolate, horner
+        r.lift(x), spline.x[0], spline.x[-1], spline.extrapolate if extrapolate is None else extrapolate, horner
     )
     return _at_axis(found, np.ndim(x), spline.axis)
 
@@ -274,7 +274,7 @@ def _on_grid(
         grid[axis], table = grid[axis][::-1], np.flip(table, axis)
 
     def evaluate(xi: Any, method: str = method, spline: Any = None) -> Any:
-        xs = (
+        xs: Any = (
             np.broadcast_arrays(*map(r.lift, xi))
             if isinstance(xi, tuple)
             else np.moveaxis(_points(r.lift(xi), len(grid)), -1, 0)
@@ -298,12 +298,12 @@ def _on_grid(
     return evaluate
 
 
-def _nearest(r: Recorder, knots: Traced, x: Traced) -> Traced:
+def _nearest(r: Recorder, knots: Traced, x: Traced) -> Any:
     k = _interval(r, knots, x)
     return np.where((x - knots[k]) / (knots[k + 1] - knots[k]) <= 0.5, k, k + 1)
 
 
-def _points(xi: Traced, dimensions: int) -> Traced:
+def _points(xi: Traced, dimensions: int) -> Any:
     return xi.reshape(-1, dimensions) if xi.ndim == 1 else xi
 
 
@@ -342,7 +342,7 @@ def evaluator(r: Recorder, spline: Any) -> Any:
     return None
 
 
-RULES: dict[str, dict[str, Rule]] = {
+RULES: Rules = {
     "numpy": {
         "interp": _interp,
         "searchsorted": _searchsorted,

@@ -12,7 +12,7 @@ from ...refusals import TraceError
 from ..indexing import integer
 from ..loops import scan
 from ..stand_ins import Recorder, as_array, length_of, scalars
-from .arrays import Rule, stack
+from .arrays import Rule, Rules, stack
 
 
 def _contracting(rule: Rule) -> Rule:
@@ -63,7 +63,7 @@ _ALGEBRA: dict[str, Rule] = {
     "norm": short.norm,
 }
 
-RULES: dict[str, dict[str, Rule]] = {
+RULES: Rules = {
     "numpy": {
         **{name: _contracting(getattr(short, name)) for name in ("dot", "matmul", "tensordot")},
         "inner": _contracting(functools.partial(short.tensordot, axes=(-1, -1))),

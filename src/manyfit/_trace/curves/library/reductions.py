@@ -15,7 +15,7 @@ from ...refusals import TraceError
 from ...stand_ins import SELECTION, Traced
 from ..loops import entry, fold, scan
 from ..stand_ins import COMPUTED, FEW, Recorder, as_array, axes_of, by_parts, count_of, scalars, static
-from .arrays import Rule, concatenate, in_shape, stack
+from .arrays import Rule, Rules, concatenate, in_shape, stack
 
 _LARGEST_MATRIX = 2048  # rows of one that is found by trying a linear function
 
@@ -68,7 +68,7 @@ def _average(r: Recorder, a: Any, axis: int | None = None, weights: Any = None) 
     if weights is None:
         return _mean(r, a, axis)
     a, weights = as_array(r, a), as_array(r, weights)
-    a, axis = (np.moveaxis(a, axis, -1), -1) if weights.ndim < a.ndim else (a, axis)
+    a, axis = (np.moveaxis(a, axis or 0, -1), -1) if weights.ndim < a.ndim else (a, axis)
     return total(r, a * weights, axis) / total(r, weights, axis)
 
 
@@ -195,7 +195,7 @@ def _softmax(r: Recorder, x: Any, axis: Any = None) -> Any:
     return weights / total(r, weights, axis, keepdims=True)
 
 
-RULES: dict[str, dict[str, Rule]] = {
+RULES: Rules = {
     "numpy": {
         "sum": total,
         "prod": _reduction(operator.mul, 1.0),

@@ -32,7 +32,7 @@ from ..stand_ins import (
     scalars,
     static,
 )
-from .arrays import Rule, in_shape, stack
+from .arrays import Rules, in_shape, stack
 
 MOST_STATES = 32
 _MOST_ITERATIONS = 200
@@ -215,7 +215,7 @@ class _Equations:
         ]
         return solver(list(zip(*columns, strict=True)), np.where)([-each for each in residuals])
 
-    def solved(self, x: Sequence[Traced]) -> list[Traced]:
+    def solved(self, x: Sequence[Any]) -> list[Traced]:
         """A root with its slopes, by the implicit function theorem."""
         x = _detached(x)
         moved = [each - still for each, still in zip(self.at(x), _detached(self.at(x)), strict=True)]
@@ -254,7 +254,7 @@ def _bracketed(
     a, b = _detached([r.lift(a), r.lift(b)])
     (fa,), (fb,), epsilon = _detached(equation.at([a])), _detached(equation.at([b])), _epsilon(r)
 
-    def step(_: Traced, is_done: Traced, x: Traced, below: Traced, above: Traced, last: Traced) -> list[Any]:
+    def step(_: Any, is_done: Any, x: Any, below: Any, above: Any, last: Any) -> list[Any]:
         (value,) = residuals = _detached(equation.at([x]))
         below, above = np.where(value < 0, x, below), np.where(value < 0, above, x)
         (move,) = equation.newtons_step([x], residuals)
@@ -278,8 +278,8 @@ def _by_newton(r: Recorder, equations: _Equations, start: Sequence[Traced]) -> l
     """A step is halved until it lowers the residuals. NaN if they do not converge."""
     start, size, epsilon = _detached(start), len(start), _epsilon(r)
 
-    def step(_: Traced, is_done: Traced, least: Traced, *rest: Traced) -> list[Any]:
-        x, moves = rest[:size], rest[size:]
+    def step(_: Any, is_done: Any, least: Any, *rest: Any) -> list[Any]:
+        x, moves = list(rest[:size]), list(rest[size:])
         trial = list(map(operator.add, x, moves))
         norm = functools.reduce(operator.add, map(abs, residuals := _detached(equations.at(trial))))
         is_better, further = norm < least, equations.newtons_step(trial, residuals)
@@ -382,6 +382,7 @@ def _quad(
     g, (state, share) = r.graph, _states(r, 2)
     body = _traced(r, func, lambda: (Traced(r, state, ()), *_extra(args))).item()
     u, (low, high) = Traced(r, share, ()), (r.real_or_none(end) in (-math.inf, math.inf) for end in (a, b))
+    x: Any
     v, rest, weight = (
         u * u * (3 - 2 * u),
         (1 - u) ** 2 * (1 + 2 * u),
@@ -398,7 +399,7 @@ def _quad(
     nodes, *rules = map(r.lift, _gauss())
     tolerance = np.maximum(_epsilon(r) * 100, 1e-8)
 
-    def panel(_: Traced, is_done: Traced, start: Traced, width: Traced, total: Traced, size: Traced) -> list[Any]:
+    def panel(_: Any, is_done: Any, start: Any, width: Any, total: Any, size: Any) -> list[Any]:
         def add(k: Traced, *sums: Traced) -> list[Any]:
             value = Traced(r, g.substituted(integrand, {share: (start + width * nodes[k]).place}), ()) * width
             (still,) = _detached([value])
@@ -421,7 +422,7 @@ def _quad(
 
 
 # Whatever their arguments, these may meet a parameter in the function that they call.
-CALLING: dict[str, dict[str, Rule]] = {
+CALLING: Rules = {
     "scipy.integrate": {"odeint": _odeint, "solve_ivp": _solve_ivp, "quad": _quad},
     "scipy.optimize": {
         **dict.fromkeys(("brentq", "brenth", "bisect", "ridder"), _bracketed),
