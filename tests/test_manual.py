@@ -55,7 +55,7 @@ def check(name):
 
 
 def checks(name, allowed_warning=None):
-    return lambda function: CHECKS.setdefault(name, (function, allowed_warning))
+    return lambda function: CHECKS.setdefault(name, (function, allowed_warning))[0]
 
 
 @pytest.fixture
@@ -134,10 +134,11 @@ def _(first, groups, models):
 
 
 @checks("models.md")
-def _(both):
-    assert both.shown == [True, False]
-    assert_scatters_about((10, 1.5, 0.3), both.fast.params, both.fast.stderr)
-    assert_allclose(both.slow.params, both.fast.params, 1e-5)
+def _(three):
+    assert three.shown == [[True, True, False]]
+    assert_scatters_about((10, 1.5, 0.3), three.fits[0].params, three.fits[0].stderr)
+    for fit in three.fits[1:]:
+        assert_allclose(fit.params, three.fits[0].params, 1e-5)
 
 
 @checks("from-scipy.md")
@@ -254,6 +255,16 @@ def _(example):
     completed, truth = example.panels["completed"][0], example.test[:48]
     assert_array_equal(completed[:, :32], truth[:, :32])
     assert np.mean(completed[:, 32:] == truth[:, 32:]) > np.mean(completed[:, 32:] == truth[::-1, 32:]) + 0.03
+
+
+@checks("lifetime_image.py")
+@checks("permeability_map.py")
+@checks("reaction_kinetics.py")
+def _(example):
+    fit, is_fitted = example.fit, getattr(example, "is_inside", ...)
+    assert fit.compiled
+    assert fit.success[is_fitted].all()
+    assert_scatters_about(example.truth[is_fitted], fit.params[is_fitted], fit.stderr[is_fitted])
 
 
 @checks("relaxation_map.py")

@@ -1,4 +1,4 @@
-"""Each model is fitted as SciPy fits it, and those that are pointwise are compiled."""
+"""Each model is fitted as SciPy fits it, and all but a few are compiled."""
 
 import collections
 import warnings
@@ -17,6 +17,7 @@ QUICK = {
     "periodic_reconvolution_with_a_colour_shift", "progress_curve", "competitive_inhibition", "three_species", "theis",
     "randles_cell", "two_binding_sites", "enhancement_of_a_spoiled_echo",
 }  # fmt: skip
+CALLED = {"broadened_template", "intermediate_by_eigenvectors"}
 
 
 def test_the_collection_has_every_kind():
@@ -24,7 +25,8 @@ def test_the_collection_has_every_kind():
     assert kinds["pointwise"] >= 35
     assert kinds["mixes points"] >= 25
     assert kinds["ode"] >= 5
-    assert CASES.keys() >= QUICK
+    assert CASES.keys() >= QUICK | CALLED
+    assert len(CALLED) <= len(CASES) / 10
 
 
 @pytest.mark.slow_on_pocl
@@ -33,9 +35,9 @@ def test_a_published_model_agrees_with_scipy(device, name):
     case = CASES[name]
     y = case.data(copies=2)
     with warnings.catch_warnings():
-        warnings.simplefilter("error" if case.kind == "pointwise" else "ignore", mf.SlowModelWarning)
+        warnings.simplefilter("ignore" if name in CALLED else "error", mf.SlowModelWarning)
         fit = mf.curve_fit(case.model, case.x, y, case.p0, bounds=case.bounds, device=device)
-    assert fit.compiled or case.kind != "pointwise"
+    assert fit.compiled == (name not in CALLED)
     assert fit.success.all()
     options = {"ftol": 1e-13, "xtol": 1e-13}
     if case.kind == "ode":  # SciPy's own short, one-sided steps meet the solver's noise, and cost its errors up to 2%

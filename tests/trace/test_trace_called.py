@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import integrate, optimize
+from scipy import integrate, ndimage, optimize
 
 import manyfit as mf
 from manyfit._backends import find
@@ -65,9 +65,9 @@ def test_it_agrees_with_its_compiled_twin(name):
 
 def test_it_warns_once_with_the_users_line_and_can_be_refused(device):
     def smeared(t, a, k, c):
-        return np.convolve(decay(t, a, k, c), [0.9, 0.1])[:40]
+        return ndimage.median_filter(decay(t, a, k, c), 3)
 
-    with pytest.warns(mf.SlowModelWarning, match=r"(?s)mixes points.*np\.convolve\(decay") as caught:
+    with pytest.warns(mf.SlowModelWarning, match=r"(?s)median_filter.*ndimage\.median_filter\(decay") as caught:
         fit = mf.curve_fit(smeared, T, Y, P0, device=device)
     assert [each.filename for each in caught] == [__file__]
     assert fit.success.all()

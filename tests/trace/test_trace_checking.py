@@ -125,7 +125,7 @@ def saturating(x, a, b):
     [
         (saturating, "def saturating"),
         (lambda x, a, b: a * x + b + np.random.default_rng().normal(size=len(x)), "normal"),
-        (lambda x, a, b: a * x + b * np.ones((a * x)[a * x > 1].shape).size, "np.ones"),
+        (lambda x, a, b: a * x + b * np.cumsum((a * x)[a * x > 1])[-1], "np.cumsum"),
     ],
 )
 def test_what_cannot_be_followed_is_refused_with_the_users_line(model, line):
@@ -171,8 +171,8 @@ def test_a_model_that_catches_our_errors_stands_only_on_the_x_that_it_was_compar
 
     for _ in range(3):
         assert_allclose(mf.curve_fit(model, rows, 2 * rows + 1.3, START, device=device).params, [TRUTH] * 2)
-    with pytest.raises(mf.SlowModelWarning, match="needs a real array"):
-        mf.curve_fit(model, rows + 1e6, 2 * rows + 1.3, START, device=device)
+    y = model(rows + 1e6, *TRUTH)
+    assert_allclose(mf.curve_fit(model, rows + 1e6, y, START, fixed={"b": 1.3}, device=device).params, [TRUTH] * 2)
 
 
 def test_a_model_that_runs_only_on_stand_ins_gives_its_own_error():

@@ -19,6 +19,8 @@ ELEMENTWISE = "Use arithmetic and NumPy's elementwise functions, such as np.exp,
 class TraceError(TypeError):
     """A function does something that cannot run in a kernel."""
 
+    is_final = False  # the function differed from a trace that another tracer would only make again
+
     def __init__(self, *args: object, numpy_too: bool = False, is_branch: bool = False) -> None:
         """With `numpy_too` a real value would be refused as well, so a function may rightly catch this.
 

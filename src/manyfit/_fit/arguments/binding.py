@@ -233,7 +233,9 @@ def _runs(intake: Intake, prober: Prober, readings: list[Any], traced: Exception
 def _most_telling(errors: list[Exception], order: tuple[bool, bool], x_fits: bool) -> Exception:
     """Of the errors with a traced x and then with each real one, two apiece."""
     if any(isinstance(error, Mismatch) for error in errors):
-        return next(error for error in errors[::-1] if isinstance(error, TraceError))
+        refusals = [error for error in errors if isinstance(error, TraceError)]
+        refusals[-1].is_final = any(each.is_final for each in refusals)
+        return refusals[-1]
     last = errors[-2:][order.index(True)]
     return errors[order.index(False)] if isinstance(last, ValueError) and not x_fits else last
 

@@ -22,8 +22,6 @@ from .predictors import Binding, TracedModel, pixel_grid
 from .probes import Prober
 from .signature import FormulaFunction, Signature, describe
 
-_SLOW = "the model is called on the host, at the speed of a loop over SciPy: {}"
-
 
 def axes_of_y(given: Mapping[str, Any], shape: Shape) -> Axes:
     model, axis = given["model"], given["axis"]
@@ -50,7 +48,7 @@ def pose_curves(given: Mapping[str, Any]) -> Posed:
     p0 = plain_row(given["p0"], intake.index)
     signature = given.get("signature") or describe(model._function if is_ready_made else model, x, p0)
     (names, defaults, function), x = signature, x if grid is None else pixel_grid(grid)
-    binding, x_columns, x_types, slowness = _bound(intake, signature, x, {**given, "p0": p0})
+    binding, x_columns, x_types, refusal = _bound(intake, signature, x, {**given, "p0": p0})
     sigma_columns, sigma_types = intake.sigma(sigma, loss)
     columns += x_columns + sigma_columns
 
@@ -65,13 +63,14 @@ def pose_curves(given: Mapping[str, Any]) -> Posed:
 
         host, reading, host_columns, traced = called.posed(signature, x, sources, options, given, along, grid)
         x_types = called.types_of(x)
-        if intake.grouping is None and given.get("route") != "host":
+        if intake.grouping is None and refusal is not None and not refusal.is_final:
             types = [data.view.dtype, *([] if grid else x_types), *sigma_types]
-            whole, slowness = _whole_curve(signature, x, reading, host, sources, options, {**given, "p0": p0}, types)
+            whole, refusal = _whole_curve(signature, x, reading, host, sources, options, {**given, "p0": p0}, types)
         if whole is not None:
             source = {**traced.source, "x": "curve"}
             host, host_columns, traced = None, host_columns[1:], traced._replace(binding=whole, source=source)
         columns = columns + host_columns
+    slowness = refusal and f"the model is called on the host, at the speed of a loop over SciPy: {refusal}"
     if has_guess and any(source.kind == "prepared" for source in options.start):
         from .guess import with_guess
 
@@ -112,7 +111,7 @@ def pose_curves(given: Mapping[str, Any]) -> Posed:
 
 def _bound(
     intake: Intake, model: Signature, x: Any, given: Mapping[str, Any]
-) -> tuple[Binding | None, Columns, list[np.dtype], str | None]:
+) -> tuple[Binding | None, Columns, list[np.dtype], TraceError | None]:
     """What `bind` returns or, if the user's function must be called on the host, no binding and the reason.
 
     A caller that has settled the `route` gives "compiled" or "host".
@@ -125,7 +124,7 @@ def _bound(
         is_ours = isinstance(given["model"], str) or (isinstance(given["model"], Model) and given["model"]._recipe)
         if is_ours or given.get("route") == "compiled":
             raise
-        return None, [], [], _SLOW.format(refusal)
+        return None, [], [], refusal
 
 
 def _whole_curve(
@@ -137,7 +136,7 @@ def _whole_curve(
     options: Any,
     given: Mapping[str, Any],
     types: Any,
-) -> tuple[Any, str | None]:
+) -> tuple[Any, TraceError | None]:
     """The compiled model, or why it must be called."""
     from .host.real_x import on_host
     from .whole.posing import compiled
@@ -151,7 +150,7 @@ def _whole_curve(
     try:
         return compiled(model, inputs, host, sources, options, given, key, float(rounding)), None
     except TraceError as refusal:
-        return None, _SLOW.format(refusal)
+        return None, refusal
 
 
 def _floored(model: Model, loss: str) -> tuple[int, ...]:

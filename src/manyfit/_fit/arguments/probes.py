@@ -201,7 +201,11 @@ def compare_model(
         arrays = _arrays_at(binding, [binding.expression], places)
         precision = np.float32 if any(np.finfo(each.dtype).bits < 64 for each in results) else np.float64
         trace = Trace(binding.expression, binding.numbers, arrays, narrowest(binding.precision, precision))
-        compare(function, trace, [np.array(each) for each in zip(*inputs, strict=True)], np.array(results), names)
+        try:
+            compare(function, trace, [np.array(each) for each in zip(*inputs, strict=True)], np.array(results), names)
+        except TraceError as mismatch:
+            mismatch.is_final = not binding.has_loops  # whose turns may depend on each other, as a whole curve's do
+            raise
 
 
 def cut_down(binding: Binding, function: Any, x: Any, count: int) -> Binding | None:

@@ -17,7 +17,7 @@ from .convolving import with_convolutions
 from .graph import Graph
 from .stand_ins import FEW, Recorder, at, unravelled
 
-MOST_STEPS = 8000
+MOST_STEPS = 4000
 MOST_WORK = 2**28  # operations for one curve
 MOST_CAPTURED = 2**24  # numbers in tables, whose indices float32 holds exactly
 _USUAL_TURNS = 24  # of a loop whose count is not known

@@ -284,7 +284,7 @@ class Graph:
         for place in self.below(roots, admits):
             name, *operands = self.steps[place]
             if name not in LEAVES:
-                changed: list[int] = [new.get(k, k) for k in operands]
+                changed = [new.get(int(k), int(k)) for k in operands]
                 if (found := rule(place, changed)) is not None or changed != operands:
                     new[place] = self.make(name, *changed) if found is None else found
         return [new.get(root, root) for root in roots]

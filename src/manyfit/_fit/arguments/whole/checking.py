@@ -93,7 +93,8 @@ class Comparison:
         self._usual = max(self._usual, size * (k < NEAR))  # a curve that has all but vanished is no curve to fit
         with np.errstate(all="ignore"):
             excess = np.where(is_defined, abs(got - expected) - share * max(size, 1e-6 * self._usual), 0)
-            if not (excess <= 0).all():  # it may be rounding still, where the last digits of the parameters matter
+            # It may be rounding still, where the last digits of the parameters matter; unless it is chance.
+            if not (excess <= 0).all() and np.array_equal(self._theirs(k, row), expected, equal_nan=True):  # type: ignore[arg-type]
                 moved = row * (
                     1
                     + (2e-7 if is_narrow else 1e-13 if k < NEAR else 1e-11)

@@ -20,6 +20,7 @@ from ...run.whole_curve import curves_of
 from ..host.model import some_starts
 from ..host.real_x import for_fits
 from ..parameters import Sources
+from ..path_probes import rows_for_paths
 from ..probes import first_fits, limits_of, parameter_rows, places_in, roughly
 from ..signature import Signature
 from .checking import NEAR, Comparison, Probes, rows_near
@@ -87,6 +88,8 @@ def compiled(
                 rows = rows_near(start, held, limits)
                 if not trace.looseness:  # a solver may take minutes far from the start
                     rows = np.vstack([rows, parameter_rows(start.tolist(), held, limits, _some_values(inputs))[1:]])
+                if trace.branching.branches:
+                    rows = np.vstack([rows, rows_for_paths(trace.branching, rows, held, limits, [], [])])
             comparison = Comparison(
                 function, names, trace, _probes(rows, fits, inputs, lambda fit: host.of_fit(fit)[0])
             )

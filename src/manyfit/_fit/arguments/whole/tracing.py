@@ -10,6 +10,7 @@ import numpy as np
 
 from ...._arrays.view import Shape
 from ...._expr.curves.steps import Program
+from ...._expr.operations import STEPS
 from ...._trace import TraceError
 from ...._trace.curves.library.arrays import in_shape
 from ...._trace.curves.recorder import CurveRecorder
@@ -17,6 +18,7 @@ from ...._trace.driver import is_fatal
 from ...._trace.refusals import as_refusal
 from ...._trace.vectors import Rows
 from ..host.real_x import Reading, each_part, leaves, maker, own_parts
+from ..predictors import Binding
 
 MOST_POINTS = 2**20
 _MOST_INPUTS = 12
@@ -88,6 +90,7 @@ class Traces(NamedTuple):
     shape: Shape
     looseness: float  # how far the function's own solvers may be off
     is_narrow: bool  # the function, or its trace, is only as precise as float32
+    branching: Binding  # the conditions of its `if`s, as far as they are on parameters alone
 
 
 def traced(
@@ -118,7 +121,12 @@ def traced(
         if is_fatal(error) or (refusal := as_refusal(error, function)) is None:
             raise
         raise refusal from None
-    return Traces(program, shape, r.looseness, r.graph.has_rounded or r.precision is not np.float64)
+    conditions = (r.finish(each) for each in {each.place: each for each in r.branches}.values())
+    plain = tuple(
+        each for each in conditions if all(step[0] in STEPS or step[0] in ("input", "number", "const") for step in each)
+    )
+    branching = Binding((), r.numbers, [], (), (), False, branches=plain)
+    return Traces(program, shape, r.looseness, r.graph.has_rounded or r.precision is not np.float64, branching)
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...distributions import stand_in_for
 from ...identity import is_users_module
 from ...stand_ins import SELECTION, StandIn, Traced
 from ...substitutes import numpys, objects
@@ -84,17 +85,29 @@ class CurveSubstitution(Substitution):
         is_scipys = callable(thing) and str(getattr(thing, "__module__", "")).startswith("scipy.")
         if is_scipys and not isinstance(thing, np.ufunc) and (rule := rule_for(thing)) is not None:
             return functools.partial(self._from_scipy, thing, rule)
+        if is_scipys and type(thing) is types.FunctionType and stand_in_for(thing) is None:
+            return functools.partial(self._unknown, thing)
         return self._interpolant(thing) or super()._substitute(thing)
 
     def _code_of(self, function: types.FunctionType) -> types.CodeType:
         return source.rewritten(function)
 
-    def _from_scipy(self, real: Any, rule: Any, *args: Any, **options: Any) -> Any:
+    def _from_scipy(self, real: Any, rule: Any, /, *args: Any, **options: Any) -> Any:
         r, args = self.recorder, tuple(each.real if isinstance(each, _Interpolant) else each for each in args)
         if rule not in _CALLING and r.is_real([*args, *options.values()]):
             found = real(*r.real(args), **r.real(options))
             return found.view(Watched) if type(found) is np.ndarray else self._interpolant(found) or found
         return r.by_rule(rule, real.__name__, args, options)
+
+    def _unknown(self, real: Any, /, *args: Any, **options: Any) -> Any:
+        """It may be plain NumPy inside. If it is not, the refusal names it."""
+        r = self.recorder
+        if r.is_real([*args, *options.values()]):
+            return real(*r.real(args), **r.real(options))
+        try:
+            return real(*args, **options)
+        except TypeError:
+            return r.by_rule(None, real.__name__, args, options)
 
     def _library_function(self, function: Any) -> Any:
         r, name = self.recorder, getattr(function, "__name__", "")

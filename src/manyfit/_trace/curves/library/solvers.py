@@ -257,7 +257,7 @@ def _bracketed(
     def step(_: Any, is_done: Any, x: Any, below: Any, above: Any, last: Any) -> list[Any]:
         (value,) = residuals = _detached(equation.at([x]))
         below, above = np.where(value < 0, x, below), np.where(value < 0, above, x)
-        (move,) = equation.newtons_step([x], residuals)
+        move: Any = equation.newtons_step([x], residuals)[0]
         is_sound = ((x + move - below) * (x + move - above) <= 0) & (2 * abs(move) <= abs(last))
         move = np.where(value == 0, 0.0, np.where(is_sound, move, (below + above) / 2 - x))
         return [~(abs(move) > abs(x) * np.where(is_sound, epsilon**0.75, epsilon)), x + move, below, above, move]
