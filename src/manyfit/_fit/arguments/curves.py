@@ -22,6 +22,9 @@ from .predictors import Binding, TracedModel, pixel_grid
 from .probes import Prober
 from .signature import FormulaFunction, Signature, describe
 
+_MOST_KEPT = 1024
+_mixing: set[object] = set()  # the kinds of call that compiled as whole curves, and are spared the pointwise tries
+
 
 def axes_of_y(given: Mapping[str, Any], shape: Shape) -> Axes:
     model, axis = given["model"], given["axis"]
@@ -118,6 +121,8 @@ def _bound(
     """
     if given.get("route") == "host":
         return None, [], [], None
+    if given.get("route") is None and intake.grouping is None and _mixing and _kind(intake, model, x, given) in _mixing:
+        return None, [], [], TraceError("it mixed its points at an earlier call.")
     try:
         return *bind(intake, model, x, given), None
     except TraceError as refusal:
@@ -142,15 +147,25 @@ def _whole_curve(
     from .whole.posing import compiled
     from .whole.tracing import Inputs
 
-    axes, key = sources.intake.axes, Prober(model, x, given).fingerprint
+    axes, key = sources.intake.axes, _kind(sources.intake, model, x, given)
     inputs, rounding = (
         Inputs.of(on_host(x), reading, axes.batch, axes.of_points),
         np.finfo(result_type(types, given["dtype"])).eps,
     )
     try:
-        return compiled(model, inputs, host, sources, options, given, key, float(rounding)), None
+        found = compiled(model, inputs, host, sources, options, given, key, float(rounding))
     except TraceError as refusal:
+        _mixing.discard(key)
         return None, refusal
+    if len(_mixing) >= _MOST_KEPT:
+        _mixing.clear()
+    _mixing.add(key)
+    return found, None
+
+
+def _kind(intake: Intake, model: Signature, x: Any, given: Mapping[str, Any]) -> object:
+    shapes = [getattr(part, "ndim", None) for part in x] if type(x) is tuple else getattr(x, "ndim", None)
+    return Prober(model, x, given).fingerprint, intake.axes.points, intake.is_complex, type(x), str(shapes)
 
 
 def _floored(model: Model, loss: str) -> tuple[int, ...]:
