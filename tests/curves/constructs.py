@@ -476,6 +476,20 @@ def splines_through_fitted_values(t, a, b, c):
     )
 
 
+@construct
+def cubics_with_fitted_knots(t, a, b, c):
+    y, knots = bump(t, a, b, c), t * b + c * t**2 / 9
+    ways = [
+        interpolate.CubicSpline(knots, y, bc_type=kind)(t, nu)
+        for nu, kind in enumerate(["not-a-knot", "natural", "clamped"])
+    ]
+    ways += [
+        interpolate.PchipInterpolator(knots, y)(t),
+        interpolate.interp1d(t - c, response(t), "cubic", fill_value="extrapolate")(t),
+    ]
+    return sum((k + 1) * each for k, each in enumerate(ways))
+
+
 _GRID = np.linspace(0, 5, 7), np.array([0, 0.5, 0.7, 1.4, 2, 3.0]), np.linspace(1, -1, 5)
 _VALUES = np.random.default_rng(0).random((7, 6, 5))
 

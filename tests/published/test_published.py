@@ -17,7 +17,7 @@ QUICK = {
     "periodic_reconvolution_with_a_colour_shift", "progress_curve", "competitive_inhibition", "three_species", "theis",
     "randles_cell", "two_binding_sites", "enhancement_of_a_spoiled_echo",
 }  # fmt: skip
-CALLED = {"broadened_template", "intermediate_by_eigenvectors"}
+CALLED = {"intermediate_by_eigenvectors"}
 
 
 def test_the_collection_has_every_kind():

@@ -33,7 +33,7 @@ _CLOSE = 2.0**-40  # the error allowed for one operation in float64: special fun
 _MOST_DOUBTS = 256  # points at which the rounding error is bounded
 # The steps of a guess round as these do.
 _LIKE = dict.fromkeys(("min", "max", "at_largest"), "where") | dict.fromkeys(("sum", "tuple"), "add")
-_quiet = threading.RLock()  # the filters of warnings belong to the process
+quiet = threading.RLock()  # the filters of warnings belong to the process
 
 
 class Trace(NamedTuple):
@@ -62,7 +62,7 @@ def made_up(count: int, seed: int = 0) -> np.ndarray:
 
 def outcome(function: Callable[..., Any], *args: Any) -> np.ndarray | None:
     """What a function returns, with NaN where that is masked and without its warnings; None if it raises."""
-    with _quiet, warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+    with quiet, warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         try:
             result = function(*args)
             values = np.where(result.mask, np.nan, result.data) if hasattr(result, "filled") else np.array(result)

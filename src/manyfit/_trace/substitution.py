@@ -17,12 +17,22 @@ import numpy as np
 from .distributions import stand_in_for
 from .identity import is_users_module, names_in, python_body, substituting
 from .recorder import BaseRecorder
-from .refusals import run_users
+from .refusals import mixes_points, run_users
 from .stand_ins import StandIn
 from .substitutes import numbers, numpys, objects
-from .vectors import Watched
+from .vectors import Watched, holds_traced
 
-_MODULES = ("math", "cmath", "numpy", "scipy", "scipy.stats", "scipy.special", "numpy.linalg", "numba")
+_MODULES = (
+    "math",
+    "cmath",
+    "numpy",
+    "scipy",
+    "scipy.stats",
+    "scipy.special",
+    "scipy.integrate",
+    "numpy.linalg",
+    "numba",
+)
 _PLAIN = frozenset({type(None), bool, int, float, complex, str, np.float64, Watched})
 _LONGEST_CONTAINER = 64
 _BUILTINS = vars(builtins) | numbers.BUILTINS
@@ -37,6 +47,13 @@ def _looping(recorder: BaseRecorder, name: str, *args: Any, **options: Any) -> A
     from .arrays import loops
 
     return loops.BUILTINS[name](recorder, *args, **options)
+
+
+def _real_only(function: Any, *args: Any, **options: Any) -> Any:
+    """It would branch on an infinite limit, and warn of what it finds on that path."""
+    if holds_traced(args):
+        raise mixes_points(function.__name__)
+    return function(*args, **options)
 
 
 class Substitution:
@@ -134,6 +151,8 @@ class Substitution:
         if home == "builtins":
             name = getattr(function, "__name__", "")
             return self._builtins.get(name, function) if function is vars(builtins).get(name) else function
+        if str(home).startswith("scipy.integrate") and getattr(function, "__name__", "").endswith("quad"):
+            return functools.partial(_real_only, function)
         if function is np.frompyfunc:
             return numpys.Vectorize(self._recorder, function)
         if home in ("math", "cmath") and isinstance(function, types.BuiltinFunctionType):

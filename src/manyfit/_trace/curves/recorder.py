@@ -150,7 +150,7 @@ class CurveRecorder(Recorder):
 
     def is_real(self, value: Any) -> bool:
         if isinstance(value, list | tuple):
-            return not holds_traced(value) or all(map(self.is_real, value))
+            return all(type(each) is float or self.is_real(each) for each in value)
         if isinstance(value, Complex):
             return self.is_real([value.real, value.imag])
         if not isinstance(value, StandIn):

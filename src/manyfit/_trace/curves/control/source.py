@@ -20,6 +20,8 @@ from collections.abc import Iterator, Sequence
 from types import CodeType, FunctionType
 from typing import Any
 
+from ...checking import quiet
+
 HOOKS = "_manyfit"
 GO_ON, BREAK, RETURN, ENDED = range(4)  # what a body returns; the last if a `while` finds its condition false
 
@@ -233,7 +235,7 @@ def rewritten(function: FunctionType) -> CodeType:
     code = function.__code__
     text = "".join(linecache.getlines(code.co_filename, function.__globals__))
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with quiet, warnings.catch_warnings(action="ignore"):
             ends = [statement.end_lineno or 0 for statement in _parsed(text)]
             number = next(k for k, end in enumerate(ends) if end >= code.co_firstlineno)
             new = _versions(text, code.co_filename, number).get(_outline(code), code)

@@ -3,7 +3,7 @@
 import functools
 import importlib
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from ...refusals import TraceError
 from ...stand_ins import Traced
 from ..stand_ins import FEW, Recorder, as_array, memory_of, static, stored
+from . import cubics
 from .arrays import Rules
 from .reductions import by_matrix
 
@@ -156,9 +157,12 @@ class Spline:
     """A B-spline whose coefficients depend on parameters, with the attributes of SciPy's."""
 
     def __init__(self, r: Recorder, t: Any, c: Any, k: int, extrapolate: Any = True, axis: int = 0) -> None:
-        self.recorder, self.t, self.k, self.extrapolate = r, r.lift(t), k, extrapolate
+        self.recorder, self.t, self.k, self.extrapolate = r, _table(r, t), k, extrapolate
         self.axis = axis % np.ndim(c := as_array(r, c))
         self.c = _table(r, np.moveaxis(c, axis, 0))
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.t, self.c, self.k))
 
     def derivative(self, nu: int = 1) -> "Spline":
         t, c, k = self.t, self.c[: len(self.t) - self.k - 1], self.k
@@ -190,10 +194,26 @@ def _through(
     """`make_interp_spline`."""
     if k == 1:
         return Spline(r, np.concatenate([(x := r.lift(x))[:1], x, x[-1:]]), y, 1, True, axis)
-    if (knots := r.real_or_none(x)) is None or not isinstance(bc_type, str | None) or bc_type == "periodic":
-        raise TraceError("it makes a spline whose knots depend on parameters, or one with given or periodic ends.")
+    x, y, knots = r.lift(x), as_array(r, y), r.real_or_none(x)
+    is_cubic = k == 3 and t is None and bc_type in cubics.ENDS and y.ndim == 1 and isinstance(y, Traced)
+    if is_cubic and len(x) > (3 if knots is None else FEW):
+        return _hermite(r, x, y, cubics.smooth_slopes(r, x, y, bc_type))
+    if knots is None or bc_type not in cubics.ENDS:
+        raise TraceError(
+            "it makes a spline with given or periodic ends, or with fitted knots and a degree of 2, 4 or 5."
+        )
     make = functools.partial(_scipy().make_interp_spline, knots, k=k, t=t, bc_type=bc_type)
     return Spline(r, make(np.zeros(len(knots))).t, by_matrix(r, lambda y: make(y).c, y, axis), k, True, axis)
+
+
+def _hermite(r: Recorder, x: Any, y: Any, dydx: Any, *, extrapolate: Any = None) -> Spline:
+    if np.ndim(y := r.lift(y)) != 1 or len(y) < 3:
+        raise TraceError("it lays cubics through fitted values that are not one row of three or more.")
+    return Spline(r, *cubics.hermite(r.lift(x), y, r.lift(dydx)), 3, True if extrapolate is None else extrapolate)
+
+
+def _pchip(r: Recorder, x: Any, y: Any, *, extrapolate: Any = None) -> Spline:
+    return _hermite(r, x, y, cubics.monotone_slopes(r.lift(x), r.lift(y)), extrapolate=extrapolate)
 
 
 def _cubic_spline(
@@ -351,6 +371,9 @@ RULES: Rules = {
     "scipy.interpolate": {
         "interp1d": _interp1d,
         "CubicSpline": _cubic_spline,
+        "CubicHermiteSpline": _hermite,
+        "PchipInterpolator": _pchip,
+        "pchip_interpolate": lambda r, xi, yi, x: _pchip(r, xi, yi)(x),
         "make_interp_spline": _through,
         "BSpline": Spline,
         "UnivariateSpline": _univariate,
