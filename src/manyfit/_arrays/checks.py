@@ -65,6 +65,28 @@ def checked_each(
     return np.broadcast_to(array, size or 1)
 
 
+class OutOfRange(IndexError, ValueError):
+    """A model that does not exist: an IndexError for `models[i]`, and a ValueError like any other wrong argument."""
+
+
+def checked_indices(index: Any, size: int, name: str, of: str) -> np.ndarray:
+    """Those of `size` models that an integer, a slice, a list of integers or a mask picks, as int32."""
+    if isinstance(index, slice):
+        return np.arange(size, dtype=np.int32)[index].copy()
+    array = np.atleast_1d(to_numpy(index, name))
+    if array.dtype == bool and array.shape == (size,):
+        return np.flatnonzero(array).astype(np.int32)
+    if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
+        raise TypeError(
+            f"{name} must list {of} by number, or be a mask of length {size}; "
+            f"it is {array.dtype} of shape {array.shape}."
+        )
+    if array.size and not -size <= int(array.min()) <= int(array.max()) < size:
+        worst = array.max() if int(array.max()) >= size else array.min()
+        raise OutOfRange(f"{name} holds {worst}, but the {of} are numbered 0 to {size - 1}.")
+    return (array.astype(np.int64) % size).astype(np.int32)
+
+
 def check_row_count(rows: int, name: str) -> None:
     if rows > LARGEST_COUNT:
         raise ValueError(f"{name} has {rows:,} rows; pass at most {LARGEST_COUNT:,} at a time.")
