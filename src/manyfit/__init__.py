@@ -20,8 +20,9 @@ if _typing.TYPE_CHECKING:
 __all__ = [
     "RBM", "DeviceArray", "DeviceError", "FitResult", "FitWarning", "Population", "SlowModelWarning", "Status",
     "argmax", "argmin", "curve_fit", "devices", "fit_circle", "fit_circle_3d", "fit_sphere", "load", "map_reduce",
-    "max", "mean", "min", "models", "nanargmax", "nanargmin", "nanmax", "nanmean", "nanmin", "nanstd", "nansum",
-    "nanvar", "std", "sum", "summarize", "to_device", "var",
+    "max", "mean", "median", "min", "models", "nanargmax", "nanargmin", "nanmax", "nanmean", "nanmedian", "nanmin",
+    "nanquantile", "nanstd", "nansum", "nanvar", "quantile", "reduce_by", "std", "sum", "summarize",
+    "to_device", "var",
 ]  # fmt: skip
 __version__ = "0.1.0"
 
