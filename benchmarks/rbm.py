@@ -5,6 +5,8 @@ made from a few noisy prototypes. Ours is timed through whole `fit` calls: the c
 history are included. The peers get their batches ready-made.
 """
 
+import functools
+
 import numpy as np
 
 import manyfit as mf
@@ -142,3 +144,22 @@ def persistent(device):
             peers["scikit-learn"] = timed(theirs)
         work = f"784×256, batch 10, 5,000 rows, persistent, {np.mean(data > 0):.0%} of values not zero"
         yield Row(name, work, timed(ours, seconds=1), peers).against("scikit-learn", 3)
+
+
+@case("rbm-gibbs")
+def one_gibbs_step(device):
+    """With the same attributes and generator, both estimators draw the same states."""
+    networks = optional("sklearn.neural_network")
+    for rows in (1, 100) if device == "cpu" and networks else ():
+        data = prototype_rows(100, 784, 0.12).astype(float)
+        theirs, ours = (
+            networks.BernoulliRBM(n_iter=1, random_state=0).fit(data),
+            optional("manyfit.sklearn").BernoulliRBM(),
+        )
+        vars(ours).update(vars(theirs))
+        steps = [functools.partial(rbm.gibbs, data[:rows] > 0) for rbm in (ours, theirs)]
+        np.testing.assert_array_equal(*(step() for step in steps))
+        work = f"`BernoulliRBM.gibbs`, 784×256, {rows} row{'s' * (rows > 1)}"
+        yield Row(f"rbm-gibbs-{rows}", work, timed(steps[0]), {"scikit-learn": timed(steps[1])}).against(
+            "scikit-learn", 1
+        )

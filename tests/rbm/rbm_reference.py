@@ -43,10 +43,11 @@ class Reference:
             return Reference(self.w.T, self.c, self.b).log_z()
         return logsumexp(-self.free_energy(all_states(len(self.b))))
 
-    def sample(self, n, steps, given=np.nan, seed=0):
+    def sample(self, n, steps, given=np.nan, seed=0, start=None):
         h = np.zeros((n, len(self.c)))
         for step in range(steps + 1):
-            v = np.where(np.isnan(given), draw(self.down(h), seed, SAMPLE_VISIBLE, self.machine, step), given)
+            chances = self.down(h) if step or start is None else np.broadcast_to(start, (n, len(self.b)))
+            v = np.where(np.isnan(given), draw(chances, seed, SAMPLE_VISIBLE, self.machine, step), given)
             h = draw(self.up(v), seed, SAMPLE_HIDDEN, self.machine, step)
         return v
 

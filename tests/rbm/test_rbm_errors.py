@@ -82,6 +82,8 @@ def test_a_wrong_fit(options, message):
         (lambda: mf.RBM.from_weights(np.zeros(6), np.zeros(6), np.zeros(3)), r"weights has shape \(6,\)"),
         (lambda: mf.RBM.from_weights([[1]], [1e300], [0]), "visible_bias holds NaN, or a number too large"),
         (lambda: mf.RBM(6, 3).sample(2, steps=1, given=np.zeros((3, 6))), r"given has shape \(3, 6\)"),
+        (lambda: mf.RBM(6, 3).sample(2, steps=1, start=np.zeros((3, 6))), r"start has shape \(3, 6\)"),
+        (lambda: mf.RBM(6, 3).sample(2, steps=1, start=[0, 0, np.nan, 0, 0, 0]), "start.*NaN"),
         (lambda: mf.RBM(6, 3).sample(2, steps=1, given=[0, 0, 0.5, 0, 0, 0]), "given has 0.5 in row 0, column 2"),
         (lambda: mf.RBM(6, 3).log_partition("mcmc"), "method is 'mcmc'"),
         (lambda: mf.RBM(6, 3).log_partition("ais", chains=1), "chains is 1"),

@@ -93,6 +93,48 @@ def test_samples_follow_the_documented_stream_and_keep_what_is_given(device, pla
         np.testing.assert_array_equal(rbm.sample(123, steps=9, given=given, seed=4), reference.sample(123, 9, given, 4))
 
 
+@pytest.mark.parametrize(
+    ("plan", "visible", "hidden", "dtype"),
+    [("lane", 6, 3, "float64"), ("groups", 37, 21, "float64"), ("tensor-groups", 37, 21, "float32")],
+)
+@pytest.mark.slow_on_pocl
+def test_chains_start_from_given_rows(device, plan, visible, hidden, dtype):
+    rbm, reference = pair(visible, hidden, device, dtype)
+    rng = np.random.default_rng(0)
+    start, given = rng.choice([0, 0.25, 1], (23, visible)), rng.choice([0, 1, np.nan, np.nan], visible)
+    with forced(plan):
+        for rows in start, start[0]:
+            found = rbm.sample(23, steps=3, start=rows, given=given, seed=4)
+            np.testing.assert_array_equal(found, reference.sample(23, 3, given, 4, rows))
+        np.testing.assert_array_equal(rbm.sample(23, steps=0, start=start > 0), start > 0)
+
+
+def test_each_machine_of_a_sweep_has_its_own_start(device):
+    start = np.random.default_rng(0).random((3, 5, 6)) < 0.5
+    np.testing.assert_array_equal(mf.RBM(6, 3, size=3, device=device).sample(5, steps=0, start=start), start)
+
+
+@pytest.mark.slow_on_pocl
+def test_one_machine_of_a_sweep_is_a_machine_of_its_own(device):
+    rows = np.random.default_rng(0).random((30, 6)) < 0.3
+    sweep = mf.RBM(6, 3, size=4, dtype="float64", device=device)
+    options = {"epochs": 2, "batch_size": 10, "persistent": True, "centered": True, "momentum": 0.5}
+    sweep.fit(rows, learning_rate=[0.1, 0.2, 0.3, 0.4], **options)
+    first, last, some = sweep[0], sweep[np.int64(-1)], sweep[[3, 1]]
+    assert (last.size, last.device, some.size, sweep[:1].size) == (None, sweep.device, 2, 1)
+    np.testing.assert_array_equal(some.weights, sweep.weights[[3, 1]])
+    np.testing.assert_allclose(last.log_likelihood(rows), sweep.log_likelihood(rows)[3], rtol=1e-12)
+    first.fit(rows, learning_rate=0.1, **options)
+    assert not np.allclose(first.weights, sweep.weights[0])
+    sweep.fit(rows, learning_rate=0.1, **options)
+    np.testing.assert_allclose(first.weights, sweep.weights[0], atol=1e-12)
+    assert len(list(sweep)) == 4
+    with pytest.raises(IndexError, match="numbered 0 to 3"):
+        sweep[4]
+    with pytest.raises(TypeError, match="this is one machine"):
+        last[0]
+
+
 @pytest.mark.parametrize("given", [None, [1, np.nan, np.nan, 0, np.nan, np.nan]])
 @pytest.mark.slow_on_pocl
 def test_samples_pass_a_chi_square_test_against_the_exact_distribution(device, given):

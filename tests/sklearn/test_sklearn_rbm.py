@@ -9,10 +9,12 @@ from scipy import sparse
 
 pytest.importorskip("sklearn.base")  # this folder would pass for "sklearn"
 
-from sklearn import datasets, linear_model, model_selection, neural_network, pipeline
-from sklearn.exceptions import NotFittedError
+from sklearn import datasets, linear_model, model_selection, neural_network, pipeline, preprocessing
+from sklearn.exceptions import DataConversionWarning, NotFittedError
+from sklearn.utils.estimator_checks import check_estimator
 
-from manyfit._sklearn.rbm import BernoulliRBM
+from manyfit._planning import override
+from manyfit._sklearn.rbm import BernoulliRBM, dense_values
 
 FITTED = "components_", "intercept_hidden_", "intercept_visible_", "h_samples_"
 DIGITS, LABELS = datasets.load_digits(return_X_y=True)
@@ -87,8 +89,8 @@ def test_wrong_use_is_refused():
     with pytest.raises(ValueError, match="n_components is 0"):
         BernoulliRBM(0).fit(DIGITS)
     rbm = BernoulliRBM(4)
-    with pytest.raises(ValueError, match=r"row 0 has .* 0-255 pixels"):
-        rbm.fit(DIGITS * 255)
+    with pytest.raises(ValueError, match="contains NaN"):
+        rbm.fit(DIGITS * np.nan)
     with pytest.raises(NotFittedError):
         rbm.transform(DIGITS)
 
@@ -96,3 +98,34 @@ def test_wrong_use_is_refused():
 def test_a_word_is_no_verbosity():
     with pytest.raises(TypeError, match="verbose must be True, False or a number, not 'False'"):
         BernoulliRBM(3, verbose="False").fit(np.eye(6))
+
+
+@pytest.mark.filterwarnings("ignore:.*clipped to")
+def test_scikit_learns_checks():
+    results = check_estimator(BernoulliRBM(16, n_iter=3, device="cpu"), on_skip=None, on_fail=None)
+    assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
+    assert sum(r["status"] == "passed" for r in results) > 40
+
+
+@pytest.mark.parametrize("kind", [np.array, sparse.csr_array])
+def test_values_beyond_zero_and_one_are_clipped_with_a_warning_unless_they_are_rounding(both, kind):
+    rbm, wide = both[0], kind(DIGITS[:50] * 2)
+    with pytest.warns(DataConversionWarning, match="from .* to 2, which are clipped"):
+        found = rbm.transform(wide)
+    np.testing.assert_array_equal(found, rbm.transform((DIGITS[:50] * 2).clip(0, 1)))
+    assert wide.max() == 2
+    np.testing.assert_allclose(rbm.transform(kind(DIGITS * (1 + 2e-7))), rbm.transform(DIGITS), atol=1e-5)
+
+
+def test_the_standard_pipeline_cross_validates_although_held_out_rows_leave_the_scalers_range():
+    steps = preprocessing.MinMaxScaler(), BernoulliRBM(32, n_iter=5, random_state=0), linear_model.RidgeClassifier()
+    with pytest.warns(DataConversionWarning):
+        scores = model_selection.cross_val_score(pipeline.make_pipeline(*steps), DIGITS * 16, LABELS, cv=3)
+    assert scores.min() > 0.7
+
+
+def test_a_sparse_matrix_is_made_dense_a_block_at_a_time(both):
+    with override({dense_values: lambda: 64 * 495}):
+        rbm = BernoulliRBM(32, n_iter=5, random_state=0).fit(rows := sparse.csr_array(DIGITS))
+        np.testing.assert_allclose(rbm.components_, both[0].components_, atol=1e-9)
+        np.testing.assert_allclose(rbm.transform(rows), both[0].transform(DIGITS), atol=1e-9)

@@ -12,6 +12,7 @@ from .._backends import Device
 from .._lang import F32, F64, I8, Type
 from .._sizes import ceil_div
 from .maths.layout import UNKNOWN, check_sizes
+from .run.data import summarise
 from .run.mapping import Rows
 from .run.state import State
 
@@ -54,13 +55,25 @@ def chain_count(value: int, name: str, least: int, state: State) -> int:
     return checked_count(value, name, least, most)
 
 
-def known_units(given: Any, count: int, state: State) -> np.ndarray:
-    """`sample`'s `given`, as int8 with three axes."""
-    values, full = real_array(given, "given"), (*state.lead, count, state.visible)
+def _chain_rows(rows: Any, name: str, count: int, state: State) -> np.ndarray:
+    """One row for all chains or one for each, with three axes."""
+    values, full = real_array(rows, name), (*state.lead, count, state.visible)
     fits = all(n in (1, m) for n, m in zip(values.shape[::-1], full[::-1], strict=False))
     if not fits or values.ndim > len(full) or values.shape[-1:] != full[-1:]:
-        raise ValueError(f"given has shape {values.shape}; pass one row of {state.visible}, or {full}.")
-    values = values.reshape((1,) * (3 - values.ndim) + values.shape)
+        raise ValueError(f"{name} has shape {values.shape}; pass one row of {state.visible}, or {full}.")
+    return values.reshape((1,) * (3 - values.ndim) + values.shape)
+
+
+def starting_rows(start: Any, count: int, state: State) -> np.ndarray:
+    """`sample`'s `start`, as float32 with three axes."""
+    values = _chain_rows(start, "start", count, state)
+    summarise(View.of(values), "start", F32)
+    return np.ascontiguousarray(values, F32)
+
+
+def known_units(given: Any, count: int, state: State) -> np.ndarray:
+    """`sample`'s `given`, as int8 with three axes."""
+    values = _chain_rows(given, "given", count, state)
     is_unknown = np.isnan(values)
     if (is_bad := ~is_unknown & (values != 0) & (values != 1)).any():
         place = tuple(np.argwhere(is_bad)[0])

@@ -2,30 +2,72 @@
 
 import numbers
 import time
+import warnings
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse, special
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import check_random_state
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils import assert_all_finite, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._arrays.checks import checked_count
-from .._arrays.intake import take
 from .._backends import requested
-from .._lang import F32
+from .._planning import overridable
 from .._rbm import RBM, restore
 from .._rbm.arguments import per_machine
-from .._rbm.run.data import summarise
+from .._rbm.maths.units import first_visible_biases
 from .._rbm.run.state import KIND
+from .._sizes import round_up, spans
 from .._store import Stored
+
+_ROUNDING = 1e-6  # by which a scaler's float32 may miss 0 or 1
+dense_values = overridable(lambda: 2**23)  # of a sparse matrix, at a time
+
+
+def _clipped(rows: Any, name: str, stacklevel: int) -> Any:
+    """An array or a CSR matrix within [0, 1]. The user's own is never changed."""
+    is_sparse = not isinstance(rows, np.ndarray)
+    if is_sparse and not rows.has_canonical_format:
+        (rows := rows.copy()).sum_duplicates()
+    values = rows.data if is_sparse else rows
+    if values.dtype == bool or not values.size:
+        return rows
+    low, high = values.min(), values.max()
+    if low >= 0 and high <= 1:
+        return rows
+    assert_all_finite(values, input_name=name)
+    if low < -_ROUNDING or high > 1 + _ROUNDING:
+        warnings.warn(
+            f"{name} has values from {low:g} to {high:g}, which are clipped to [0, 1]. Scale the columns first, "
+            "for instance with MinMaxScaler(clip=True).",
+            DataConversionWarning,
+            stacklevel=stacklevel,
+        )
+    values = values.clip(0, 1)
+    return sparse.csr_array((values, rows.indices, rows.indptr), rows.shape) if is_sparse else values
+
+
+def _dense(rows: Any) -> np.ndarray:
+    return rows.toarray() if sparse.issparse(rows) else rows
+
+
+def _rows_at_once(rows: Any, batch_size: int) -> int:
+    return round_up(max(1, dense_values() // rows.shape[1]), batch_size) if sparse.issparse(rows) else len(rows)
+
+
+def _blocks(rows: Any, batch_size: int = 1) -> Iterator[np.ndarray]:
+    """Whole batches of dense rows."""
+    return (_dense(rows[first:stop]) for first, stop in spans(rows.shape[0], _rows_at_once(rows, batch_size)))
 
 
 class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """A restricted Boltzmann machine, trained by persistent contrastive divergence on rows in their given order.
 
     It differs from scikit-learn's in its random numbers, in that `fit` starts the visible biases at the logit of the
-    data's means, and in that data outside [0, 1] are refused. Sparse rows are made dense.
+    data's means, and in that data outside [0, 1] are clipped, with a warning.
 
     Parameters
     ----------
@@ -40,7 +82,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         Whether to print the pseudo-likelihood after each pass.
     random_state : int, RandomState or None
     device : str or None
-        As for `manyfit.RBM`.
+        As for `manyfit.RBM`. `gibbs` always runs on the host.
 
     Attributes
     ----------
@@ -74,7 +116,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.positive_only = True
+        tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
@@ -86,21 +128,29 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             raise TypeError(f"verbose must be True, False or a number, not {self.verbose!r}.")
         rows, passes = self._rows(X, reset=True), checked_count(self.n_iter, "n_iter", 0)
         self._start(rows)
-        if not self.verbose or not passes:
-            self._train(rows, passes, self.batch_size, is_new=True)
-        for number in range(passes if self.verbose else 0):
+        is_whole = rows.shape[0] <= _rows_at_once(rows, self.batch_size)
+        if is_whole and not (self.verbose and passes):
+            self._train(_dense(rows), passes, self.batch_size, is_new=True)
+            return self
+        if not is_whole:
+            self.intercept_visible_[:] = first_visible_biases(np.asarray(rows.mean(axis=0)).ravel())
+        for number in range(passes):
             start = time.perf_counter()
-            self._train(rows, 1, self.batch_size, is_new=not number)
-            score, seconds = self._pseudo_likelihood(rows, self._seed).mean(), time.perf_counter() - start
-            print(f"[BernoulliRBM] Iteration {number + 1}, pseudo-likelihood = {score:.2f}, time = {seconds:.2f}s")
+            for block in _blocks(rows, self.batch_size):
+                self._train(block, 1, self.batch_size, is_new=is_whole and not number)
+            if self.verbose:
+                score, seconds = self._pseudo_likelihood(rows, self._seed).mean(), time.perf_counter() - start
+                print(f"[BernoulliRBM] Iteration {number + 1}, pseudo-likelihood = {score:.2f}, time = {seconds:.2f}s")
         return self
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """One update with all of `X`."""
-        is_first = not hasattr(self, "components_")
-        rows = self._rows(X, reset=is_first)
-        if is_first:
+        rows = _dense(self._rows(X, reset=not hasattr(self, "components_")))
+        if not hasattr(self, "_seed"):
+            given = {name: value for name, value in vars(self).items() if name.endswith("_")}  # by the user's hand
             self._start(rows)
+            for name, value in given.items():
+                setattr(self, name, value)
         self._train(rows, 1, len(rows), is_new=False)  # one batch says too little about the means
         return self
 
@@ -108,20 +158,23 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         """The probability that each hidden unit is on."""
         check_is_fitted(self)
         rows = self._rows(X)
-        return self._machine(np.result_type(rows, self.components_)).transform(rows)
+        machine = self._machine(np.result_type(rows.dtype, self.components_))
+        parts = [machine.transform(block) for block in _blocks(rows)]
+        return np.concatenate(parts) if parts[1:] else parts[0]
 
     def gibbs(self, v: Any) -> np.ndarray:
-        """The visible units after one Gibbs step from `v`, as truth values."""
-        check_is_fitted(self)
+        """The visible units after one Gibbs step from `v`, as truth values. `RBM.sample` runs long chains faster."""
+        # In NumPy, on the attributes where they lie: one step is over before they could be copied for a kernel.
         if not hasattr(self, "random_state_"):
+            check_is_fitted(self)
             self.random_state_ = check_random_state(self.random_state)
-        chances = self._machine().transform(v.toarray() if sparse.issparse(v) else v)
-        hidden = self.random_state_.uniform(size=chances.shape) < chances
-        mirror = RBM.from_weights(
-            self.components_.T, self.intercept_hidden_, self.intercept_visible_, dtype=chances.dtype, device=self.device
-        )
-        chances = mirror.transform(hidden)
-        return self.random_state_.uniform(size=chances.shape) < chances
+        rows, weights = v.tocsr() if sparse.issparse(v) else np.asarray(v), self.components_
+        if rows.dtype.kind not in "biuf":
+            rows = check_array(rows, ensure_2d=False)
+        if rows.shape[-1:] != weights.shape[1:]:
+            raise ValueError(f"v has shape {rows.shape}, but there are {weights.shape[1]} visible units.")
+        hidden = self._drawn(_clipped(rows, "v", stacklevel=3) @ weights.T, self.intercept_hidden_)
+        return self._drawn(hidden.astype(weights.dtype) @ weights, self.intercept_visible_)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """The pseudo-likelihood of each row, from one unit drawn at random. `RBM.log_likelihood` is the true one."""
@@ -132,22 +185,28 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     def _n_features_out(self) -> int:
         return len(self.components_)
 
-    def _pseudo_likelihood(self, rows: np.ndarray, random_state: Any) -> np.ndarray:
-        machine, flipped = self._machine(), rows.copy()
-        places = np.arange(len(rows)), check_random_state(random_state).randint(0, rows.shape[1], len(rows))
-        flipped[places] = 1 - rows[places]
-        return rows.shape[1] * special.log_expit(-machine.free_energy(rows) + machine.free_energy(flipped))
+    def _drawn(self, sums: np.ndarray, biases: np.ndarray) -> np.ndarray:
+        """A unit is on if u < 1 / (1 + e⁻ˢ). It works in `sums`."""
+        np.subtract(-biases, sums, out=sums)
+        with np.errstate(over="ignore", under="ignore"):
+            np.exp(sums, out=sums)
+        sums += 1
+        return self.random_state_.random_sample(sums.shape) < np.reciprocal(sums, out=sums)
 
-    def _rows(self, X: Any, *, reset: bool = False) -> np.ndarray:
-        rows = validate_data(
-            self, X, accept_sparse=True, reset=reset, dtype=(np.float64, np.float32), ensure_all_finite=False
-        )
-        rows = rows.toarray() if sparse.issparse(rows) else rows
-        if reset:  # before any fitted attribute is made
-            summarise(take(rows[None], "X").view, "X", F32)
-        return rows
+    def _pseudo_likelihood(self, rows: Any, random_state: Any) -> np.ndarray:
+        machine, random, gaps = self._machine(), check_random_state(random_state), []
+        for block in _blocks(rows):
+            places, flipped = (np.arange(len(block)), random.randint(0, block.shape[1], len(block))), block.copy()
+            flipped[places] = 1 - block[places]
+            gaps.append(machine.free_energy(flipped) - machine.free_energy(block))
+        return rows.shape[1] * special.log_expit(np.concatenate(gaps))
 
-    def _start(self, rows: np.ndarray) -> None:
+    def _rows(self, X: Any, *, reset: bool = False) -> Any:
+        types = np.float64, np.float32
+        rows = validate_data(self, X, accept_sparse="csr", reset=reset, dtype=types, ensure_all_finite=False)
+        return _clipped(rows, "X", stacklevel=4)
+
+    def _start(self, rows: Any) -> None:
         hidden, chains = checked_count(self.n_components, "n_components"), checked_count(self.batch_size, "batch_size")
         per_machine(self.learning_rate, "learning_rate", None)
         self._seed, self._steps = int(check_random_state(self.random_state).randint(2**31 - 1)), 0

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._arrays import Call, View, to_numpy
-from ..._arrays.checks import check_row_count, checked_choice, checked_count, checked_each, real_array
+from ..._arrays import Call, View
+from ..._arrays.checks import check_row_count, checked_choice, checked_count, checked_each, checked_indices, real_array
 from ..._arrays.intake import filled, take
 from ..._backends import Device
 from ..._sizes import spans
@@ -19,28 +19,7 @@ _AUTO_BATCH = 32
 _SMALL_BYTES = 2**24
 
 per_net = functools.partial(checked_each, of="nets", broadcasts=True)
-
-
-def net_indices(index: Any, nets: int, name: str) -> np.ndarray:
-    """The nets that an integer, a slice, a list of integers or a mask picks."""
-    if isinstance(index, slice):
-        return np.arange(nets, dtype=np.int32)[index].copy()
-    array = np.atleast_1d(to_numpy(index, name))
-    if array.dtype == bool and array.shape == (nets,):
-        return np.flatnonzero(array).astype(np.int32)
-    if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
-        raise TypeError(
-            f"{name} must list nets by number, or be a mask of length {nets}; "
-            f"it is {array.dtype} of shape {array.shape}."
-        )
-    if array.size and not -nets <= int(array.min()) <= int(array.max()) < nets:
-        worst = array.max() if int(array.max()) >= nets else array.min()
-        raise OutOfRange(f"{name} holds {worst}, but the nets are numbered 0 to {nets - 1}.")
-    return (array.astype(np.int64) % nets).astype(np.int32)
-
-
-class OutOfRange(IndexError, ValueError):
-    """A net that does not exist: an IndexError for `nets[i]`, and a ValueError like any other wrong argument."""
+net_indices = functools.partial(checked_indices, of="nets")
 
 
 def check_loss(loss: Any, architecture: Architecture) -> None:

@@ -10,11 +10,20 @@ import numpy as np
 
 from ... import _store
 from ..._arrays import Call
-from ..._arrays.checks import checked_count, checked_flag, checked_seed, checked_type
+from ..._arrays.checks import checked_count, checked_flag, checked_indices, checked_seed, checked_type
 from ..._backends import Device, DeviceError, find, requested
 from ..._lang import F64
 from ..._status import FitWarning
-from ..arguments import chain_count, checked_parameters, checked_rows, known_units, per_machine, rates, take_rows
+from ..arguments import (
+    chain_count,
+    checked_parameters,
+    checked_rows,
+    known_units,
+    per_machine,
+    rates,
+    starting_rows,
+    take_rows,
+)
 from ..kernels.mapping import Output
 from ..maths.layout import MOST_UNITS, join_parameters
 from ..results import History, LogPartition
@@ -121,6 +130,18 @@ class RBM:
     def _per_machine(self, array: np.ndarray) -> Any:
         return array[0] if self.size is None else array
 
+    def __getitem__(self, index: Any) -> RBM:
+        """A copy of one machine of several, which has no `size`; or of those that a slice, a list or a mask picks."""
+        if self.size is None:
+            raise TypeError("this is one machine, and has none to pick from. Make several with RBM(..., size=n).")
+        machines = checked_indices(index, self.size, "the index", "machines")
+        if not len(machines):
+            raise ValueError("the index picks no machine.")
+        kind, settings, arrays, *_ = self._state.stored()
+        size = len(machines) if isinstance(index, slice) or np.ndim(index) else None
+        picked = _store.Stored(kind, {**settings, "size": size}, {name: a[machines] for name, a in arrays.items()})
+        return self._of(State.from_stored(picked), self._device)
+
     def __repr__(self) -> str:
         size = "" if self.size is None else f", size={self.size}"
         return f"RBM({self.n_visible}, {self.n_hidden}{size}, dtype={self.dtype.name!r}, device={self.device!r})"
@@ -209,18 +230,26 @@ class RBM:
                 return rows.map(Output.LOG_LIKELIHOOD, np.atleast_1d(log_z))
         return rows.map(Output.LOG_LIKELIHOOD, per_machine(log_z, "log_z", self.size, least=-np.inf))
 
-    def sample(self, n: int, *, steps: int, given: Any = None, seed: int = 0, progress: bool | None = None) -> Any:
-        """`n` rows of zeros and ones: the ends of independent chains of `steps` Gibbs steps from the visible biases.
+    def sample(
+        self, n: int, *, steps: int, given: Any = None, start: Any = None, seed: int = 0, progress: bool | None = None
+    ) -> Any:
+        """`n` rows of zeros and ones: the ends of independent chains of `steps` Gibbs steps.
 
-        `given` holds 0 or 1 for the visible units that stay fixed and NaN for the others, as one row or as `n`.
+        The chains' first states are drawn from the visible biases, or with the values of `start` as probabilities, so
+        zeros and ones are taken as they are. `given` holds 0 or 1 for the visible units that stay fixed and NaN for the
+        others. Each is one row or `n`.
         """
-        state, call = self._state, Call(given, self._device)
+        state, call = self._state, Call(given if start is None else start, self._device)
         count, steps = chain_count(n, "n", 0, state), checked_count(steps, "steps", 0)
-        seed, known = checked_seed(seed), None if given is None else known_units(given, count, state)
+        seed, rows = checked_seed(seed), {}
+        if given is not None:
+            rows["given"] = known_units(given, count, state)
+        if start is not None:
+            rows["start"] = starting_rows(start, count, state)
         states = np.zeros((state.machines, 0, state.visible), state.type)
         if count:
             device = device_for_chains(call, state, count, steps + 1)
-            states = sample(state, device, count, steps, known, seed, progress)
+            states = sample(state, device, count, steps, rows, seed, progress)
         return call.kind.from_host(self._per_machine(states))
 
     def log_partition(

@@ -14,7 +14,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ... import _lang as lang
-from ..._lang import I8, I32, I64, Value
+from ..._lang import F32, I8, I32, I64, Value
 from ..maths.layout import UNKNOWN, Direction
 from ..maths.units import probability, softplus
 from .operands import Draw, Layer, StreamId
@@ -35,6 +35,7 @@ class Gibbs(Program):
     anneals: bool = False
     has_base: bool = False
     has_given: bool = False
+    has_start: bool = False  # step 0 draws v from the user's rows
     has_fixed_weights = True
 
     def phases(self, products: Products) -> _Phases:
@@ -71,10 +72,11 @@ class _Phases:
                 bias = products.parameters[inside, self._sizes.hidden]
                 total = bias + self._beta(step) * (total - bias)
             chance = probability(total, unit, visible)
+            if self._program.has_start:
+                first = lang.buffer("start", F32).get(self._row_of("start", row) + inside, step == 0)
+                chance = lang.select((step == 0) & (unit < visible), first.to(total.type), chance)
             if self._program.has_given:
-                start = products.machine * lang.scalar("given_machine", I64)
-                start += (self._first_row + row) * lang.scalar("given_row", I64)
-                known = lang.buffer("given", I8)[start + inside].to(I32)
+                known = lang.buffer("given", I8)[self._row_of("given", row) + inside].to(I32)
                 chance = lang.select((known == UNKNOWN) | (unit >= visible), chance, known.to(total.type))
             return chance
 
@@ -104,6 +106,11 @@ class _Phases:
             lang.buffer("log_weights", total.type)[self._products.job.to(I64) * self._sizes.batch + row] = total
 
         self._products.sum_rows(self._terms, self._rows, self._sizes.hidden + self._program.has_base, store)
+
+    def _row_of(self, name: str, row: Value) -> Value:
+        """Where a chain's row begins in one of the user's arrays."""
+        start = self._products.machine * lang.scalar(f"{name}_machine", I64)
+        return start + (self._first_row + row) * lang.scalar(f"{name}_row", I64)
 
     def _base(self, unit: Value) -> Value:
         start = self._products.machine.to(I64) * (self._sizes.visible + self._sizes.hidden)

@@ -1,11 +1,11 @@
 """Running Gibbs chains, to sample and to anneal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._arrays import Call
+from ..._arrays import Call, View
 from ..._backends import Device, Queue
 from ..._lang import F64, I32, U8
 from ..._progress import Progress
@@ -65,15 +65,24 @@ def device_for_chains(call: Call, state: State, count: int, steps: int) -> Devic
 
 
 def sample(
-    state: State, device: Device, count: int, steps: int, given: np.ndarray | None, seed: int, progress: bool | None
+    state: State,
+    device: Device,
+    count: int,
+    steps: int,
+    rows: Mapping[str, np.ndarray],
+    seed: int,
+    progress: bool | None,
 ) -> np.ndarray:
-    """(machines, count, visible) zeros and ones. `given` is int8 of that shape, but for axes of length one."""
+    """(machines, count, visible) zeros and ones.
+
+    `rows` may hold "given", as int8, and "start", as float32. They have that shape, but for axes of length one.
+    """
     with Progress(progress, (steps + 1) * state.machines * count, "Sampling") as bar, device._queue() as queue:
         chains = _Chains(queue, state, count, seed)
-        if given is not None:
-            machine_stride, row_stride, _ = np.broadcast_to(given, (state.machines, count, state.visible)).strides
-            chains.args.update(given=queue.place(given), given_machine=machine_stride, given_row=row_stride)
-        for _ in chains.run(Gibbs(has_given=given is not None), steps + 1, bar):
+        for name, array in rows.items():
+            machine, row, _ = View.of(array).broadcast((state.machines, count, state.visible)).strides
+            chains.args |= {name: queue.place(array), f"{name}_machine": machine, f"{name}_row": row}
+        for _ in chains.run(Gibbs(has_given="given" in rows, has_start="start" in rows), steps + 1, bar):
             queue.finish()
         states = chains.ends().astype(state.type)
     states[~state.parameters.finite()] = np.nan  # a machine that diverged draws every unit as off

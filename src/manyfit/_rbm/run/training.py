@@ -17,13 +17,13 @@ from ..._sizes import ceil_div, spans
 from ..kernels.centring import FIRST_OFFSET
 from ..kernels.divergence import MEASURED_EVERY, Divergence
 from ..maths.layout import Sizes, join_parameters, pack_states, pitch
+from ..maths.units import first_visible_biases
 from ..plan import Task, multi_launch_plan, plan_for
 from .data import Summary, block_bytes, readable_by, repack, repacked_bytes, summarise
 from .launch import host_work, launch, phases_per_launch
 from .state import Mirrored, State, allocate
 
 _MOST_ERRORS = 2**21
-_SMALLEST_MEAN = 0.001
 # In a launch, whose errors are summed in the machine's own precision.
 most_updates: Callable[[], int] = overridable(lambda: 2**16)
 
@@ -120,8 +120,8 @@ def _prepare(state: State, summary: Summary, settings: Settings) -> dict[str, Mi
     if state.is_new:
         assert summary.means is not None
         weights, _, hidden_bias = state.parts()
-        means = np.clip(summary.means, _SMALLEST_MEAN, 1 - _SMALLEST_MEAN)
-        state.parameters = Mirrored(join_parameters(weights, np.log(means / (1 - means)), hidden_bias, state.type))
+        visible_bias = first_visible_biases(summary.means)
+        state.parameters = Mirrored(join_parameters(weights, visible_bias, hidden_bias, state.type))
         state.is_new = False
     kept = {"parameters": state.parameters}
     if settings.momentum.any():
