@@ -7,6 +7,7 @@ import time
 import numpy as np
 
 import manyfit as mf
+from manyfit._arrays import to_numpy
 
 from .harness import Row, case, finished, jax_on, optional, read_rate, timed
 
@@ -162,3 +163,56 @@ def small(device):
         seconds = host_seconds(lambda array=array: mf.sum(array, 0), lambda _: finished(held))
         work = f"host time of a warm two-pass sum of a {name} input"
         yield Row(f"warm-call-{name.lower()}", work, seconds, floor="25 µs", met=seconds < 25e-6)
+
+
+@case("median")
+def medians(device):
+    """Of uniform values. A GPU's peers are asked for the mean of the middle two, or for the lower if that is faster."""
+    torch, (jax, place) = optional("torch"), jax_on(device)
+    cases = [((48, 512, 512), 0, 8), ((100_000_000,), 0, 1)]
+    for shape, axis, floor in cases if device == "cpu" else [((64, 1024, 1024), 0, 5), ((1000, 100_000), 1, 1.5)]:
+        a, calls, ours, wait = data(shape), {}, None, finished
+        expected = np.median(a, axis)
+        if device == "cpu":
+            ours, calls["NumPy"] = a, (functools.partial(np.median, a, axis), finished)
+            if bottleneck := optional("bottleneck"):
+                calls["bottleneck"] = functools.partial(bottleneck.median, a, axis), finished
+        elif device.startswith("cuda") and torch and torch.cuda.is_available():
+            ours, wait = torch.from_numpy(a).to(device), lambda _: torch.cuda.synchronize(device)
+            calls["PyTorch"] = lambda ours=ours, axis=axis: ours.median(axis).values, wait
+        else:
+            ours = mf.to_device(a, device)
+        if jax and device != "cpu":
+            median = jax.jit(functools.partial(jax.numpy.median, axis=axis))
+            calls["JAX"] = functools.partial(median, jax.device_put(a, place)), jax.block_until_ready
+        call = functools.partial(mf.median, ours, axis, device=device)
+        np.testing.assert_array_equal(to_numpy(call()), expected)
+        for theirs, _ in calls.values():
+            np.testing.assert_allclose(np.mean(to_numpy(theirs())), np.mean(expected), rtol=0.03)
+        peers = {name: timed(*each, least=1 if device == "cpu" else 3) for name, each in calls.items()}
+        work = describe("median", shape, axis)
+        row = Row(f"median-{'x'.join(map(str, shape))}", work, timed(call, wait), peers)
+        row.limit = limit(device, "median", a, axis)
+        yield row.against(min(peers, key=peers.get, default=None), floor)
+
+
+@case("groups")
+def group_means(device):
+    """The labels are shuffled integers from 0, which numbagg needs; it is told how many there are."""
+    for shape, floor in [((1_000_000, 100), 1.2), ((4_000_000,), 0.7)]:
+        a, groups = data(shape), np.random.default_rng(1).integers(0, 1000, shape[0])
+        first = a.reshape(len(a), -1)[:, 0]
+        expected, calls = np.bincount(groups, first) / np.bincount(groups), {}
+        if device == "cpu" and (numbagg := optional("numbagg")):
+            calls["numbagg"] = lambda a=a, by=groups: numbagg.group_nanmean(a, by, axis=0, num_labels=1000).T
+        if device == "cpu" and (flox := optional("flox")):
+            calls["flox"] = lambda a=a, by=groups: flox.groupby_reduce(a.T, by, func="mean")[0].T
+        ours = a if device == "cpu" else mf.to_device(a, device)
+        calls["ours"] = lambda a=ours, by=groups: mf.reduce_by(a, by, op="mean", device=device).values
+        for name, call in calls.items():
+            found = np.asarray(call()).reshape(1000, -1)[:, 0]
+            np.testing.assert_allclose(found, expected, rtol=2e-7 if name == "ours" else PEER_TOLERANCE)
+        peers = {name: timed(call, finished) for name, call in calls.items()}
+        work = f"means of {'×'.join(f'{n:,}' for n in shape)} in 1,000 groups"
+        row = Row(f"groups-{'x'.join(map(str, shape))}", work, peers.pop("ours"), peers)
+        yield row.against(min(peers, key=peers.get, default=None), floor)

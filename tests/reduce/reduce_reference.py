@@ -8,7 +8,7 @@ import numpy as np
 import manyfit as mf
 from manyfit._arrays import to_numpy
 from manyfit._planning import override
-from manyfit._reduce.plan import choice
+from manyfit._reduce.plan import choice, walks
 
 PLAIN = ["sum", "mean", "var", "std", "min", "max", "argmin", "argmax"]
 OPERATIONS = PLAIN + [f"nan{name}" for name in PLAIN]
@@ -113,3 +113,44 @@ def forced(tuning=None, **limits):
         return dataclasses.replace(choice.tuning_for.__wrapped__(target), **tuning or {})
 
     return override({choice.tuning_for: tuned, choice.limits: lambda: choice.Limits(**limits)})
+
+
+def forced_walks(limits=None, **tuning):
+    """Likewise for quantiles and groups."""
+
+    def tuned(target):
+        return dataclasses.replace(walks.walk_tuning_for.__wrapped__(target), **tuning)
+
+    return override({walks.walk_tuning_for: tuned, choice.limits: lambda: choice.Limits(**limits or {})})
+
+
+SMALL_WALKS = {"network": 8, "slots": 4, "longest_bisected": 64, "least_part": 256, "segment": 8, "lanes": 16}
+SMALL_LIMITS = {"upload_bytes": 2**15, "scratch_bytes": 2**17}
+
+
+def random_view(rng, dtypes, device, room=40_000, gaps=0.0):
+    """An array with any strides and a share of NaN, perhaps on the device, and the same in NumPy."""
+    dtype, shape = np.dtype(rng.choice(dtypes)), []
+    for _ in range(rng.integers(1, 4)):
+        shape.append(int(rng.choice([n for n in LENGTHS if n <= room])))
+        room //= shape[-1]
+    rng.shuffle(shape)
+    base = random_values(rng, shape, dtype)
+    if dtype.kind == "f" and rng.random() < 0.5:  # without ties
+        base = rng.normal(size=shape).astype(dtype)
+    if dtype.kind in "fc":
+        base[rng.random(shape) < (gaps or rng.choice([0, 2 / base.size]))] = np.nan
+    cuts = [slice(None)] * 5 + [slice(None, None, -1), slice(None, None, 2), slice(1, None)]
+    index = tuple(cuts[rng.integers(len(cuts))] if n > 1 else slice(None) for n in shape)
+    order = rng.permutation(len(shape)) if rng.random() < 0.4 else np.arange(len(shape))
+    a = base[index].transpose(order)
+    return (mf.DeviceArray(mf.to_device(base, device)[index]._view.transpose(order)) if rng.random() < 0.5 else a), a
+
+
+def random_axes(rng, ndim):
+    axes = tuple(map(int, np.flatnonzero(rng.random(ndim) < 0.55)))
+    return axes[0] if len(axes) == 1 else axes or None
+
+
+def random_broadcast(rng, shape):
+    return tuple(n if rng.random() < 0.7 else 1 for n in shape)

@@ -1,4 +1,4 @@
-"""Refusing labelled arrays that their own library would pair otherwise than by position."""
+"""Aligning or refusing labelled arrays that their own library would pair otherwise than by position."""
 
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -39,6 +39,48 @@ def check_labels(arrays: Sequence[Any], captured: Sequence[Any] = ()) -> None:
                         "pairs values by position. Align them, as with b.reindex_like(a), or pass plain arrays to "
                         "ignore the labels."
                     )
+
+
+def aligned(other: Any, name: str, a: Any, axis: int | None = None) -> Any:
+    """`other` without labels, to broadcast with `a`. Dimensions are paired by name, and a Series goes along `axis`."""
+    if not hasattr(other, "attrs") or not (own := _axes(other)) or not (theirs := _axes(a)):
+        return unlabelled(other)
+    if by_name := (own[0][0] is not None and theirs[0][0] is not None):
+        if strangers := [dim for dim in other.dims if dim not in a.dims]:
+            raise ValueError(f"{name} has the dimension {strangers[0]!r}, but the array has only {a.dims}.")
+        places = [a.dims.index(dim) for dim in other.dims]
+    elif len(own) == 1 and axis is not None and other.shape[0] == a.shape[axis]:
+        places = [axis]
+    else:
+        places = list(range(len(theirs) - len(own), len(theirs)))
+    for (_, labels), place in zip(own, places, strict=True):
+        if place >= 0 and labels is not None and (first := theirs[place][1]) is not None and not labels.equals(first):
+            raise ValueError(
+                f"the array has the labels {_start(first)} and {name} has {_start(labels)}, but values are paired by "
+                "position. Align them, as with reindex or reindex_like, or pass a plain array to ignore the labels."
+            )
+    if not by_name:
+        return unlabelled(other)
+    ordered = other.transpose(*(dim for dim in a.dims if dim in other.dims))
+    return ordered.data.reshape([other.sizes.get(dim, 1) for dim in a.dims])
+
+
+def check_groups(groups: Any, a: Any, axis: int) -> None:
+    """Labelled keys must have the labels of `a`'s axis."""
+    for key in groups if isinstance(groups, tuple) else [groups]:
+        if (own := _axes(key)) and (theirs := _axes(a)):
+            if None not in (own[0][0], theirs[axis][0]) and own[0][0] != theirs[axis][0]:
+                raise ValueError(
+                    f"groups lies along {own[0][0]!r}, but axis {axis} is {theirs[axis][0]!r}. "
+                    f"Pass axis=a.get_axis_num({own[0][0]!r})."
+                )
+            if key.shape[0] == a.shape[axis]:
+                aligned(key.index.to_series() if is_from(key, "pandas", "DataFrame") else key, "groups", a, axis)
+
+
+def unlabelled(array: Any) -> Any:
+    """What an xarray object holds, which may be a Dask array."""
+    return array.data if is_from(array, "xarray", "DataArray") or is_from(array, "xarray", "Variable") else array
 
 
 def _start(labels: Any) -> str:

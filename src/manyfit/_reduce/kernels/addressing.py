@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from ... import _lang as lang
 from ..._arrays.access import storage_type, unravel
-from ..._lang import BOOL, I32, I64, Operand, Value
+from ..._lang import BOOL, F32, I32, I64, Operand, Value
 from ..maths.accumulators import State
 from ..maths.statistic import Statistic
 from ..plan.choice import Plan
@@ -100,13 +100,21 @@ class Place:
         for operand, type in enumerate(self._recipe.source.types):
             lang.buffer(f"in{operand}", type).prefetch(self.offsets[operand])
 
-    def store(self, state: State) -> None:
-        statistic = self._recipe.statistic
+    def further_out(self, elements: Value) -> Place:
+        offsets = list(self.offsets)
+        offsets[OUT] += elements
+        return Place(self._recipe, offsets)
+
+    def store(self, state: State, length: Value | None = None) -> None:
         if self._recipe.finishes:
-            named = {name: _encode(value, statistic.outputs[name]) for name, value in statistic.finish(state).items()}
+            self.report(self._recipe.statistic.finish(state, length))
         else:
-            named = {f"state{k}": value for k, value in enumerate(state)}
-        for name, value in named.items():
+            for k, value in enumerate(state):
+                lang.buffer(f"state{k}", value.type)[self.offsets[OUT]] = value
+
+    def report(self, results: Mapping[str, Value]) -> None:
+        encoded = {name: _encode(results[name], type) for name, type in self._recipe.statistic.outputs.items()}
+        for name, value in encoded.items():
             lang.buffer(name, value.type)[self.offsets[OUT]] = value
 
 
@@ -115,4 +123,4 @@ def state_of(recipe: Recipe, items: Sequence[Item]) -> State:
 
 
 def _encode(value: Value, dtype: np.dtype) -> Value:
-    return to_half(value) if dtype == np.float16 else value.to(storage_type(dtype))
+    return to_half(value.to(F32)) if dtype == np.float16 else value.to(storage_type(dtype))

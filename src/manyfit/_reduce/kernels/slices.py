@@ -13,7 +13,7 @@ from .addressing import LAST, REDUCED, Place, Recipe, length, state_of
 from .sources import Item
 
 
-class _Running:
+class Running:
     """A state in registers."""
 
     def __init__(self, recipe: Recipe) -> None:
@@ -48,7 +48,7 @@ class _Board:
         self[seat] = self._statistic.merge(self[seat], state)
 
 
-def _spread(team: Team, stop: Value) -> Iterator[Value]:
+def spread(team: Team, stop: Value) -> Iterator[Value]:
     """`team.share`, in which a CPU masks only the last vector."""
     if not lang.target().is_cpu:
         yield from team.share(stop)
@@ -83,7 +83,7 @@ def along(recipe: Recipe) -> None:
     plan, team = recipe.plan, Team(recipe.plan.team)
     number, parts = lang.group() * team.per_group + team.place, scalar("parts", I32)
     place, total = _part(recipe, range(REDUCED - plan.kept, REDUCED), minimum(number, parts - 1))
-    running = _Running(recipe)
+    running = Running(recipe)
     first = place.moved(REDUCED, team.lane * plan.vector)
     if plan.is_ragged:  # what lies before the first whole vector and after the last is read singly
         head = minimum((-(place.offsets[0].to(I32) & 15) - scalar("skew", I32)) & (plan.vector - 1), total)
@@ -126,11 +126,11 @@ def across(recipe: Recipe) -> None:
     with lang.loop() as go_on_if:
         go_on_if(live.value > 1)
         remaining = (live.value + 1) >> 1
-        for seat in _spread(team, (live.value - remaining) * width):
+        for seat in spread(team, (live.value - remaining) * width):
             board.add(seat, board[seat + remaining * width])
         team.barrier()
         live.value = remaining
-    for column in _spread(team, columns):
+    for column in spread(team, columns):
         place.moved(LAST, column).store(board[column])
 
 
@@ -152,7 +152,7 @@ def _sweep_registers(recipe: Recipe, board: _Board, corner: Place, rows: Value, 
     seats = [lang.lane() * plan.vector + k for k in range(plan.vector)]
     first = _seated(corner, seats[0])
     places = [_seated(corner, seat) if plan.is_ragged else first.moved(LAST, k) for k, seat in enumerate(seats)]
-    totals = [_Running(recipe) for _ in seats]
+    totals = [Running(recipe) for _ in seats]
     with when((seats[0] < copies * width) & (_row_and_column(seats[0])[1] < columns)):
         for start, left in _blocks(rows, copies * plan.block):
             lines = []
@@ -181,7 +181,7 @@ def _sweep_board(recipe: Recipe, board: _Board, corner: Place, rows: Value, colu
         board[first + team.lane] = recipe.statistic.empty()
 
     def add_block(start: Value, step: Value, *, is_whole: bool) -> None:
-        for seat in _spread(team, seats):
+        for seat in spread(team, seats):
             items = []
             for k in range(block):
                 line = corner.moved(REDUCED, start + step * k)
@@ -213,7 +213,7 @@ def short(recipe: Recipe) -> None:
         return place, state_of(recipe, [item for vector in vectors for item in vector])
 
     if lang.target().is_cpu:
-        for k in _spread(team, minimum(plan.span, slices - first)):
+        for k in spread(team, minimum(plan.span, slices - first)):
             Place.store(*reduced(first + k))
         return
     numbers = [first + team.lane + k for k in range(0, plan.span, team.size)]

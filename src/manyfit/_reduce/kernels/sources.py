@@ -42,11 +42,13 @@ class Function(NamedTuple):
 
 
 class Elements(NamedTuple):
-    """The operands are arrays of `dtypes`, then the masks of those that have one."""
+    """The operands are arrays of `dtypes`, then the masks of those that have one, `where`, and the weights."""
 
     dtypes: tuple[np.dtype, ...]
     masks: int = 0
     function: Function | None = None  # without one, the first array holds the values
+    has_where: bool = False
+    weights: np.dtype | None = None
 
     @property
     def has_numbers(self) -> bool:
@@ -58,22 +60,27 @@ class Elements(NamedTuple):
 
     @property
     def types(self) -> tuple[Type, ...]:
-        return (*map(storage_type, self.dtypes), *[storage_type(BOOL)] * self.masks)
+        weights = [] if self.weights is None else [self.weights]
+        return tuple(map(storage_type, (*self.dtypes, *[BOOL] * (self.masks + self.has_where), *weights)))
 
     def state(self, statistic: Statistic, items: Sequence[Item]) -> State:
-        return statistic.of([self._sample(item, statistic.skips_nan) for item in items])
+        return statistic.of([self.sample(item, statistic.skips_nan) for item in items])
 
-    def _sample(self, item: Item, skips_nan: bool) -> Sample:
+    def sample(self, item: Item, skips_nan: bool) -> Sample:
         values = [decode(stored, dtype) for stored, dtype in zip(item.stored, self.dtypes, strict=False)]
         if self.function is not None:
             values = [self.function.of(values)]
-        is_present = item.is_inside
-        for mask in item.stored[len(self.dtypes) :]:
+        is_present, rest = item.is_inside, item.stored[len(self.dtypes) :]
+        for mask in rest[: self.masks]:
             is_present &= mask == 0
+        if self.has_where:
+            is_present &= rest[self.masks] != 0
+        weight = None if self.weights is None else decode(rest[-1], self.weights)
         if skips_nan:
-            for value in values:  # a second one is the other half of a complex number
-                is_present &= ~lang.is_nan(value)
-        return Sample(values[0], is_present, item.position)
+            for value in (*values, weight):  # a second value is the other half of a complex number
+                if value is not None and value.type.kind == "f":
+                    is_present &= ~lang.is_nan(value)
+        return Sample(values[0], is_present, item.position, weight)
 
 
 @dataclass(frozen=True)

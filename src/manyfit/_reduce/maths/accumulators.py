@@ -4,6 +4,7 @@ A state is a short list of numbers. An accumulator gives the state of nothing, t
 lane has just loaded, and the state of two sets from those of each. Kernels merge states in any order they like.
 """
 
+import functools
 import math
 import operator
 from abc import ABC, abstractmethod
@@ -24,6 +25,7 @@ class Sample(NamedTuple):
     value: Value
     is_present: Value  # a constant wherever that is known while tracing, so that the tests on it vanish
     position: Value  # among the values of its slice; it grows through a block
+    weight: Value | None = None
 
 
 def pairwise(items: Sequence[T], combine: Callable[[T, T], T]) -> T:
@@ -146,6 +148,32 @@ class Moments(Accumulator):
 
     def _inverse(self, count: Value) -> Value:
         return maths.reciprocal(lang.maximum(count, 1).to(self.type))
+
+
+class WeightedMoments(Moments):
+    """With the sum of the weights for n, so `counter` is a float. A negative weight makes M NaN.
+
+    The pivot is that of the heavier side: a value that hardly counts may lie far from the rest.
+    """
+
+    def of(self, samples: Sequence[Sample]) -> State:
+        pairs = []
+        for value, is_present, _, weight in samples:
+            assert weight is not None
+            pairs.append([select(is_present, each.to(self.type), 0) for each in (weight, value)])
+        _, pivot = pairwise(pairs, lambda a, b: _either(b[0] > a[0], b, a))
+        weights, shifted = [w for w, _ in pairs], [x - pivot for _, x in pairs]
+        total = _total(weights)
+        offset = lang.no_fuse(_total([w * x for w, x in zip(weights, shifted, strict=True)]) * self._inverse(total))
+        squares = _total([w * (x - offset) * (x - offset) for w, x in zip(weights, shifted, strict=True)])
+        return [total, pivot, offset, select(functools.reduce(lang.minimum, weights) < 0, math.nan, squares)]
+
+    def merge(self, a: State, b: State) -> State:
+        is_heavier = b[0] > a[0]
+        return super().merge(_either(is_heavier, b, a), _either(is_heavier, a, b))
+
+    def _inverse(self, count: Value) -> Value:
+        return select(count > 0, 1 / count, 0)
 
 
 @dataclass(frozen=True)

@@ -101,7 +101,7 @@ def plan_pass(problem: Problem, target: Target, tuning: Tuning) -> Launch:
     is_narrow = max(problem.sizes) <= 2 and not target.is_cpu
     if reduced.length <= (1 if problem.is_merge else tuning.short * (2 if is_narrow else 1)):
         return _short(problem, target, tuning)
-    if _lies_across(problem.layout):
+    if lies_across(problem.layout):
         if target.is_cpu and (2 * last.length >= tuning.lanes or _is_dense(problem.layout)):
             return _across_cpu(problem, target, tuning)
         if not target.is_cpu and not problem.is_merge and last.length * reduced.length >= 16 * tuning.lanes:
@@ -109,7 +109,7 @@ def plan_pass(problem: Problem, target: Target, tuning: Tuning) -> Launch:
     return _along(problem, target, tuning)
 
 
-def _lies_across(layout: Layout) -> bool:
+def lies_across(layout: Layout) -> bool:
     return layout.kept[-1].length > 1 and layout.kept[-1].reach < layout.reduced.reach
 
 
@@ -123,7 +123,7 @@ def _lanes(problem: Problem, target: Target, tuning: Tuning) -> int:
     return min(target.max_lanes, tuning.lanes // (2 if target.is_cpu and problem.sizes[0] == 8 else 1))
 
 
-def _compiled(axis: Axis, wanted: bool, *, output: bool = False) -> Strides:
+def compiled_strides(axis: Axis, wanted: bool, *, output: bool = False) -> Strides:
     operands = [compiled_stride(stride) if wanted else None for stride in axis.strides[:OUT]]
     return (*operands, 1 if output and axis.strides[OUT] == 1 else None, None)
 
@@ -162,7 +162,7 @@ def _short(problem: Problem, target: Target, tuning: Tuning) -> Launch:
     each = min(tuning.block, power_below(2 * tuning.block // max(1, reduced.length * len(problem.sizes))))
     span = tuning.span if target.is_cpu else lanes * each
     slices = math.prod(axis.length for axis in kept[-inner:])
-    strides = _compiled(kept[-1], True, output=True), _compiled(reduced, True)
+    strides = compiled_strides(kept[-1], True, output=True), compiled_strides(reduced, True)
     plan = Plan("short", lanes, len(kept), strides, reduced.length, vector, aligned, span=span, inner=inner)
     tiles = ceil_div(slices, span)
     return Launch(plan, tiles * problem.layout.slices // slices, 1, {"tiles": tiles, "slices": slices})
@@ -183,7 +183,7 @@ def _along(problem: Problem, target: Target, tuning: Tuning) -> Launch:
         # A slice must fill a vector. Half as many lanes make the team's merge, which short slices feel, cheaper.
         team = lanes = min(lanes if vectors >= 16 * lanes else min(lanes, 8), power_below(vectors))
     else:
-        sharing = kept[-1].length if _lies_across(problem.layout) else 1  # teams that read the same cache lines
+        sharing = kept[-1].length if lies_across(problem.layout) else 1  # teams that read the same cache lines
         team = min(power_of_two(ceil_div(vectors, ceil_div(block, 2))), power_below(_WARP // sharing), lanes)
         if not problem.is_merge:  # a lane with a few bytes would spend its time on the team's merge
             team = min(team, power_of_two(reduced.length * sum(problem.sizes) // 32))
@@ -193,7 +193,7 @@ def _along(problem: Problem, target: Target, tuning: Tuning) -> Launch:
     block = min(block, power_of_two(ceil_div(vectors, team)))
     wanted = target.units * tuning.groups_along // ceil_div(slices * team, lanes)
     parts, chunk = _split(problem, tuning, wanted, team * block * vector)
-    strides = _compiled(kept[-1], False), _compiled(reduced, target.is_cpu or not problem.is_merge)
+    strides = compiled_strides(kept[-1], False), compiled_strides(reduced, target.is_cpu or not problem.is_merge)
     aligned = _aligned(problem, reduced, kept, vector, relative=True)
     ahead = 0 if problem.is_merge or reduced.strides[0] != 1 else tuning.ahead // (team * problem.sizes[0])
     plan = Plan("along", lanes, len(kept), strides, block, vector, aligned, is_ragged, team, ahead=ahead)
@@ -213,7 +213,7 @@ def _across_cpu(problem: Problem, target: Target, tuning: Tuning) -> Launch:
         whole = lanes // math.gcd(lanes, width)  # this many copies fill their last vector
         if whole <= min(worthwhile, tuning.span // width):
             copies = max(copies // whole, 1) * whole
-    strides = _compiled(kept[-1], True, output=True), _compiled(reduced, False)
+    strides = compiled_strides(kept[-1], True, output=True), compiled_strides(reduced, False)
     aligned, ahead = (False,) * len(problem.sizes), int(tuning.ahead > 0 and not problem.is_merge)
     plan = Plan("across", lanes, len(kept), strides, block, 1, aligned, span=tuning.span, ahead=ahead)
     return _tiled(problem, target, tuning, plan, width, copies)
@@ -243,7 +243,7 @@ def _across_gpu(problem: Problem, target: Target, tuning: Tuning) -> Launch:
     copies = min(span // width // whole, ceil_div(reduced.length, whole)) * whole
     block = min(2 * tuning.block, power_below(4 * tuning.block // (vector * len(problem.sizes))))
     block = max(block, tuning.block // len(problem.sizes), 1)
-    strides = _compiled(last, True), _compiled(reduced, False)
+    strides = compiled_strides(last, True), compiled_strides(reduced, False)
     aligned = _aligned(problem, last, others, vector)
     plan = Plan("across", lanes, len(kept), strides, block, vector, aligned, is_ragged=whole > 1, span=span)
     return _tiled(problem, target, tuning, plan, width, copies)

@@ -27,6 +27,8 @@ class Job:
     needs_float64: bool
     work: float
     nbytes: int  # of the first operand
+    quantiles: tuple[float, ...] = ()  # they make the first axes of the outputs
+    labels: int | None = None  # into so many groups the one reduced axis is divided
 
     def arguments(self, first_index: int = 0) -> dict[str, float]:
         return {"length": self.length, "ddof": self.ddof, "first_index": first_index}

@@ -17,7 +17,7 @@ from ..maths.statistic import Statistic
 from ..plan import choice
 from ..plan.layout import INDEX, OUT, Axis, Layout, first_pass, forwards, layout_of
 
-_recipe = functools.lru_cache(1024)(Recipe)
+recipe_for = functools.lru_cache(1024)(Recipe)
 
 
 class Schedule(NamedTuple):
@@ -45,7 +45,7 @@ def work_of(elements: int, source: Source) -> float:
     return elements * (1.5 * sum(type.itemsize for type in source.types) + source.cost)
 
 
-def _named(prefix: str, fields: Sequence[Any]) -> dict[str, Any]:
+def numbered(prefix: str, fields: Sequence[Any]) -> dict[str, Any]:
     return {f"{prefix}{k}": field for k, field in enumerate(fields)}
 
 
@@ -64,13 +64,13 @@ def schedule(
     read = {f"in{k}": Given(1 + k, starts[k] * type.itemsize) for k, type in enumerate(source.types)}
     if source.has_numbers:
         read["numbers"] = Given(1 + len(read))
-    stored = statistic.outputs if finishes else _named("state", statistic.state_types)
+    stored = statistic.outputs if finishes else numbered("state", statistic.state_types)
     outputs = {name: Given(k, starts[OUT] * stored[name].itemsize) for k, name in enumerate(stored, 1 + len(read))}
     steps: list[Step] = []
     used = 0
 
     def add(launch: choice.Launch, layout: Layout, written: dict[str, Given], finishes: bool) -> None:
-        spec = KERNELS[launch.plan.kernel], launch.plan.lanes, _recipe(statistic, source, launch.plan, finishes)
+        spec = KERNELS[launch.plan.kernel], launch.plan.lanes, recipe_for(statistic, source, launch.plan, finishes)
         args = {**layout_arguments(layout), **launch.args, "part_stride": layout.slices, **read, **written}
         steps.append(Step(spec, launch.groups, args, work_of(layout.slices * layout.reduced.length, source)))
 
@@ -80,14 +80,14 @@ def schedule(
         if not others and (launch := _plan(statistic, source, layout, skews, target)).parts == 1:
             add(launch, layout, outputs, finishes)
             return Schedule(tuple(steps), used)
-        renumbered = _dense([*others, *kept])
+        renumbered = dense([*others, *kept])
         layout = layout_of(renumbered, reduced)
         launch = _plan(statistic, source, layout, skews, target)
         *places, used = state_places(statistic, launch.parts * layout.slices, used)
         fields = [Given(0, place) for place in places]
-        add(launch, layout, _named("state", fields), False)
+        add(launch, layout, numbered("state", fields), False)
         source, skews = States(statistic.state_types), (0,) * len(fields)
-        read = _named("in", fields)
+        read = numbered("in", fields)
         turned = [Axis(launch.parts, (*[layout.slices] * len(fields), 0, 0))]
         for before, after in zip([*others, *kept], renumbered, strict=True):
             turned.append(Axis(before.length, (*[after.strides[OUT]] * len(fields), before.strides[OUT], 0)))
@@ -96,7 +96,7 @@ def schedule(
 holds_plans(schedule.cache_clear)
 
 
-def _dense(axes: Sequence[Axis]) -> list[Axis]:
+def dense(axes: Sequence[Axis]) -> list[Axis]:
     """The axes with an output of their own, without gaps and in the operands' order: the states of one part."""
     order = sorted(range(len(axes)), key=lambda k: -axes[k].reach)
     strides = {k: math.prod(axes[later].length for later in order[place + 1 :]) for place, k in enumerate(order)}
