@@ -70,7 +70,10 @@ def test_a_page_runs_from_top_to_bottom(page, readers_folder):
     in_a_process(check, str(page))  # where nothing that the page forgot has been imported
 
 
-@pytest.mark.parametrize("script", EXAMPLES, ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "script",
+    [pytest.param(path, marks=[pytest.mark.slow] * (path.stem == "cart_pole"), id=path.name) for path in EXAMPLES],
+)
 def test_an_example_shows_its_known_answer(script, readers_folder):
     pytest.importorskip("matplotlib").use("agg")
     check(f"examples/{script.name}")
@@ -148,7 +151,9 @@ def _(scipy, gpufit):
 
 
 @checks("networks.md")
-def _(population, estimator):
+def _(population, episodes, estimator):
+    assert episodes.returns.shape == (256, 8)
+    assert episodes.returns.mean(axis=1).max() > 93 > np.mean(100 / (1 + episodes.starts[:, 0] ** 2))  # at rest
     assert population.outputs.shape == (256, 500, 1)
     assert_learnt(population.mean[400:, 0], population.y[400:])
     assert_learnt(estimator.mean, estimator.y)
@@ -164,12 +169,17 @@ def _(first, sweep):
 
 
 @checks("reductions.md")
-def _(first, mapped, own_types, on_disk):
+def _(first, ordered, weighted, grouped, mapped, own_types, on_disk):
     a, s = first.a, first.s
     sums, squares = first.shown
     assert_allclose([sums / len(a), s.mean], [a.mean(axis=0, dtype=float)] * 2, 1e-6)
     assert_allclose([s.count / len(a), 12 * s.var, 1 - s.min, s.max], 1, 0.01)
     assert_allclose(squares[:100], ((a[:100] - s.mean) ** 2).sum(axis=1), 1e-5)
+    assert_array_equal(ordered.shown[0], np.median(ordered.stack, axis=0))
+    assert_allclose(ordered.shown[1], np.quantile(a[:, 0], [0.05, 0.95]))
+    assert_allclose(weighted.shown[0], np.average(a[:4], 0, [1, 2, 2, 1]))
+    assert_allclose(weighted.shown[1], a[:4].max(axis=1, where=a[:4] < 0.5, initial=0))
+    assert_allclose(grouped.means[1], a[1::7].mean(axis=0, dtype=float), 1e-6)
     distances, counts, logs = mapped.shown
     assert_allclose(distances, ((mapped.points[:, None] - mapped.centres) ** 2).sum(axis=-1), 1e-5)
     assert_array_equal(counts, (a > 0.5).sum(axis=0, dtype=np.int64), strict=True)
@@ -242,6 +252,13 @@ def _(example):
     radius = np.hypot(example.column + fit["x0"] - 11.5, example.row + fit["y0"] - 11.5)
     assert set(radius.round()) == {5, 6}
     assert_allclose(np.std(radius - radius.round()), number_after("median precision:", example.printed), 0.1)
+
+
+@checks("cart_pole.py")
+def _(example):
+    swung, remembering, forgetful = (scores.mean() for _, scores, _ in example.runs.values())
+    assert swung > 0.65
+    assert remembering > max(0.95, forgetful + 0.03)
 
 
 @checks("rbm_digits.py")
