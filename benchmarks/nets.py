@@ -1,5 +1,6 @@
 """Populations of sigmoid networks: forward passes and training."""
 
+import functools
 import itertools
 import warnings
 
@@ -197,3 +198,69 @@ def train_batch(device):
 @case("train-one")
 def train_one(device):
     return device == "cpu" and training_row("train-one", device, 1, CLASSIC, 1, 250, 100)
+
+
+def swing_up(xp):
+    """The cart-pole of Gaier and Ha's "Weight agnostic neural networks" (2019), in NumPy's or JAX's words."""
+
+    def observe(state):
+        x, speed, angle, spin = state
+        return xp.stack([x, speed, xp.cos(angle), xp.sin(angle), spin])
+
+    def step(state, action):
+        x, speed, angle, spin = state
+        force, s, c = 10 * action[0] - 0.1 * speed, xp.sin(angle), xp.cos(angle)
+        push = (-0.6 * spin**2 * s + 14.73 * s * c + 4 * force) / (4 - 1.5 * c**2)
+        turn = (-0.9 * spin**2 * s * c + 58.92 * s + 6 * force * c) / (2.4 - 0.9 * c**2)
+        x, speed, angle, spin = x + 0.01 * speed, speed + 0.01 * push, angle + 0.01 * spin, spin + 0.01 * turn
+        # The track has no end, so that neither side gains from episodes that end early.
+        return xp.stack([x, speed, angle, spin]), (xp.cos(angle) + 1) / 2 * xp.cos(x * 0.65), abs(x) > 1e6
+
+    return step, observe
+
+
+def jax_rollout(jax, steps, unroll, as_products):
+    step, observe = swing_up(jax.numpy)
+
+    def episode(layers, state):
+        def advance(carried, _):
+            state, total, goes_on = carried
+            signal = observe(jax.numpy.stack(state))
+            for weights, biases in layers:
+                sums = signal @ weights if as_products else (signal[:, None] * weights).sum(axis=0)
+                signal = jax.numpy.tanh(sums + biases[0])
+            state, reward, done = step(state, signal)
+            return (tuple(state), total + reward * goes_on, goes_on & ~done), None
+
+        return jax.lax.scan(advance, (tuple(state), np.float32(0), True), length=steps, unroll=unroll)[0][1]
+
+    return jax.jit(jax.vmap(jax.vmap(episode, (None, 0)), (0, None)))
+
+
+@case("episodes")
+def episodes(device):
+    """JAX is a scan over the steps, in the fastest of four forms. Episodes are chaotic, so most must agree, not all."""
+    count, floor = (256, 2) if device == "cpu" else (16_384, 2.5)
+    nets = mf.Population([5, 16, 1], count, activation="tanh", device=device)
+    starts = np.random.default_rng(0).normal([0, 0, np.pi, 0], 0.2, (16, 4)).astype(np.float32)
+    (step, observe), (jax, place), peers = swing_up(np), jax_on(device), {}
+    on_device = starts if device == "cpu" else mf.to_device(starts, device)
+
+    def ours(steps=1000):
+        return nets.rollout(step, on_device, steps=steps, observe=observe, progress=False)
+
+    state, expected = np.repeat(starts.T[:, None], 8, axis=1), 0
+    for _ in range(100):
+        action = nets.forward(observe(state).transpose(1, 2, 0), which=range(8))
+        state, reward, _ = step(state, action.transpose(2, 0, 1))
+        expected += reward
+    np.testing.assert_allclose(np.asarray(ours(100))[:8], expected, atol=2e-3)
+    if jax:
+        given, times = jax.device_put((layers_of(nets), starts), place), []
+        for unroll, as_products in itertools.product((1, 4), (False, True)):
+            theirs = functools.partial(jax_rollout(jax, 1000, unroll, as_products), *given)
+            assert np.median(abs(np.asarray(theirs()) - np.asarray(ours()))) < 1
+            times.append(timed(theirs, jax.block_until_ready))
+        peers["JAX"] = min(times)
+    work = f"{named(count, (5, 16, 1))}, tanh; 16 cart-pole swing-ups of 1,000 steps each"
+    yield Row("episodes", work, timed(ours, finished), peers, count * 16_000, "steps").against("JAX", floor)

@@ -11,7 +11,7 @@ import numpy as np
 
 import manyfit as mf
 
-from .harness import Row, case, jax_on, optional, timed
+from .harness import Row, case, in_turn, jax_on, optional, timed
 
 RATE = 0.05
 
@@ -160,6 +160,5 @@ def one_gibbs_step(device):
         steps = [functools.partial(rbm.gibbs, data[:rows] > 0) for rbm in (ours, theirs)]
         np.testing.assert_array_equal(*(step() for step in steps))
         work = f"`BernoulliRBM.gibbs`, 784×256, {rows} row{'s' * (rows > 1)}"
-        yield Row(f"rbm-gibbs-{rows}", work, timed(steps[0]), {"scikit-learn": timed(steps[1])}).against(
-            "scikit-learn", 1
-        )
+        seconds, theirs = in_turn(*steps)
+        yield Row(f"rbm-gibbs-{rows}", work, seconds, {"scikit-learn": theirs}).against("scikit-learn", 1)

@@ -13,6 +13,7 @@ TABLE = "site,depth,mass\nA,1,10.5\nB,2,30\nC,6,20\n"
 @pytest.fixture(autouse=True)
 def files(folder):
     save(TABLE)
+    save("well,day,mass\n10,1,1\n2,1,5\n10,2,3\n10,2,\n", "g.csv")
     np.save("a.npy", np.arange(12, dtype=">i2").reshape(2, 3, 2))
 
 
@@ -25,6 +26,14 @@ def files(folder):
         ("t.csv --axis all --device cpu", "sum 69.5"),
         ("t.csv -c depth --op var --ddof 1", "depth 7.0"),
         ("t.csv -c depth --op summarize --ddof 1", "column,count,mean,var,min,max depth,3,3.0,7.0,1.0,6.0"),
+        ("t.csv --op median", "depth,mass 2.0,20.0"),
+        ("t.csv --op quantile --q 0.25", "depth,mass 1.5,15.25"),
+        ("g.csv --op nanmedian --by well", "well,day,mass 2,1.0,5.0 10,2.0,2.0"),
+        ("g.csv --op nansum --by day --by well", "day,well,mass 1,2,5.0 1,10,1.0 2,10,3.0"),
+        (
+            "g.csv --op summarize --by well -c mass",
+            "well,column,count,mean,var,min,max 2,mass,1,5.0,0.0,5.0,5.0 10,mass,2,2.0,1.0,1.0,3.0",
+        ),
         ("a.npy --axis 0,-1", "sum 14 22 30"),
         ("a.npy --axis 1 --op min", "axis0,axis2,min 0,0,0 0,1,1 1,0,6 1,1,7"),
     ],
@@ -66,7 +75,7 @@ def test_results_as_arrays():
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("t.csv --op median", "--op is 'median'"),
+        ("t.csv --op mode", "--op is 'mode'"),
         ("t.csv --axis rows", "--axis is 'rows'"),
         ("t.csv --axis 2", "axis 2 is out of bounds"),
         ("t.csv --ddof 1", "--ddof means nothing"),
@@ -87,4 +96,18 @@ def test_mistakes_are_explained(line, message):
     np.save("objects.npy", np.array([{}]))
     np.save("words.npy", ["a"])
     np.savez("many.npz", a=[1], b=[2])
+    assert message in refusal(f"reduce {line}")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("a.npy --by site", "rows of a table"),
+        ("t.csv --by site --axis 1", "rows of a table"),
+        ("t.csv --by place", "'place'"),
+        ("t.csv --op quantile", "goes with --q"),
+        ("t.csv --op quantile --q 95", "from 0 to 1"),
+    ],
+)
+def test_wrong_groups_and_quantiles(line, message):
     assert message in refusal(f"reduce {line}")

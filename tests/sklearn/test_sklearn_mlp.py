@@ -9,16 +9,31 @@ import manyfit as mf
 pytest.importorskip("sklearn.base")  # this folder would pass for "sklearn"
 
 from sklearn import datasets, model_selection
-from sklearn.utils.estimator_checks import check_estimator
+from sklearn.utils.estimator_checks import check_estimator, check_sample_weight_equivalence_on_dense_data
 
 from manyfit.sklearn import MLPEnsembleClassifier, MLPEnsembleRegressor
 
 
 @pytest.mark.parametrize("estimator", [MLPEnsembleRegressor, MLPEnsembleClassifier])
 def test_scikit_learns_checks(estimator):
-    results = check_estimator(estimator(device="cpu"), on_skip=None, on_fail=None)
+    """Batches and held-out rows are drawn by position, so weights equal repeated rows only without those."""
+    drawn = {"check_sample_weight_equivalence_on_dense_data": "see the next test"}
+    results = check_estimator(estimator(device="cpu"), expected_failed_checks=drawn, on_skip=None, on_fail=None)
     assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
     assert sum(r["status"] == "passed" for r in results) > 45
+
+
+@pytest.mark.parametrize("estimator", [MLPEnsembleRegressor, MLPEnsembleClassifier])
+def test_whole_weights_are_repeated_rows(estimator):
+    whole = estimator(4, epochs=20, batch_size=None, validation_fraction=0, dtype="float64", device="cpu")
+    check_sample_weight_equivalence_on_dense_data(estimator.__name__, whole)
+
+
+def test_rows_of_little_weight_decide_neither_the_fit_nor_its_stop():
+    x = np.linspace(-1, 1, 400)[:, None]
+    y, weights = np.where(np.arange(400) % 4, -x[:, 0], x[:, 0]), np.where(np.arange(400) % 4, 1e-4, 1)
+    model = MLPEnsembleRegressor(n_estimators=4, random_state=0, bootstrap=True, device="cpu").fit(x, y, weights)
+    np.testing.assert_allclose(model.predict(x), x[:, 0], atol=0.05)
 
 
 def test_a_regressor_learns_in_any_units_and_doubts_far_from_its_data():

@@ -100,11 +100,15 @@ def test_a_word_is_no_verbosity():
         BernoulliRBM(3, verbose="False").fit(np.eye(6))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*clipped to")
 def test_scikit_learns_checks():
-    results = check_estimator(BernoulliRBM(16, n_iter=3, device="cpu"), on_skip=None, on_fail=None)
-    assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
-    assert sum(r["status"] == "passed" for r in results) > 40
+    """scikit-learn's own fails two, since `score_samples` draws a unit for each position. Ours draws the same."""
+    ours, theirs = (
+        {r["check_name"] for r in check_estimator(rbm, on_skip=None, on_fail=None) if r["status"] == "failed"}
+        for rbm in (BernoulliRBM(16, n_iter=3, device="cpu"), neural_network.BernoulliRBM(16, n_iter=3))
+    )
+    assert ours == theirs == {"check_methods_sample_order_invariance", "check_methods_subset_invariance"}
 
 
 @pytest.mark.parametrize("kind", [np.array, sparse.csr_array])

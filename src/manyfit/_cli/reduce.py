@@ -1,7 +1,7 @@
-"""`manyfit reduce`: sums, means and extremes of a table's columns or rows, or along any axes of an array file."""
+"""`manyfit reduce`: statistics of a table's columns, rows or groups of rows, or along any axes of an array file."""
 
-from pathlib import Path
-from typing import Annotated, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 
@@ -10,7 +10,13 @@ from .._files.maps import MAP_KINDS, write_maps
 from .common import check_outputs, load_table, number_columns, output_kind, say, write_result
 from .options import DeviceOption, FormatOption, OutputOption, TableOrArray, Texts, option, parse_axes
 
-_OPS = "sum, mean, var, std, min, max, argmin or argmax; the same after 'nan', to skip missing values; or summarize."
+if TYPE_CHECKING:
+    from .._files.tables import Table
+
+_OPS = (
+    "sum, mean, var, std, median, quantile, min, max, argmin or argmax; the same after 'nan', to skip missing values; "
+    "or summarize."
+)
 
 
 def reduce(
@@ -20,28 +26,43 @@ def reduce(
         str, option("--axis", "AXES", "0 for each column, 1 for each row, several as in 0,2, or all.")
     ] = "0",
     columns: Annotated[Texts, option("--column -c", "COL", "May be repeated. Default: all that hold numbers.")] = None,
+    by: Annotated[Texts, option("--by", "COL", "One result for each label of this column. May be repeated.")] = None,
+    q: Annotated[float | None, option("--q", "Q", "Which quantile, from 0 to 1.")] = None,
     ddof: Annotated[float, option("--ddof", "N", "A variance is divided by the count less this.")] = 0,
     device: DeviceOption = None,
     output: OutputOption = None,
     format: FormatOption = None,
 ) -> None:
-    """Sums, means and extremes of a table or an array file.
+    """Sums, means, medians and extremes of a table or an array file.
 
     An output named *.npy, *.npz, *.tif or *.nii gets the result as an array. Positions count from 0.
 
     \b
     Examples:
       manyfit reduce results.csv --op summarize
+      manyfit reduce results.csv --op median --by well
       manyfit reduce stack.tif --op max --axis 0 -o brightest.tif
     """
     from .. import _reduce
-    from .._reduce.arguments.prepare import OPERATIONS
+    from .._reduce.arguments.prepare import OPERATIONS, ORDERED
 
-    if op not in (*OPERATIONS, "summarize"):
-        raise ValueError(f"--op is {op!r}; use one of {', '.join(OPERATIONS)} or summarize.")
+    if op not in (*OPERATIONS, *ORDERED, "summarize"):
+        raise ValueError(f"--op is {op!r}; use one of {', '.join((*OPERATIONS, *ORDERED))} or summarize.")
+    if op.endswith("quantile") == (q is None) or not 0 <= (q or 0) <= 1:
+        raise ValueError("--op quantile goes with --q, a number from 0 to 1, as in --op quantile --q 0.9.")
     if ddof and not op.endswith(("var", "std", "summarize")):
         raise ValueError(f"--ddof means nothing for --op {op}; it goes with var, std and summarize.")
     as_maps, axes = output_kind(output, format, allows_maps=True) in MAP_KINDS, parse_axes(axis)
+    options = {"device": device} | ({"ddof": ddof} if ddof else {}) | ({} if q is None else {"q": q})
+    if by:
+        if is_array(file) or as_maps or axes not in (0, (0,)) or "arg" in op:
+            raise ValueError(
+                "--by groups the rows of a table and writes a table, so it goes with no array file, --axis, argmin or "
+                "argmax. For arrays, use manyfit.reduce_by in Python."
+            )
+        write_result(_by_label(load_table(file, output, is_grouped=True), by, columns, op, options), output, format)
+        return
+    names: Sequence[Any]
     if is_array(file):
         check_outputs([file], output)
         origin = read_array(file)
@@ -49,8 +70,8 @@ def reduce(
             raise ValueError(f"--column is for tables, and {file} is an array. Leave it out.")
         a, names = origin.values, range(origin.values.shape[-1]) if origin.values.ndim else ()
     else:
-        origin, (a, names) = None, _read_table(file, columns, output, op)
-    result = getattr(_reduce, op)(a, axes, device=device, **({"ddof": ddof} if ddof else {}))
+        origin, (a, names) = None, _numbers(load_table(file, output), columns, op)
+    result = getattr(_reduce, op)(a, axis=axes, **options)
     fields = {name: np.asarray(each) for name, each in (vars(result) if op == "summarize" else {op: result}).items()}
     if output is not None and as_maps:
         for note in write_maps(output, fields, origin, range(a.ndim) if axes is None else axes):
@@ -60,9 +81,29 @@ def reduce(
     write_result(_as_frame(fields, kept, names if a.ndim == 2 and kept == [1] else None), output, format)
 
 
-def _read_table(path: Path, columns: Texts, output: Path | None, op: str) -> tuple[np.ndarray, Any]:
-    table = load_table(path, output)
-    names = number_columns(table, columns)
+def _by_label(table: "Table", by: list[str], columns: Texts, op: str, options: dict[str, Any]) -> Any:
+    """A row for each group; for a summary, one for each group and column."""
+    import pandas as pd
+
+    from .. import _reduce
+    from .points import _in_order, _unused_name
+
+    by = list(dict.fromkeys(table.column(name, "--by") for name in by))
+    a, names = _numbers(table, columns, op, by)
+    keys = pd.DataFrame({name: _in_order(table.labels(name)) for name in by})
+    labels, values = _reduce.reduce_by(a, keys, op=op, **options)
+    found = pd.DataFrame(labels.to_frame(index=False), dtype=object)
+    if op != "summarize":
+        return pd.concat([found, pd.DataFrame(values, columns=names)], axis=1)
+    fields = {"column": names * len(labels)} | {name: each.ravel() for name, each in vars(values).items()}
+    found = found.loc[found.index.repeat(len(names))].reset_index(drop=True)
+    return pd.concat(
+        [found, pd.DataFrame(fields).rename(columns=lambda name: _unused_name(name, dict.fromkeys(by)))], axis=1
+    )
+
+
+def _numbers(table: "Table", columns: Texts, op: str, by: Sequence[str] = ()) -> tuple[np.ndarray, list[str]]:
+    names = number_columns(table, columns, by)
     a = table.matrix(names)
     if not op.startswith(("nan", "summarize")) and (is_missing := np.isnan(a)).any():
         row, column = np.argwhere(is_missing)[0]

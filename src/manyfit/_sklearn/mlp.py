@@ -79,7 +79,7 @@ class _MLPEnsemble(BaseEstimator):  # type: ignore[misc]
         self.dtype = dtype
         self.device = device
 
-    def _train(self, x: np.ndarray, y: np.ndarray, *, classifies: bool) -> None:
+    def _train(self, x: np.ndarray, y: np.ndarray, sample_weight: Any, *, classifies: bool) -> None:
         options = self.get_params(deep=False)
         hidden = options.pop("hidden_layer_sizes")
         self._ensemble, self.history_ = train_ensemble(
@@ -90,6 +90,7 @@ class _MLPEnsemble(BaseEstimator):  # type: ignore[misc]
             size=checked_count(options.pop("n_estimators"), "n_estimators", 1),
             seed=int(check_random_state(options.pop("random_state")).randint(2**31 - 1)),
             bootstrap=_is_set(options.pop("bootstrap"), "bootstrap"),
+            sample_weight=sample_weight,
             **options,
         )
         self.population_ = self._ensemble.nets
@@ -102,10 +103,11 @@ class _MLPEnsemble(BaseEstimator):  # type: ignore[misc]
 class MLPEnsembleRegressor(MultiOutputMixin, RegressorMixin, _MLPEnsemble):  # type: ignore[misc]
     __doc__ = "The mean of many small networks, trained at once. Inputs and targets are standardised." + _PARAMETERS
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """`sample_weight` weighs the rows in the scaling, the training and the validation; 0 leaves one out."""
         X, y = validate_data(self, X, y, dtype=np.float64, multi_output=True, y_numeric=True)
         self._target_shape = y.shape[1:]
-        self._train(X, np.asarray(y, np.float64).reshape(len(y), -1), classifies=False)
+        self._train(X, np.asarray(y, np.float64).reshape(len(y), -1), sample_weight, classifies=False)
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
@@ -123,11 +125,14 @@ class MLPEnsembleRegressor(MultiOutputMixin, RegressorMixin, _MLPEnsemble):  # t
 class MLPEnsembleClassifier(ClassifierMixin, _MLPEnsemble):  # type: ignore[misc]
     __doc__ = "The mean probabilities of many small networks, trained at once. Inputs are standardised." + _PARAMETERS
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """`sample_weight` weighs the rows in the scaling, the training and the validation; 0 leaves one out."""
         X, y = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
-        self._train(X, (labels[:, None] == np.arange(len(self.classes_))).astype(np.float64), classifies=True)
+        self._train(
+            X, (labels[:, None] == np.arange(len(self.classes_))).astype(np.float64), sample_weight, classifies=True
+        )
         return self
 
     def predict_proba(self, X: Any, return_std: bool = False) -> Any:

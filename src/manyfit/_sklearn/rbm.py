@@ -3,7 +3,7 @@
 import numbers
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -23,8 +23,9 @@ from .._rbm.run.state import KIND
 from .._sizes import round_up, spans
 from .._store import Stored
 
+_LARGEST_EXPONENT = 80.0  # that float32 holds with room to spare
 _ROUNDING = 1e-6  # by which a scaler's float32 may miss 0 or 1
-dense_values = overridable(lambda: 2**23)  # of a sparse matrix, at a time
+dense_values: Callable[[], int] = overridable(lambda: 2**23)  # of a sparse matrix, at a time
 
 
 def _clipped(rows: Any, name: str, stacklevel: int) -> Any:
@@ -168,13 +169,13 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         if not hasattr(self, "random_state_"):
             check_is_fitted(self)
             self.random_state_ = check_random_state(self.random_state)
-        rows, weights = v.tocsr() if sparse.issparse(v) else np.asarray(v), self.components_
+        rows, weights = v.tocsr() if hasattr(v, "tocsr") else np.asarray(v), self.components_
         if rows.dtype.kind not in "biuf":
             rows = check_array(rows, ensure_2d=False)
         if rows.shape[-1:] != weights.shape[1:]:
             raise ValueError(f"v has shape {rows.shape}, but there are {weights.shape[1]} visible units.")
-        hidden = self._drawn(_clipped(rows, "v", stacklevel=3) @ weights.T, self.intercept_hidden_)
-        return self._drawn(hidden.astype(weights.dtype) @ weights, self.intercept_visible_)
+        hidden = self._drawn(_clipped(rows, "v", stacklevel=3).dot(weights.T), self.intercept_hidden_)
+        return self._drawn(hidden.dot(weights), self.intercept_visible_)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """The pseudo-likelihood of each row, from one unit drawn at random. `RBM.log_likelihood` is the true one."""
@@ -188,8 +189,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     def _drawn(self, sums: np.ndarray, biases: np.ndarray) -> np.ndarray:
         """A unit is on if u < 1 / (1 + e⁻ˢ). It works in `sums`."""
         np.subtract(-biases, sums, out=sums)
-        with np.errstate(over="ignore", under="ignore"):
-            np.exp(sums, out=sums)
+        np.exp(np.minimum(sums, _LARGEST_EXPONENT, out=sums), out=sums)
         sums += 1
         return self.random_state_.random_sample(sums.shape) < np.reciprocal(sums, out=sums)
 

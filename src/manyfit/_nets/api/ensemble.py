@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._arrays.checks import checked_real, checked_seed
+from ..._arrays.checks import checked_real, checked_seed, real_array
 from ..._backends import Device
 from ..._sizes import spans
 from ..._status import Status
 from ..._store import Stored
+from ..arguments.arrays import sample_weights
 from ..results import saving
 from ..results.history import History
 from .population import Population
@@ -39,12 +40,13 @@ class Scale(NamedTuple):
     spread: np.ndarray
 
     @staticmethod
-    def of(table: np.ndarray) -> Scale:
+    def of(table: np.ndarray, weights: np.ndarray | None = None) -> Scale:
         """A column that is constant, to rounding, has no spread."""
         unit = _unit(np.abs(table).max(axis=0))
         first = table[0] / unit
         offsets = table / unit - first
-        centre, spread = unit * (first + offsets.mean(axis=0)), unit * offsets.std(axis=0)
+        mean = np.average(offsets, 0, weights)
+        centre, spread = unit * (first + mean), unit * np.sqrt(np.average((offsets - mean) ** 2, 0, weights))
         return Scale(centre, np.where(spread > 1e-14 * np.abs(centre), spread, 0))
 
     @staticmethod
@@ -122,13 +124,20 @@ def train_ensemble(
     seed: int,
     dtype: Any,
     device: str | Device | None,
+    sample_weight: Any = None,
     **training: Any,
 ) -> tuple[Ensemble, History]:
     """`x` and `y` are float64 matrices, `y` one-hot if it `classifies`. Members that diverge are left out."""
     random = np.random.default_rng(checked_seed(seed))
     if checked_real(validation_fraction, "validation_fraction") >= 1:
         raise ValueError(f"validation_fraction is {validation_fraction}; use a share of the rows below 1.")
-    inputs, targets = Scale.of(x), Scale.none(y.shape[1]) if classifies else Scale.of(y)
+    weights = None
+    if sample_weight is not None:
+        if (weights := real_array(sample_weight, "sample_weight")).shape not in ((), (len(x),)):
+            raise ValueError(f"sample_weight has shape {weights.shape}; it must be ({len(x)},), with one for each row.")
+        weights = sample_weights(np.broadcast_to(weights, len(x)), 1, len(x), np.dtype(float))[0]
+        x, y, weights = (each[weights > 0] for each in (x, y, weights))
+    inputs, targets = Scale.of(x, weights), Scale.none(y.shape[1]) if classifies else Scale.of(y, weights)
     output, loss = ("softmax", "cross_entropy") if classifies else ("linear", "squared")
     nets = Population(
         [x.shape[1], *hidden, y.shape[1]], size, activation=activation, output_activation=output, seed=seed,
@@ -138,10 +147,13 @@ def train_ensemble(
 
     is_held_out = _held_out(y.argmax(axis=1) if classifies else np.zeros(len(y), int), validation_fraction, random)
     if is_held_out.any():
-        training |= {"validation": (x[is_held_out], y[is_held_out]), "patience": patience}
-        x, y = x[~is_held_out], y[~is_held_out]
-    counts = random.multinomial(len(x), np.full(len(x), 1 / len(x)), len(nets)) if bootstrap else None
-    history = nets.fit(x, y, loss=loss, sample_weight=counts, seed=seed, **training)
+        validation = [each[is_held_out] for each in (x, y, weights) if each is not None]
+        training |= {"validation": validation, "patience": patience}
+        x, y, weights = x[~is_held_out], y[~is_held_out], None if weights is None else weights[~is_held_out]
+    if bootstrap:
+        counts = random.multinomial(len(x), np.full(len(x), 1 / len(x)), len(nets))
+        weights = counts if weights is None else counts * weights
+    history = nets.fit(x, y, loss=loss, sample_weight=weights, seed=seed, **training)
     is_sound = history.status != Status.NOT_FINITE
     if not is_sound.any():
         raise NoMemberLeft("every net diverged. Lower the learning rate.")

@@ -1,9 +1,11 @@
 """The public face of the networks."""
 
 import contextlib
+import functools
 import math
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,11 +16,13 @@ from ..._arrays.kinds import kind_of
 from ..._backends import Device, DeviceError, find, requested
 from ..._status import FitWarning, Status
 from ..arguments import arrays
-from ..arguments.design import choose_device, fastest_for, make_design
+from ..arguments.design import check_alike, choose_device, fastest_for, make_design
+from ..arguments.episodes import checked_rollout
 from ..maths.optimisers import DEFAULT_RATES
 from ..plan.workspace import Task
 from ..results import saving
 from ..results.history import History
+from ..run.episodes import roll_out
 from ..run.passes import evaluate
 from ..run.state import Members, Snapshot
 from ..run.training import Settings, train
@@ -126,6 +130,51 @@ class Population:
         """The gradient of each net's mean loss, shaped like `parameters`."""
         return self._evaluate("gradients", x, None, y, loss)["gradients"]
 
+    def rollout(
+        self,
+        step: Callable[[Any, Any], Any],
+        state: Any,
+        *,
+        steps: int,
+        observe: Callable[[Any], Any] | None = None,
+        which: Any = None,
+        record: bool = False,
+        progress: bool | None = None,
+    ) -> Any:
+        """Let every net play whole episodes, and return the sums of their rewards, `(nets, episodes)`.
+
+        `step(state, action)` is a NumPy function of two short vectors that returns `(state, reward, done)`. The action
+        is the net's output for `observe(state)`, or for the state itself. Both functions are traced. `state` holds the
+        first states, `(episodes, n)` or `(nets, episodes, n)`. An episode ends with the step that is done, or after
+        `steps`; one that turns NaN ends there, and returns NaN.
+
+        `record=True` gives `(returns, states)`, the latter `(nets, episodes, steps + 1, n)` and NaN after the end.
+        """
+        members = self._settled(state)
+        call = arrays.call_on(members.device, state)
+        chosen = None if which is None else arrays.net_indices(which, len(self), "which")
+        nets = len(self) if chosen is None else len(chosen)
+        job = checked_rollout(call, members.architecture, nets, step, state, steps, observe, record)
+        results = roll_out(members, call, job, chosen, progress)
+        return (results["returns"], results["states"]) if job.records else results["returns"]
+
+    def mutate(self, sigma: Any, *, seed: int, which: Any = None) -> None:
+        """Add normal noise to every weight and bias of the nets that `which` lists, or of all.
+
+        `sigma` is one standard deviation, or one for each of those nets. The noise depends only on `seed` and on a
+        net's place in the population, so pass a new seed for each generation.
+        """
+        nets, dtype = (
+            None if which is None else arrays.net_indices(which, len(self), "which"),
+            self._members.design.dtype,
+        )
+        if nets is not None and (repeats := np.bincount(nets, minlength=1)).max() > 1:
+            raise ValueError(f"which names net {repeats.argmax()} more than once. List each net once.")
+        count = len(self) if nets is None else len(nets)
+        sigmas, seed = arrays.per_net(sigma, "sigma", count, largest=float(np.finfo(dtype).max)), checked_seed(seed)
+        if count:
+            self._members.mutate(sigmas.astype(dtype), seed, nets)
+
     def fit(
         self,
         x: Any,
@@ -139,7 +188,7 @@ class Population:
         weight_decay: Any = 0.0,
         loss: str = "squared",
         sample_weight: Any = None,
-        validation: tuple[Any, Any] | None = None,
+        validation: tuple[Any, ...] | None = None,
         patience: int | None = None,
         stop_ratio: float | None = None,
         shuffle: bool = True,
@@ -151,8 +200,8 @@ class Population:
         `optimizer` is "sgd", "adam" or "rprop", with PyTorch's defaults. `batch_size=None` is all rows; "auto" is 32,
         or all rows for RPROP. Rates are scalars or one per net; data and `sample_weight` are shared or per net.
 
-        With `validation=(x, y)` each net ends with the weights of its best epoch. It stops after `patience` epochs
-        without gain, or once its validation loss exceeds `stop_ratio` times its best.
+        With `validation=(x, y)`, or `(x, y, sample_weight)`, each net ends with the weights of its best epoch. It stops
+        after `patience` epochs without gain, or once its validation loss exceeds `stop_ratio` times its best.
         """
         is_free = self._may_move and self.device == "cpu" and kind_of(x).queue is None
         members = self._settled(x)
@@ -221,6 +270,27 @@ class Population:
         return np.split(self.parameters, np.cumsum(lengths[:-1]), axis=1)
 
     @property
+    def sizes(self) -> list[Any]:
+        """The layers' widths, as the constructor takes them: an array where they differ between nets."""
+        return [int(each[0]) if (each == each[0]).all() else each.copy() for each in self._members.design.widths.T]
+
+    @property
+    def activation(self) -> Function:
+        """Of the hidden units: its name, or the function."""
+        return self._activation(0)
+
+    @property
+    def output_activation(self) -> Function:
+        """Of the output units: its name, or the function."""
+        return self._activation(1)
+
+    def _activation(self, role: int) -> Function:
+        design = self._members.design
+        if not (found := (design.hidden, design.output)[role]).expression:
+            return found.name
+        return design.functions[role] or functools.partial(design.in_numpy, found)
+
+    @property
     def device(self) -> str:
         """The name of the device that holds the weights."""
         return self._members.device.name
@@ -241,7 +311,29 @@ class Population:
         nets = arrays.net_indices(index, len(self), "the index")
         if not len(nets):
             raise ValueError("the index picks no net, and a population needs at least one.")
-        return self._of(self._members.snapshot(nets), self._members.device)
+        picked = type(self).__new__(type(self))
+        picked._members, picked._may_move = self._members.subset(nets), False
+        return picked
+
+    def __setitem__(self, index: Any, others: "Population") -> None:
+        """Copy nets of the same layers and activations in: one for each place, or one for all."""
+        nets, members = arrays.net_indices(index, len(self), "the index"), self._members
+        if not isinstance(others, Population):
+            raise TypeError(
+                f"a population holds nets, not {type(others).__name__}. Assign such as nets[best], or set parameters."
+            )
+        given = others._members
+        check_alike(members.design, given.design, len(nets))
+        if given.device is not members.device or given.design.dtype != members.design.dtype:
+            snapshot = given.snapshot()
+            cast = {name: array.astype(members.design.dtype) for name, array in snapshot.arrays.items()}
+            design = replace(given.design, dtype=members.design.dtype)
+            given = Members.restored(replace(snapshot, design=design, arrays=cast), members.device)
+        elif given is members:
+            given = members.subset(np.arange(len(members), dtype=np.int32))
+        places, from_the_end = np.unique(nets[::-1], return_index=True)  # as in NumPy, the last of several counts
+        if len(places):
+            members.assign(places, given, ((len(nets) - 1 - from_the_end) % len(given)).astype(np.int32))
 
     def __repr__(self) -> str:
         design = self._members.design

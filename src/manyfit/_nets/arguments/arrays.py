@@ -166,21 +166,24 @@ def checked_rates(optimiser: str, learning_rate: Any, momentum: Any, weight_deca
 
 def checked_tables(members: Members, x: Any, y: Any, sample_weight: Any, validation: Any, loss: str) -> dict[str, View]:
     architecture, nets = members.architecture, len(members)
-    pairs = {"": (x, y)}
+    given = {"": (x, y, sample_weight)}
     if validation is not None:
-        if not isinstance(validation, tuple | list) or len(validation) != 2:
-            raise TypeError(f"validation must be a pair (x, y) of held-out rows, not {type(validation).__name__}.")
-        pairs["validation_"] = validation[0], validation[1]
+        if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
+            raise TypeError(
+                f"validation must be a pair (x, y) of held-out rows, or (x, y, sample_weight), "
+                f"not {type(validation).__name__}."
+            )
+        given["validation_"] = validation[0], validation[1], (*validation, None)[2]
     tables = {}
-    for prefix, (given_x, given_y) in pairs.items():
+    for prefix, (given_x, given_y, given_weights) in given.items():
         call = call_on(members.device, given_x)
         x_name, y_name = (f"{prefix.replace('_', ' ')}{name}" for name in "xy")
         tables[f"{prefix}x"] = view = inputs(call, given_x, x_name, architecture, nets)
         rows, counts = view.shape[1], None
         tables[f"{prefix}y"] = wanted = targets(call, given_y, y_name, architecture, nets, rows)
-        if sample_weight is not None and not prefix:
-            weights = sample_weights(sample_weight, nets, rows, architecture.type)
-            tables["sample_weight"] = View.of(weights[..., None]).broadcast((nets, rows, 1))
+        if given_weights is not None:
+            weights = sample_weights(given_weights, nets, rows, architecture.type)
+            tables[f"{prefix}sample_weight"] = View.of(weights[..., None]).broadcast((nets, rows, 1))
             counts = weights.min(axis=0) > 0
         check_shared_rows(view, x_name, counts)
         check_shared_rows(wanted, y_name, counts, are_probabilities=loss == "cross_entropy")

@@ -56,7 +56,24 @@ def make_design(
         np.stack([np.broadcast_to(width, nets) for width in widths], axis=1).astype(np.int32),
         arrays.per_net(gain, "gain", nets, least=-math.inf).copy(),
         np.arange(nets, dtype=np.int32),
+        tuple(each if callable(each) else None for each in (activation, activation if is_same else output_activation)),
     )
+
+
+def check_alike(design: Design, other: Design, count: int) -> None:
+    """Whether `other`'s nets can take `count` places among those of `design`."""
+    if len(other) not in (1, count):
+        raise ValueError(f"the index picks {count} nets, but {len(other)} are given. Give as many, or one for all.")
+    for name, own, theirs in (
+        ("sizes", design.sizes, other.sizes),
+        ("clamp", design.clamp, other.clamp),
+        ("activation", design.hidden.name, other.hidden.name),
+        ("output_activation", design.output.name, other.output.name),
+    ):
+        if own != theirs:
+            raise ValueError(f"the given nets have {name}={theirs!r}, but these have {own!r}. They must be alike.")
+    if (design.hidden, design.output, design.numbers) != (other.hidden, other.output, other.numbers):
+        raise ValueError("the given nets have another function as their activation. They must be alike.")
 
 
 def choose_device(design: Design, device: str | Device | None, resident: Device | None = None) -> Device:

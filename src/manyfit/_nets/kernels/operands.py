@@ -15,7 +15,7 @@ from ..maths.optimisers import Update
 
 WIDEST_LOAD = 16  # bytes
 CACHE_LINE = 64
-INITIAL_WEIGHTS, ROW_ORDER = 0, 1  # the random streams
+INITIAL_WEIGHTS, ROW_ORDER, MUTATION = 0, 1, 2  # the random streams
 
 
 class Region:
@@ -111,7 +111,9 @@ class Examples:
     def __init__(self, sources: Sources, type: Type, position: Value, prefix: str = "") -> None:
         self.x = Table(f"{prefix}x", sources.x, type, position)
         self._y = Table(f"{prefix}y", sources.y, type, position) if sources.y else None
-        self._weights = Table("sample_weight", Source(type, 0), type, position) if sources.is_weighted else None
+        self._weights = (
+            Table(f"{prefix}sample_weight", Source(type, 0), type, position) if sources.is_weighted else None
+        )
         self._type, self._position = type, position
         self.count = lang.scalar(f"{prefix}rows", I32)
         self.is_weighted = sources.is_weighted

@@ -1,11 +1,12 @@
-"""Kernels between the order of `parameters` and the padded matrices on the device. A launch covers one layer."""
+"""Kernels that fill, copy and read the padded matrices on the device. But for a copy, a launch covers one layer."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from ... import _lang as lang
 from ..._lang import I32, I64, U64, Team, Type, Value, maths, random, select
-from .operands import INITIAL_WEIGHTS, Region, Source, Table, chosen_net, net_cells
+from .operands import INITIAL_WEIGHTS, MUTATION, Region, Source, Table, chosen_net, net_cells
 
 LINES_PER_GROUP = 64  # a line is one row of one net's matrix
 
@@ -71,3 +72,22 @@ def initialise(type: Type, strip: int) -> None:
         net_cells("stored", type, cell.position)[cell.stored] = select(
             cell.is_used & ~(cell.is_bias & (scale < 0)), value, 0
         )
+
+
+def mutate(type: Type, strip: int) -> None:
+    """Parameter p of net n moves by Box and Muller's normal number from the first two words of block p."""
+    for cell in _cells(strip):
+        net = chosen_net(cell.position)
+        stream = random.Stream(lang.scalar("seed", U64), purpose=MUTATION, model=net, step=0)
+        first, second, *_ = stream.uniforms(cell.public, type)
+        noise = maths.sqrt(maths.log(1 - first) * -2) * maths.cos(second * math.tau)
+        cells, sigma = net_cells("stored", type, net), lang.buffer("sigma", type)[cell.position]
+        cells[cell.stored] = select(cell.is_used, cells[cell.stored] + sigma * noise, 0)
+
+
+def copy_nets(type: Type, is_zero: bool) -> None:
+    """`parts` groups for each pair of `sources` and `targets`."""
+    parts, lanes = lang.scalar("parts", I32), Team().size
+    source, target = (lang.buffer(name, I32)[lang.group() // parts] for name in ("sources", "targets"))
+    for k in lang.count(lang.group() % parts * lanes + lang.lane(), lang.scalar("cells", I32), parts * lanes):
+        net_cells("stored", type, target)[k] = 0 if is_zero else net_cells("given", type, source)[k]

@@ -51,7 +51,7 @@ def train_online(spec: Training, plan: Plan) -> None:
     def validate(held_out: Examples, rows: Value) -> Value:
         total = KahanSum(type)
         for row in lang.count(0, rows):
-            total.add(units.forward(spec.loss, held_out, row, lang.constant(1, type)).loss)
+            total.add(units.forward(spec.loss, held_out, row, held_out.weight(row)).loss)
         return total.value
 
     run_epochs(spec, team, net, is_real, train, validate, units.store)
@@ -133,7 +133,8 @@ def train_warps(spec: Training, plan: Plan) -> None:
         for top in lang.count(0, count, warps.ROWS):
             lang.barrier()  # keeps the compiler from hoisting every weight into a register
             places = warps.own_rows(top)
-            rows, weights = [lang.minimum(p, count - 1) for p in places], [(p < count).to(type) for p in places]
+            rows = [lang.minimum(place, count - 1) for place in places]
+            weights = [select(place < count, held_out.weight(row), 0) for place, row in zip(places, rows, strict=True)]
             total.add(warp.output_deltas(spec.loss, held_out, rows, weights)[1])
         return workers.team.sum([total.value])[0]
 

@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import functools
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._expr.graph import Expression
+from ..._expr.in_numpy import evaluate_in_numpy
 from ..._lang import Target, Type
 from ..._lang.tensor_cores.tf32 import SIDE
 from ..._sizes import ceil_div, power_of_two, round_up
@@ -102,12 +104,28 @@ class Design:
     widths: np.ndarray  # (nets, len(sizes))
     gains: np.ndarray
     identities: np.ndarray  # key each net's shuffles, and follow it into sub-populations
+    functions: tuple[Callable[[Any], Any] | None, ...] = (None, None)  # the user's own, of hidden and output units
 
     def __len__(self) -> int:
         return len(self.gains)
 
     def subset(self, nets: np.ndarray) -> Design:
         return replace(self, widths=self.widths[nets], gains=self.gains[nets], identities=self.identities[nets])
+
+    def with_members(self, nets: np.ndarray, other: Design, sources: np.ndarray) -> Design:
+        """Each place keeps its identity, so that copies of one net shuffle differently."""
+        widths, gains = self.widths.copy(), self.gains.copy()
+        widths[nets], gains[nets] = other.widths[sources], other.gains[sources]
+        return replace(self, widths=widths, gains=gains)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A function may not pickle, and its trace does."""
+        return {name: value for name, value in vars(self).items() if name != "functions"}
+
+    def in_numpy(self, activation: Activation, sums: Any) -> np.ndarray:
+        """The value of a traced activation."""
+        numbers = [np.float64(number) for number in self.numbers[activation.first_number :]]
+        return np.broadcast_to(evaluate_in_numpy(activation.expression, [sums], numbers, ()), np.shape(sums))
 
     def architecture(self, target: Target) -> Architecture:
         strip = QUAD

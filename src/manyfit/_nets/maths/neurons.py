@@ -91,10 +91,14 @@ class Sharing(NamedTuple):
 
 
 class Neurons:
-    """The units of the population's net number `net`. What a kernel leaves unused costs nothing."""
+    """The units of the population's net number `net`. What a kernel leaves unused costs nothing.
 
-    def __init__(self, architecture: Architecture, net: Value) -> None:
+    The quick tanh of float32 is a scaled sigmoid: a third of the work, and right to 3e-7 but not relatively so near 0.
+    """
+
+    def __init__(self, architecture: Architecture, net: Value, *, has_quick_tanh: bool = False) -> None:
         self._architecture = architecture
+        self._has_quick_tanh = has_quick_tanh and architecture.type == F32
         self._type = type = architecture.type
         self._gain = lang.buffer("gains", type)[net]
         self._clamp = lang.scalar("clamp", type)
@@ -164,9 +168,11 @@ class Neurons:
         clamped = self._clamped(total)
         if activation.name == "linear":
             return Response(clamped, clamped, self._through_clamp(total, lang.constant(1, self._type)))
-        z = clamped * self._gain
-        output, slope = self._traced(activation, z) if activation.expression else SQUASHERS[activation.name](z)
-        return Response(clamped, output, self._through_clamp(total, slope * self._gain))
+        is_quick = self._has_quick_tanh and activation.name == "tanh"
+        name, gain = ("bipolar", self._gain * 2) if is_quick else (activation.name, self._gain)
+        z = clamped * gain
+        output, slope = self._traced(activation, z) if activation.expression else SQUASHERS[name](z)
+        return Response(clamped, output, self._through_clamp(total, slope * gain))
 
     def _traced(self, activation: Activation, z: Value) -> tuple[Value, Value]:
         places = [step[1] for step in activation.expression if step[0] == "number"]

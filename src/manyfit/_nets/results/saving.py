@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ..._arrays.checks import checked_count
-from ..._expr.in_numpy import evaluate_in_numpy
 from ..._store import Stored, WrongFunction
 from ..arguments.design import make_design
 from ..maths.architecture import Activation, Design, parameter_count
@@ -87,6 +86,4 @@ def _with_functions(design_with: Callable[[Any, Any], Design], names: list[str],
 
 
 def _probed(design: Design, activation: Activation) -> np.ndarray:
-    numbers = [np.float64(number) for number in design.numbers[activation.first_number :]]
-    values = evaluate_in_numpy(activation.expression, [_PROBES], numbers, ())
-    return np.broadcast_to(values, _PROBES.shape).astype(np.float64)
+    return design.in_numpy(activation, _PROBES).astype(np.float64)

@@ -121,10 +121,7 @@ def evaluate(
     members: Members, call: Call, task: Task, tables: Mapping[str, View], loss: str, chosen: np.ndarray | None
 ) -> dict[str, Any]:
     """The `chosen` nets' results by name: "outputs0", "sums0" and so on for each layer, "means", or "gradients"."""
-    architecture, type, (nets, rows, _) = members.architecture, members.architecture.type, tables["x"].shape
-    if chosen is None and not call.is_queued and not members.queue.target.is_cpu:
-        chosen = np.arange(nets, dtype=np.int32)  # host data go through in chunks, each of which must know its nets
-
+    architecture, (nets, rows, _) = members.architecture, tables["x"].shape
     if task == "loss":
         shapes: dict[str, tuple[int, ...]] = {"means": (nets,)}
     elif task == "gradients":
@@ -134,12 +131,10 @@ def evaluate(
         kinds = ("outputs",) if task == "outputs" else ("sums", "outputs")
         shapes = {f"{kind}{layer.number}": (nets, rows, layer.outputs) for layer in layers for kind in kinds}
 
-    def work(queue: Queue, views: Sequence[View], results: Mapping[str, Memory]) -> None:
+    def work(queue: Queue, views: Sequence[View], results: Mapping[str, Any]) -> None:
         args: dict[str, Any] = {"rows": rows, **results}
         for name, view in zip(tables, views, strict=False):
             args |= table_args(name, view)
-        if chosen is not None:
-            args |= {"which": views[-1].memory, "has_which": 1}
         sources = Sources(source_of(views[0], queue), Source(views[1].dtype, 0) if "y" in tables else None)
         runner = Runner(members, queue, Pass(architecture, task, loss, sources), views[0].shape[0], rows, args)
         for first, stop in runner.run(0, rows, results.get("means")):
@@ -149,7 +144,25 @@ def evaluate(
                 gradients = {"stored": runner.args["partials"], "public": results["gradients"]}
                 members.unpack(queue, runner.args | gradients, first, stop)
 
-    views = [*tables.values(), *([] if chosen is None else [View.of(chosen)])]
+    return for_chosen(members, call, list(tables.values()), shapes, chosen, work)
+
+
+def for_chosen(
+    members: Members,
+    call: Call,
+    views: list[View],
+    shapes: Mapping[str, tuple[int, ...]],
+    chosen: np.ndarray | None,
+    work: Callable[[Queue, Sequence[View], Mapping[str, Any]], None],
+) -> dict[str, Any]:
+    """`call.compute` for arrays that begin with an axis of nets. `work` finds `which` beside the results' memory."""
+    nets, outputs = views[0].shape[0], {name: (shape, members.architecture.type) for name, shape in shapes.items()}
+    if chosen is None and not call.is_queued and not members.queue.target.is_cpu:
+        chosen = np.arange(nets, dtype=np.int32)  # host data go through in chunks, each of which must know its nets
+
+    def with_which(queue: Queue, views: Sequence[View], results: Mapping[str, Memory]) -> None:
+        work(queue, views, results if chosen is None else {**results, "which": views[-1].memory, "has_which": 1})
+
     with members.lent_to(call.kind.queue):
-        results = call.compute(views, {name: (shape, type) for name, shape in shapes.items()}, work, (nets,))
+        results = call.compute(views + ([] if chosen is None else [View.of(chosen)]), outputs, with_which, (nets,))
     return call.deliver(results)

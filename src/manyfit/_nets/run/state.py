@@ -55,8 +55,16 @@ class Members:
     def __init__(self, design: Design, device: Device) -> None:
         if design.dtype == np.float64 and not device._target.has_float64:
             raise device._no_float64()
-        self.design, self.device, self.queue = design, device, device._queue()
-        self.architecture = design.architecture(device._target)
+        self.device, self.queue = device, device._queue()
+        self.args: dict[str, Any] = {}
+        self._describe(design)
+        with self.queue:
+            self.args |= {"weights": self.empty(), "cells": self.architecture.cells, "clamp": design.clamp or 0.0}
+        self.args |= {"which": self.args["identities"], "has_which": 0}
+        self.forget()
+
+    def _describe(self, design: Design) -> None:
+        self.design, self.architecture = design, design.architecture(self.device._target)
         constants = {
             "gains": design.gains.astype(design.dtype),
             "numbers": np.array(design.numbers, design.dtype),
@@ -64,10 +72,7 @@ class Members:
             "identities": np.ascontiguousarray(design.identities, np.int32),
         }
         with self.queue as queue:
-            self.args: dict[str, Any] = {name: queue.place(array) for name, array in constants.items()}
-            self.args |= {"weights": self.empty(), "cells": self.architecture.cells, "clamp": design.clamp or 0.0}
-        self.args |= {"which": self.args["identities"], "has_which": 0}
-        self.forget()
+            self.args |= {name: queue.place(array) for name, array in constants.items()}
 
     def __len__(self) -> int:
         return len(self.design)
@@ -97,6 +102,38 @@ class Members:
         with self.queue as queue:
             self._each_layer(queue, repack.initialise, args, range(len(self)), 60)
 
+    def mutate(self, sigma: np.ndarray, seed: int, nets: np.ndarray | None) -> None:
+        """`nets` are distinct, and `sigma` has an entry for each."""
+        with self.queue as queue:
+            args = {"stored": self.args["weights"], "seed": seed, "sigma": queue.place(sigma)}
+            args |= {} if nets is None else {"which": queue.place(nets), "has_which": 1}
+            self._each_layer(queue, repack.mutate, args, range(len(sigma)), 120)
+
+    def subset(self, nets: np.ndarray) -> Members:
+        """A copy on the same device."""
+        members = Members(self.design.subset(nets), self.device)
+        with self.queue:
+            members.moments = {name: members.empty() for name in self.moments}
+        members.optimiser, members.epochs = self.optimiser, self.epochs
+        members.assign(np.arange(len(nets), dtype=np.int32), self, nets)
+        return members
+
+    def assign(self, nets: np.ndarray, other: Members, sources: np.ndarray) -> None:
+        """Copy from a like population on this device into distinct places. Another optimiser's state is dropped."""
+        design, is_alike = self.design.with_members(nets, other.design, sources), other.optimiser == self.optimiser
+        if (design.widths != self.design.widths).any() or (design.gains != self.design.gains).any():
+            self._describe(design)
+        self.steps[nets] = other.steps[sources] if is_alike else 0
+        given = {"weights": other.args["weights"], **(other.moments if is_alike else {})}
+        cells, lanes = self.architecture.cells, group_lanes(self.queue)
+        parts = ceil_div(cells, 256 * lanes)
+        with self.queue as queue:
+            args = {"targets": queue.place(nets), "sources": queue.place(sources), "cells": cells, "parts": parts}
+            for name, stored in {"weights": self.args["weights"], **self.moments}.items():
+                key = repack.copy_nets, lanes, design.dtype, name not in given
+                own = args | {"stored": stored, "given": given.get(name)}
+                queue.launch(key, len(nets) * parts, own, work=4 * len(nets) * cells)
+
     def packed(self, public: View) -> Memory:
         """Something shaped like `parameters`, in the device's layout."""
         view = on_queue(public, self.queue)
@@ -114,9 +151,9 @@ class Members:
         args = {**args, "parameters": self.architecture.parameters}
         self._each_layer(queue, repack.unpack, args, range(first, stop), 10)
 
-    def read(self, stored: Memory, nets: np.ndarray | None = None) -> np.ndarray:
-        """The chosen nets' cells on the host, shaped like `parameters`."""
-        which = np.arange(len(self), dtype=np.int32) if nets is None else nets
+    def read(self, stored: Memory) -> np.ndarray:
+        """The nets' cells on the host, shaped like `parameters`."""
+        which = np.arange(len(self), dtype=np.int32)
         result = np.empty((len(which), self.architecture.parameters), self.design.dtype)
         at_once = max(1, _BYTES_AT_ONCE // result[0].nbytes)
         with self.queue as queue:
@@ -129,15 +166,9 @@ class Members:
                     queue.read(piece, public)
         return result
 
-    def snapshot(self, nets: np.ndarray | None = None) -> Snapshot:
-        stored = {"weights": self.args["weights"], **self.moments}
-        return Snapshot(
-            self.design if nets is None else self.design.subset(nets),
-            {name: self.read(memory, nets) for name, memory in stored.items()},
-            self.optimiser,
-            self.steps.copy() if nets is None else self.steps[nets],
-            self.epochs,
-        )
+    def snapshot(self) -> Snapshot:
+        arrays = {name: self.read(memory) for name, memory in {"weights": self.args["weights"], **self.moments}.items()}
+        return Snapshot(self.design, arrays, self.optimiser, self.steps.copy(), self.epochs)
 
     @staticmethod
     def restored(snapshot: Snapshot, device: Device) -> Members:

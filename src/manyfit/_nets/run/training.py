@@ -28,7 +28,7 @@ from .state import Members, allocate, group_lanes, on_queue
 class Settings:
     """The checked arguments of a fit."""
 
-    tables: Mapping[str, View]  # x and y, and perhaps sample_weight, validation_x and validation_y
+    tables: Mapping[str, View]  # x and y, and perhaps sample_weight; and the same after validation_
     epochs: int
     batch: int
     optimiser: str
@@ -120,7 +120,7 @@ class _Fit:
         queue, spec, nets, validation = self._queue, self._spec, len(self._members), None
         if spec.validation:
             held_out = {"rows": self._held_out}
-            for name in "xy":
+            for name in ("x", "y", "sample_weight")[: 2 + spec.validation.is_weighted]:
                 held_out |= table_args(name, self._tables[f"validation_{name}"])
             task = Pass(spec.architecture, "loss", spec.loss, spec.validation)
             validation = Runner(self._members, queue, task, nets, self._held_out, held_out)
