@@ -56,7 +56,7 @@ def check_rollout(nets, step, starts, steps, **options):
 
 NETS = {
     "small": {"sizes": [5, 7, 1], "activation": "tanh"},
-    "large": {"sizes": [5, 37, 18, 2], "activation": "relu", "output_activation": "softmax", "clamp": 1.5},
+    "large": {"sizes": [5, 131, 67, 2], "activation": "relu", "output_activation": "softmax", "clamp": 1.5},
     "ragged": {"sizes": [5, [1, 4, 2], 1], "activation": np.sin, "gain": [1, 2, 3]},
 }
 
@@ -82,6 +82,18 @@ def test_float32_follows_float64_and_keeps_the_digits_of_a_long_sum(device):
     nets = mf.Population([4, 16, 1], 70, activation="tanh", device=device)
     expected = 20_000 * (0.1 + nets.forward(STARTS)[..., 0].astype(float) ** 2)
     np.testing.assert_allclose(nets.rollout(drift, STARTS, steps=20_000), expected, rtol=5e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("episodes", [1, 5, 17])
+def test_a_large_net_plays_any_number_of_episodes(device, dtype, episodes):
+    nets, starts = (
+        mf.Population([5, 64, 64, 1], 2, activation="tanh", dtype=dtype, device=device),
+        np.resize(STARTS, (episodes, 4)),
+    )
+    expected = by_loop(nets, cart_pole, starts, 5, sensors)[0]
+    np.testing.assert_allclose(nets.rollout(cart_pole, starts, steps=5, observe=sensors), expected, 1e-5)
 
 
 def like_gym(state, action):
@@ -194,7 +206,7 @@ def test_assigned_nets_bring_their_widths_gains_and_optimiser_state(device):
     nets.fit(**options)
     expected = nets[[1, 1, 0]]
     nets[[2, 0, 2]] = nets[[2, 1, 0]].to("cpu")
-    assert (nets.sizes[1].tolist(), nets.sizes[::2], nets.activation) == ([2, 2, 3], [4, 1], "sigmoid")
+    assert (nets.sizes[1].tolist(), nets.sizes[::2], nets.activation) == ([2, 2, 3], (4, 1), "sigmoid")
     np.testing.assert_array_equal(nets.fit(**options).train_loss, expected.fit(**options).train_loss)
     nets[::-1] = nets
     np.testing.assert_array_equal(nets.parameters, expected.parameters[::-1])
@@ -219,8 +231,8 @@ def test_only_like_nets_are_assigned():
 
 
 def breed_and_play(device):
-    for name in "small", "large":
-        nets = mf.Population(size=3, device=device, **NETS[name])
+    for sizes in [5, 7, 1], [5, 21, 6, 2]:
+        nets = mf.Population(sizes, 3, device=device)
         nets[1:] = nets[0]
         nets.mutate(0.1, seed=0)
         with override({plans.launch_work: lambda target: 1}):

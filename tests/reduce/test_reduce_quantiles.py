@@ -1,6 +1,7 @@
 """Medians and quantiles are NumPy's, bit for bit."""
 
 import contextlib
+import dataclasses
 import itertools
 import tracemalloc
 
@@ -19,6 +20,7 @@ from reduce_reference import (
 
 import manyfit as mf
 from manyfit._arrays import to_numpy
+from manyfit._backends.cpu.device import CpuDevice
 from manyfit._reduce.maths.order import _comparisons
 
 pytestmark = pytest.mark.filterwarnings("ignore:All-NaN")
@@ -104,3 +106,20 @@ def test_the_input_is_not_copied():
 def test_wrong_quantiles(q, message):
     with pytest.raises((TypeError, ValueError), match=message):
         mf.quantile(np.ones(3), q)
+
+
+@pytest.mark.slow
+def test_a_device_without_float64_finds_the_same_ranks():
+    cpu = CpuDevice()
+    cpu._target = cpu._queue().target = dataclasses.replace(cpu._target, has_float64=False)
+    for length in 9, 500, 2**24 + 3:
+        a = np.random.default_rng(0).permutation(length).astype("f4") - length // 2
+        for q in 0, 0.3, 0.5, 1:
+            np.testing.assert_allclose(mf.quantile(a, q, device=cpu), np.quantile(a, q), rtol=2e-7)
+
+
+@pytest.mark.slow
+def test_a_slice_longer_than_32_bits_count():
+    a = np.zeros(2**32 + 11, "u1")
+    a[-3:] = 7, 9, 8
+    assert mf.quantile(a, [0.5, 1], device="cpu").tolist() == [0, 9]

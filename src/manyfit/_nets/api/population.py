@@ -270,9 +270,9 @@ class Population:
         return np.split(self.parameters, np.cumsum(lengths[:-1]), axis=1)
 
     @property
-    def sizes(self) -> list[Any]:
+    def sizes(self) -> tuple[Any, ...]:
         """The layers' widths, as the constructor takes them: an array where they differ between nets."""
-        return [int(each[0]) if (each == each[0]).all() else each.copy() for each in self._members.design.widths.T]
+        return tuple(int(w[0]) if (w == w[0]).all() else w.copy() for w in self._members.design.widths.T)
 
     @property
     def activation(self) -> Function:

@@ -6,13 +6,14 @@ import numpy as np
 
 from ..._arrays import Call
 from ..._arrays.checks import check_row_count, checked_count, checked_flag
+from ..._trace.arrays.moves import LONGEST_AXIS
 from ..maths.architecture import Architecture
 from ..maths.dynamics import Dynamics
 from ..run.episodes import Rollout
 from .arrays import view_of
 from .tracing import Role, traced
 
-LONGEST_VECTOR = 256  # each entry has steps of its own
+LONGEST_VECTOR = LONGEST_AXIS  # that the tracer writes out
 MOST_HIDDEN_UNITS = 4096  # a lane holds their signals
 
 

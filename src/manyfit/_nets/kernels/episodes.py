@@ -9,13 +9,12 @@ from typing import NamedTuple
 from ... import _lang as lang
 from ..._lang import I32, I64, Operand, Value, Var, scalar, select, when
 from ..._lang.sums import KahanSum
-from ..maths.architecture import Architecture, Layer
+from ..._sizes import round_up
+from ..maths.architecture import QUAD, Architecture, Layer
 from ..maths.dynamics import Dynamics
 from ..maths.neurons import Neurons
 from ..plan.episodes import EpisodePlan
 from .operands import Region, Source, Table, chosen_net
-
-_UNITS_AT_ONCE = 16
 
 
 class Episodes(NamedTuple):
@@ -26,15 +25,35 @@ class Episodes(NamedTuple):
 
 
 class _Net:
+    """Row `k` of a layer's matrix has the weights of input `k`, and the row after those the biases."""
+
     def __init__(self, architecture: Architecture, plan: EpisodePlan, net: Value) -> None:
         self._architecture, self._neurons = architecture, Neurons(architecture, net, has_quick_tanh=True)
         self._weights = Region.row("weights", architecture.type, net, architecture.cells)
-        self._held = [self._matrix(layer) for layer in architecture.layers] if plan.holds_weights else None
+        self._copy = self._copied() if plan.weights == "private" else None
+        self._held, self._units_at_once = self._matrices() if plan.weights == "registers" else None, plan.units
 
-    def _matrix(self, layer: Layer) -> list[list[Value]]:
-        """A row for each input, and then the biases."""
-        starts = [*(layer.start + k * layer.width for k in range(layer.inputs)), layer.bias]
-        return [self._weights.run(start, layer.width)[: layer.outputs] for start in starts]
+    def _matrices(self) -> list[list[list[Value]]]:
+        layers = self._architecture.layers
+        return [[self._row(layer, k, 0, layer.outputs) for k in range(layer.inputs + 1)] for layer in layers]
+
+    def _start(self, layer: Layer, k: Operand) -> Operand:
+        return layer.bias if isinstance(k, int) and k == layer.inputs else k * layer.width + layer.start
+
+    def _copied(self) -> lang.Array:
+        """Without the padding, so that a CPU's lanes find their own nets' weights side by side."""
+        copy = lang.private(self._architecture.type, self._architecture.parameters)
+        for layer in self._architecture.layers:
+            for k in lang.count(0, layer.inputs + 1):
+                row = self._weights + select(k == layer.inputs, layer.bias, k * layer.width + layer.start)
+                for unit in lang.count(0, layer.outputs):
+                    copy[k * layer.outputs + unit + layer.public_start] = row[unit]
+        return copy
+
+    def _row(self, layer: Layer, k: Operand, first: Operand, count: int) -> list[Value]:
+        if self._copy is not None:
+            return [self._copy[k * layer.outputs + first + (layer.public_start + unit)] for unit in range(count)]
+        return (self._weights + first).run(self._start(layer, k), round_up(count, QUAD))[:count]
 
     def action(self, inputs: list[Value]) -> list[Value]:
         sums = self._looped(inputs) if self._held is None else self._written_out(self._held, inputs)
@@ -59,22 +78,21 @@ class _Net:
         for k, value in enumerate(inputs):
             signals[0][k] = value
         for layer, before, after in zip(self._architecture.layers, signals, signals[1:], strict=False):
-            for first, count in _blocks(layer.outputs):
-                columns, padded = self._weights + first, count + -count % 4
-                sums = [Var(bias) for bias in columns.run(layer.bias, padded)[:count]]
+            for first, count in _blocks(layer.outputs, self._units_at_once):
+                sums = [Var(bias) for bias in self._row(layer, layer.inputs, first, count)]
                 for row in lang.count(0, layer.inputs, unroll=4):
                     signal = before[row]
-                    for total, weight in zip(sums, columns.run(row * layer.width + layer.start, padded), strict=False):
+                    for total, weight in zip(sums, self._row(layer, row, first, count), strict=True):
                         total.value = lang.mad(signal, weight, total.value)
                 for unit, total in enumerate(sums):
                     after[first + unit] = self._output(layer, first + unit, total.value)
         return [signals[-1][unit] for unit in range(sizes[-1])]
 
 
-def _blocks(units: int) -> Iterator[tuple[Operand, int]]:
-    whole = units - units % _UNITS_AT_ONCE
-    for first in lang.count(0, whole, _UNITS_AT_ONCE) if whole else ():
-        yield first, _UNITS_AT_ONCE
+def _blocks(units: int, size: int) -> Iterator[tuple[Operand, int]]:
+    whole = units - units % size
+    for first in lang.count(0, whole, size) if whole else ():
+        yield first, size
     if whole < units:
         yield whole, units - whole
 

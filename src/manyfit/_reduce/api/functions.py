@@ -17,7 +17,7 @@ from ..._arrays.checks import checked_choice
 from ..._arrays.kinds import is_from, kind_of
 from ..._backends import requested
 from ..arguments.keywords import NO_KEYWORDS, Keywords, groups_of, only_axis
-from ..arguments.labels import aligned, check_groups, check_labels, unlabelled
+from ..arguments.labels import aligned, check_labels, checked_groups, unlabelled
 from ..arguments.prepare import (
     OPERATIONS,
     ORDERED,
@@ -295,7 +295,7 @@ def reduce_by(
         raise TypeError(f"axis must be the number of the one axis that groups labels, not {axis!r}.")
     options, a = checked_options(axis, True, dtype, ddof), a if hasattr(a, "shape") else np.asarray(a)
     (axis,) = reduced_axes(options[0], tuple(a.shape))
-    check_groups(groups, a, axis)
+    groups = checked_groups(groups, a, axis)
     keywords = _keywords(a, options, where, weights, checked_quantiles(q) if op.endswith("quantile") else None)
     if _is_lazy(a) and np.isnan(a.shape[axis]):
         raise ValueError("a Dask array's chunks are of unknown size. Call its compute_chunk_sizes() first.")

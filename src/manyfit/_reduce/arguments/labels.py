@@ -65,9 +65,10 @@ def aligned(other: Any, name: str, a: Any, axis: int | None = None) -> Any:
     return ordered.data.reshape([other.sizes.get(dim, 1) for dim in a.dims])
 
 
-def check_groups(groups: Any, a: Any, axis: int) -> None:
-    """Labelled keys must have the labels of `a`'s axis."""
-    for key in groups if isinstance(groups, tuple) else [groups]:
+def checked_groups(groups: Any, a: Any, axis: int) -> Any:
+    """Labelled keys must have the labels of `a`'s axis. xarray's become pandas', which keep their names and times."""
+    keys = list(groups) if isinstance(groups, tuple) else [groups]
+    for k, key in enumerate(keys):
         if (own := _axes(key)) and (theirs := _axes(a)):
             if None not in (own[0][0], theirs[axis][0]) and own[0][0] != theirs[axis][0]:
                 raise ValueError(
@@ -76,6 +77,9 @@ def check_groups(groups: Any, a: Any, axis: int) -> None:
                 )
             if key.shape[0] == a.shape[axis]:
                 aligned(key.index.to_series() if is_from(key, "pandas", "DataFrame") else key, "groups", a, axis)
+        if is_from(key, "xarray", "DataArray") and key.ndim == 1:
+            keys[k] = key.to_series()
+    return tuple(keys) if isinstance(groups, tuple) else keys[0]
 
 
 def unlabelled(array: Any) -> Any:

@@ -143,7 +143,8 @@ def count_digits(recipe: Recipe) -> None:
     walk, keys, histograms = walk_of(recipe), Keys(recipe.statistic.element), _Histograms(recipe)
     line, group = Team(walk.width), lang.group() + scalar("first_group", I32)
     searches, parts, chunks = (scalar(name, I32) for name in ("searches", "parts", "chunks"))
-    part, own = group // searches % parts, Slice(recipe, group // searches // parts, line.lane)
+    tiles = scalar("all_tiles", I32)
+    part, own = group // searches // tiles, Slice(recipe, group // searches % tiles, line.lane)
     search = own.number.to(I64) * searches + group % searches
     bucket, span, shift = _bucket(keys, search), scalar("span", keys.type), scalar("shift", keys.type)
     row, begin = part // chunks * scalar("part_rows", I32), (part % chunks).to(I64) * scalar("chunk", I64)

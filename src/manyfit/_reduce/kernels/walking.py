@@ -11,6 +11,8 @@ from ..plan.walks import Slices, Walk
 from .addressing import LAST, REDUCED, Place, Recipe, layout_arguments, length
 from .sources import Item
 
+_ROWS_AHEAD = 24
+
 
 def walk_of(recipe: Recipe) -> Walk:
     assert isinstance(recipe.plan, Walk)
@@ -55,10 +57,19 @@ class Slice:
         end = REDUCED - self._walk.kept
         return self.place.entered(range(end - self._walk.outer, end), number)[0]
 
-    def item(self, row: Place, begin: Operand, index: Value) -> Item:
+    def _at(self, row: Place, begin: Operand, index: Value) -> Place:
         if self._walk.has_order:
-            return row.moved(REDUCED, lang.buffer("order", I64)[self._start + begin + index]).load(REDUCED)[0]
-        return row.moved(REDUCED, self._start + begin).moved(REDUCED, index).load(REDUCED)[0]
+            return row.moved(REDUCED, lang.buffer("order", I64)[self._start + begin + index])
+        return row.moved(REDUCED, self._start + begin).moved(REDUCED, index)
+
+    def item(self, row: Place, begin: Operand, index: Value) -> Item:
+        return self._at(row, begin, index).load(REDUCED)[0]
+
+    def _prefetch(self, row: Place, begin: Operand, index: Value) -> None:
+        """A tile's next rows lie too far apart for a CPU to see them coming, and may straddle two cache lines."""
+        if self._walk.is_tiled:
+            (place := self._at(row, begin, index)).prefetch()
+            place.moved(LAST, self._walk.width - 1).prefetch()
 
     def blocks(
         self, lane: Value, rows: tuple[Operand, Operand] | None = None, chunk: tuple[Value, Value] | None = None
@@ -74,6 +85,8 @@ class Slice:
         for number in count(*rows or (0, scalar("rows", I32))) if self._walk.outer else [lang.constant(0, I32)]:
             row = self.row(number)
             for first in count(0, whole, step):
+                for k in range(0, step, team):
+                    self._prefetch(row, begin, minimum(first + (k + _ROWS_AHEAD), total - 1))
                 yield [self.item(row, begin, first + lane + k) for k in range(0, step, team)]
             for first in count(whole, total & -team, team) if lang.target().is_cpu or team == 1 else ():
                 yield [self.item(row, begin, first + lane)]

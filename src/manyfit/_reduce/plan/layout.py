@@ -60,14 +60,14 @@ def folded(axes: Sequence[Axis]) -> list[Axis]:
     return [axis for axis in map(Axis, lengths, zip(*by_operand, strict=True)) if axis.length != 1]
 
 
-def first_pass(axes: Sequence[Axis]) -> tuple[Axis, list[Axis], list[Axis]]:
+def first_pass(axes: Sequence[Axis], long_enough: int = _LONG_ENOUGH) -> tuple[Axis, list[Axis], list[Axis]]:
     """The axis to reduce first, the other reduced axes, which the second pass takes, and the kept ones."""
     still = (0,) * len(axes[0].strides)
     kept = folded([axis for axis in axes if not axis.is_reduced])
     if any(axis.length == 0 for axis in axes):
         return Axis(0, still), [], kept
     reduced = folded([axis for axis in axes if axis.is_reduced]) or [Axis(1, still)]
-    chosen = max(range(len(reduced)), key=lambda k: (min(reduced[k].length, _LONG_ENOUGH), k))
+    chosen = max(range(len(reduced)), key=lambda k: (min(reduced[k].length, long_enough), k))
     return reduced.pop(chosen), reduced, kept
 
 

@@ -11,8 +11,11 @@ from ..._sizes import ceil_div, power_below, power_of_two
 from .choice import Plan, compiled_strides, lies_across
 from .layout import Axis, Layout
 
+SHORTEST_RUN = 32  # of the reduced axes, a team reads along the fastest that is as long
 _SCRATCH_BYTES = 2**13  # on chip, for the team's sums
 _SECTOR_LANES = 8  # of a GPU, which read neighbours so that no part of a sector is wasted
+_CACHED_ROWS = 2**12  # a CPU takes so many through all tiles of columns, which then find them in its cache
+_MOST_HISTOGRAMS = 2**13  # that are spent on that
 _LONGEST_PART = 2**24  # values: its counts fit 32 bits, and a CPU hears Ctrl-C
 
 
@@ -37,7 +40,7 @@ GPU = WalkTuning(
     least_part=2**16,
 )  # fmt: skip
 CPU = WalkTuning(
-    lanes=16, network=64, slots=2**11, longest_bisected=2**15, digit_bits=11, narrow_digit_bits=8, block=4, groups=1,
+    lanes=16, network=64, slots=2**12, longest_bisected=2**15, digit_bits=11, narrow_digit_bits=8, block=4, groups=1,
     least_part=2**19,
 )  # fmt: skip
 
@@ -160,6 +163,8 @@ class Parts(NamedTuple):
 def radix_parts(slices: Slices, walk: Walk, target: Target) -> Parts:
     tuning, step = walk_tuning_for(target), walk.team * walk.block
     wanted = min(target.units * tuning.groups // slices.tiles(walk), slices.length * walk.width // tuning.least_part)
+    if target.is_cpu and walk.width > 1:
+        wanted = max(wanted, min(slices.length // _CACHED_ROWS, _MOST_HISTOGRAMS // slices.total))
     each = min(ceil_div(slices.length, max(wanted, 1)), _LONGEST_PART // walk.width)
     rows = max(1, each // slices.inner.length)
     chunk = ceil_div(slices.inner.length, ceil_div(slices.inner.length, each) * step) * step

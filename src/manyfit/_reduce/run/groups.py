@@ -15,7 +15,6 @@ from ..._sizes import ceil_div
 from ..kernels import grouping as kernels
 from ..kernels.sources import Source, States
 from ..kernels.walking import slice_arguments
-from ..maths.statistic import Statistic
 from ..plan.choice import limits
 from ..plan.layout import OUT, Axis, folded
 from ..plan.walks import Slices, plan_segments, plan_table, walk_tuning_for
@@ -79,14 +78,17 @@ class ByLabel:
     def __init__(self, job: Job, groups: Groups, queue: Queue) -> None:
         self._job, self._groups, self._queue, self._statistic = job, groups, queue, job.statistic
         self._sizes = queue.place(groups.sizes)
-        states = len(groups.sizes)
+        self._counts = [len(groups.sizes)]  # of the states that each pass leaves for a column
         if queue.target.is_cpu:  # a table's sums are not pairwise, and need the further digits
             self._statistic = replace(job.statistic, is_wide=True, is_long=job.statistic.real == F64)
         else:
             self._sorted = groups.arguments(queue)
-            self._levels = [queue.place(edges) for edges in self._segment_edges()]
-            states = self._counts[0]
-        self.most_columns = limits().scratch_bytes // (states * self._statistic.state_bytes)
+            levels = self._segment_edges()
+            self._levels, self._counts = [queue.place(edges) for edges in levels], [len(edges) - 1 for edges in levels]
+
+    def most_columns(self, slices: Slices) -> int:
+        """Whose states fit the scratch memory."""
+        return limits().scratch_bytes // (self._counts[0] * self._statistic.state_bytes)
 
     def _segment_edges(self) -> list[np.ndarray]:
         """For each pass. It leaves a state for each segment, until each label has one."""
@@ -96,7 +98,6 @@ class ByLabel:
             within = np.arange(pieces.sum()) - np.repeat(_edges(pieces)[:-1], pieces)
             levels.append(np.append(np.repeat(edges[:-1], pieces) + within * most, edges[-1]))
             if len(within) == len(sizes):
-                self._counts = [len(each) - 1 for each in levels]
                 return levels
             sizes = pieces
 
@@ -154,9 +155,8 @@ class ByLabel:
         return Slices(tuple(folded(axes)), (), Axis(rows, (*[row_stride] * fields, 0, 0)), is_grouped=True)
 
     def _segments(self, source: Source, slices: Slices, args: Mapping[str, Any], finishes: bool) -> None:
-        statistic: Statistic = self._statistic
         walk = plan_segments(slices, source.types[0].itemsize, self._queue.target)
         args = {**slice_arguments(slices, walk), **self._job.arguments(), **args, "sizes": self._sizes}
-        key = kernels.segments, walk.lanes, recipe_for(statistic, source, walk, finishes)
+        key = kernels.segments, walk.lanes, recipe_for(self._statistic, source, walk, finishes)
         work = work_of(slices.length * slices.total // slices.members, source)
         self._queue.launch(key, slices.tiles(walk), args, work=work)

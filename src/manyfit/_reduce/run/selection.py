@@ -13,7 +13,7 @@ from ..kernels import selection as kernels
 from ..kernels.walking import slice_arguments
 from ..maths.order import Keys, quantiles_for
 from ..plan.choice import limits
-from ..plan.walks import Slices, Walk, one_for_each, plan_selection, radix_parts, slots_of, walk_tuning_for
+from ..plan.walks import Slices, Walk, one_for_each, plan_selection, radix_parts, slots_of
 from .groups import Groups
 from .job import Job
 from .passes import recipe_for
@@ -26,15 +26,27 @@ class Selection:
 
     def __init__(self, job: Job, groups: Groups | None, queue: Queue) -> None:
         self._job, self._queue, self._keys = job, queue, Keys(job.statistic.element)
-        self._quantiles, tuning = max(1, len(job.quantiles)), walk_tuning_for(queue.target)
+        self._quantiles = max(1, len(job.quantiles))
         self._args: dict[str, Any] = {"part_stride": 0} | (groups.arguments(queue) if groups else {})
         if job.quantiles:
             self._args["q"] = queue.place(quantiles_for(job.quantiles, queue.target))
         self._classes = list(self._by_size(groups.sizes)) if groups else []
-        self.most_columns = int(limits().work * queue.target.units / (_WORK * self._quantiles * max(job.length, 1)))
-        long = np.count_nonzero((groups.sizes if groups else np.array(job.length)) > tuning.longest_bisected // 16)
-        if long:  # these may need a histogram each
-            self.most_columns = min(self.most_columns, limits().scratch_bytes // (int(long) * 4 << tuning.digit_bits))
+
+    def most_columns(self, slices: Slices) -> int:
+        """That a short launch takes, and whose histograms fit the scratch memory."""
+        target, histograms = self._queue.target, 0
+        for own, _ in self._launches(slices):
+            if (walk := plan_selection(own, self._keys.type.itemsize, target)).kernel == "radix":
+                histograms = max(histograms, own.members * 4 << walk.digit_bits)
+        most = int(limits().work * target.units / (_WORK * self._quantiles * max(slices.length, 1)))
+        return min(most, limits().scratch_bytes // histograms) if histograms else most
+
+    def _launches(self, slices: Slices) -> Iterator[tuple[Slices, dict[str, Any]]]:
+        if not self._classes:
+            yield slices, {}
+        for count, longest, members in self._classes:
+            own = Slices(slices.kept, (), slices.inner._replace(length=longest), count, True, "order" in self._args)
+            yield own, {"members": members, "has_members": 1}
 
     def _by_size(self, sizes: np.ndarray) -> Iterator[tuple[int, int, Memory]]:
         """Labels whose sizes lie within a factor of four share a launch: how many, their most rows, and their list."""
@@ -46,11 +58,8 @@ class Selection:
     def __call__(self, slices: Slices, operands: Mapping[str, Memory], outputs: Mapping[str, Any]) -> None:
         """`outputs` has their memory, `label_stride` and `quantile_stride`."""
         args = {**self._args, **operands, **outputs, "quantiles": self._quantiles}
-        if not self._classes:
-            self._select(slices, args)
-        for count, longest, members in self._classes:
-            own = Slices(slices.kept, (), slices.inner._replace(length=longest), count, True, "order" in args)
-            self._select(own, args | {"members": members, "has_members": 1})
+        for own, members in self._launches(slices):
+            self._select(own, args | members)
 
     def _launch(self, body: Any, walk: Walk, groups: int, args: Mapping[str, Any], finishes: bool, **more: Any) -> None:
         recipe = recipe_for(self._job.statistic, self._job.source, walk, finishes)
@@ -86,7 +95,7 @@ class Selection:
         scratch = queue.allocate(end)
         args |= {name: scratch + place for name, place in zip(sizes, places, strict=True)}
         args |= {"parts": parts.total, "part_rows": parts.rows, "chunk": parts.chunk, "quantiles": quantiles}
-        args["chunks"] = ceil_div(slices.inner.length, parts.chunk)
+        args |= {"chunks": ceil_div(slices.inner.length, parts.chunk), "all_tiles": slices.tiles(walk)}
         work = ceil_div(slices.length, parts.total) * walk.width * _WORK  # of a group
         for bits in range(keys.bits, 0, -walk.digit_bits):
             is_first, shift = bits == keys.bits, max(bits - walk.digit_bits, 0)

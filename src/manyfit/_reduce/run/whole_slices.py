@@ -13,8 +13,8 @@ from ..._arrays.view import Shape, c_strides
 from ..._backends import Memory, Queue
 from ..._progress import Backlog
 from ..plan.choice import limits
-from ..plan.layout import first_pass, folded
-from ..plan.walks import Slices
+from ..plan.layout import first_pass
+from ..plan.walks import SHORTEST_RUN, Slices
 from .groups import ByLabel, Groups
 from .job import Job
 from .passes import numbered
@@ -46,15 +46,17 @@ def _run(
     out_strides = tuple(stride if is_kept else 0 for stride, is_kept in pairs)
     steps = {"quantile_stride": math.prod(shape), "label_stride": next((s for s, is_kept in pairs if not is_kept), 0)}
     backlog = Backlog(queue.finish, 4 * limits().work * queue.target.units)
-    for box in _blocks(job, shape, min(worker.most_columns, limits().elements // (job.labels or 1))):
+
+    def slices_of(block: Sequence[View]) -> Slices:
+        inner, outer, kept = first_pass(job.axes(block[0].shape, [v.strides for v in block], out_strides), SHORTEST_RUN)
+        return Slices(tuple(kept), tuple(outer), inner)
+
+    for box in _blocks(job, shape, min(worker.most_columns(slices_of(views)), limits().elements // (job.labels or 1))):
         block = [view[box] for view in views]
-        axes = job.axes(block[0].shape, [view.strides for view in block], out_strides)
-        inner, outer, _ = first_pass(axes)
-        slices = Slices(tuple(folded([axis for axis in axes if not axis.is_reduced])), tuple(outer), inner)
         first = sum(cut.start * stride for cut, stride in zip(box, out_strides, strict=True))
         moved = {name: outputs[name] + first * type.itemsize for name, type in job.statistic.outputs.items()}
         backlog.admit(job.work * block[0].size / max(1, math.prod(job.shape)))
-        worker(slices, numbered("in", [view.memory for view in block]), moved | steps)
+        worker(slices_of(block), numbered("in", [view.memory for view in block]), moved | steps)
 
 
 def on_device(
