@@ -220,14 +220,14 @@ def swing_up(xp):
 
 
 def jax_rollout(jax, steps, unroll, as_products):
-    step, observe = swing_up(jax.numpy)
+    (step, observe), product = swing_up(jax.numpy), functools.partial(jax.numpy.matmul, precision="highest")
 
     def episode(layers, state):
         def advance(carried, _):
             state, total, goes_on = carried
             signal = observe(jax.numpy.stack(state))
             for weights, biases in layers:
-                sums = signal @ weights if as_products else (signal[:, None] * weights).sum(axis=0)
+                sums = product(signal, weights) if as_products else (signal[:, None] * weights).sum(axis=0)
                 signal = jax.numpy.tanh(sums + biases[0])
             state, reward, done = step(state, signal)
             return (tuple(state), total + reward * goes_on, goes_on & ~done), None

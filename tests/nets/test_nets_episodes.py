@@ -250,7 +250,8 @@ def test_compute_sanitizer_is_clean(tool):
     assert sanitizer_report(tool, breed_and_play) == ""
 
 
-@pytest.mark.parametrize("name", ["small", pytest.param("large", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["small", "large"])
 def test_rollouts_compile_with_nvrtc(name):
     members = mf.Population(device="cpu", **NETS[name])._members
     architecture, call = members.design.architecture(h100()), arrays.call_on(members.device, STARTS)

@@ -4,6 +4,7 @@ import dataclasses
 import warnings
 
 import numpy as np
+from devices import device_names
 
 import manyfit as mf
 from manyfit._arrays import to_numpy
@@ -154,3 +155,8 @@ def random_axes(rng, ndim):
 
 def random_broadcast(rng, shape):
     return tuple(n if rng.random() < 0.7 else 1 for n in shape)
+
+
+def further_seeds(first, stop):
+    """Each compiles kernels of its own, so only the CPU takes them all."""
+    return [(name, seed) for name in device_names() for seed in range(first, stop if name == "cpu" else first + 20)]

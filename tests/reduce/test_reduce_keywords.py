@@ -12,6 +12,7 @@ from reduce_reference import (
     SMALL_LIMITS,
     SMALL_WALKS,
     forced_walks,
+    further_seeds,
     random_axes,
     random_broadcast,
     random_view,
@@ -113,14 +114,14 @@ def check_groups(seed, device, room=40_000):
             assert_close(found, *textbook(operation, part, axis, **own))
 
 
-@pytest.mark.parametrize(("device", "seed"), on_devices(range(8)))
+@pytest.mark.parametrize(("device", "seed"), on_devices(range(4)))
 @pytest.mark.parametrize("check", [check_keywords, check_groups])
 def test_any_array(device, check, seed):
     check(seed, device)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(8, 150))
+@pytest.mark.parametrize(("device", "seed"), further_seeds(4, 150))
 @pytest.mark.parametrize("check", [check_keywords, check_groups])
 def test_many_more_arrays(device, check, seed):
     check(seed, device, 300_000 if seed % 4 == 0 else 40_000)

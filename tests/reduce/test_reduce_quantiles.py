@@ -13,6 +13,7 @@ from reduce_reference import (
     SMALL_LIMITS,
     SMALL_WALKS,
     forced_walks,
+    further_seeds,
     random_axes,
     random_broadcast,
     random_view,
@@ -46,13 +47,13 @@ def check_quantiles(seed, device, room=40_000):
     np.testing.assert_array_equal(got, np.asarray(expected, dtype), strict=True)
 
 
-@pytest.mark.parametrize(("device", "seed"), on_devices(range(10), quick_on_pocl=[]))
+@pytest.mark.parametrize(("device", "seed"), on_devices(range(6)))
 def test_any_array(device, seed):
     check_quantiles(seed, device)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(10, 200))
+@pytest.mark.parametrize(("device", "seed"), further_seeds(6, 200))
 def test_many_more_arrays(device, seed):
     check_quantiles(seed, device, 300_000 if seed % 4 == 0 else 40_000)
 

@@ -329,7 +329,8 @@ def map_reduce(
     if not callable(function):
         raise TypeError(f"map_reduce takes a function first, then its arrays; got {type(function).__name__}.")
     checked_choice(op, "op", OPERATIONS)
-    check_keywords(op, ddof=ddof, weights=weights)
+    if ddof or weights is not None:
+        check_keywords(op, ddof=ddof, weights=weights)
     check_labels(arrays)
     options, keywords = checked_options(axis, keepdims, dtype, ddof), NO_KEYWORDS
     if where is not None or weights is not None:
@@ -351,15 +352,14 @@ def _reduce_array(
 ) -> dict[str, Any]:
     """As a replay of an earlier call, through Dask, or on an array that is at hand."""
     options, kind, key = checked_options(axis, keepdims, dtype, ddof), kind_of(a), None
-    keywords = NO_KEYWORDS if q is None else Keywords(q=q)
-    if where is not None or weights is not None:
-        a, keywords = unlabelled(a), _keywords(a, options, where, weights, q)
-    elif (seen := kind.fingerprint(a)) is not None:
+    is_plain = where is None and weights is None
+    if is_plain and (seen := kind.fingerprint(a)) is not None:
         key = operation, options, q, seen[0], seen[1].address % VECTOR_BYTES, requested(device)
         if (replay := replays.known.get(key)) and (results := replay.run(kind, [seen[1]], {})):
             return results
-    elif operation in ORDERED:
-        a = unlabelled(a)
+    keywords = _keywords(a, options, where, weights, q)
+    # Without these, a DataArray gives a NumPy array, even if it holds a Dask array.
+    a = a if is_plain and operation not in ORDERED else unlabelled(a)
     if _is_lazy(a) or _is_lazy(keywords.where) or _is_lazy(keywords.weights):
         return _reduce(operation, None, [a], options, device, keywords)
     return of_array(operation, a, options, device, keywords, key=key)
@@ -371,7 +371,7 @@ def _keywords(a: Any, options: Options, where: Any, weights: Any, q: Quantiles |
 
 
 def _is_lazy(array: Any) -> bool:
-    return is_from(array, "dask.array", "Array")
+    return array is not None and is_from(array, "dask.array", "Array")
 
 
 def _reduce(

@@ -49,6 +49,8 @@ def with_keywords(
     call: Call, operation: str, source: Elements, views: list[View], axes: Axes, keywords: Keywords
 ) -> tuple[Elements, list[View]]:
     """The operands, with `where` and `weights` after them."""
+    if keywords.where is None and keywords.weights is None:
+        return source, views
     shape, views, last = views[0].shape, list(views), []
     for name, array in (("where", keywords.where), ("weights", keywords.weights)):
         if array is None:

@@ -84,7 +84,8 @@ def checked_groups(groups: Any, a: Any, axis: int) -> Any:
 
 def unlabelled(array: Any) -> Any:
     """What an xarray object holds, which may be a Dask array."""
-    return array.data if is_from(array, "xarray", "DataArray") or is_from(array, "xarray", "Variable") else array
+    is_xarray = hasattr(array, "dims") and any(is_from(array, "xarray", name) for name in ("DataArray", "Variable"))
+    return array.data if is_xarray else array
 
 
 def _start(labels: Any) -> str:
