@@ -60,6 +60,20 @@ def test_a_long_validation_as_a_pass_of_its_own(device, batch_size):
         assert set(history.status) == {mf.Status.CONVERGED, mf.Status.MAX_ITER}
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("plan", ["units", "lanes", "tiles", "warps", "pass by pass"])
+def test_whole_validation_weights_are_repeated_rows(device, plan):
+    (x, y), counts, losses = data(PLAIN, 9, seed=1), np.arange(9) % 3, []
+    for validation in (x, y, counts), (x.repeat(counts, 0), y.repeat(counts, 0)):
+        with forced(plan):
+            nets, options = (
+                mf.Population([x.shape[1], 6, y.shape[1]], 2, device=device),
+                {"batch_size": batch_for(plan)},
+            )
+            losses.append(nets.fit(*data(PLAIN, 20), epochs=2, validation=validation, **options).validation_loss)
+    np.testing.assert_allclose(*losses, rtol=1e-5)
+
+
 @pytest.mark.parametrize(("device", "optimizer"), on_devices(["sgd", "adam", "rprop"]))
 def test_default_rates_and_full_batches(device, optimizer):
     for batch_size, shuffle in [(None, True), (33, False)]:

@@ -166,6 +166,16 @@ def test_labels_are_those_of_pandas(op):
         pd.testing.assert_series_equal(pd.Series(values, labels, name="x"), expected, rtol=1e-12)
 
 
+@pytest.mark.slow_on_pocl
+@pytest.mark.parametrize("stray", [4, 5, -(2**63), 2**40])
+def test_a_label_that_one_row_of_many_has(device, stray):
+    groups = np.arange(100_001) % 5 * 2
+    groups[777] = stray
+    for op, a in ("mean", groups * 1.0), ("mean", np.c_[groups, groups, groups] * 1.0), ("median", groups * 1.0):
+        labels, values = mf.reduce_by(a, groups, op=op, device=device)
+        assert labels.tolist() == values.reshape(len(labels), -1)[:, 0].tolist() == sorted(set(groups))
+
+
 def test_a_summary_of_each_group():
     labels, found = mf.reduce_by([1, np.nan, 5, 2.0], ["b", "c", "b", "a"], op="summarize")
     assert (labels.tolist(), found.count.tolist(), found.max[:2].tolist()) == (["a", "b", "c"], [1, 2, 0], [2, 5])

@@ -51,7 +51,8 @@ def train_online(spec: Training, plan: Plan) -> None:
     def validate(held_out: Examples, rows: Value) -> Value:
         total = KahanSum(type)
         for row in lang.count(0, rows):
-            total.add(units.forward(spec.loss, held_out, row, held_out.weight(row)).loss)
+            weight = held_out.weight(row)
+            total.add(select(weight != 0, units.forward(spec.loss, held_out, row, weight).loss * weight, 0))
         return total.value
 
     run_epochs(spec, team, net, is_real, train, validate, units.store)

@@ -252,7 +252,7 @@ def reduce_lazily(
         operands = _aligned([*operands, *further.values()])[0]
     operands = _in_whole_slices(operands, axes) if operation in ORDERED else operands
     named = device if device is None or isinstance(device, str) else find(device).name
-    flat, labels = q and q._replace(shape=(len(q.values),)), len(groups.sizes) if groups else 0
+    flat, labels = q and q._replace(shape=(len(q.values),)), len(groups.labels) if groups else 0
     reduction = _Reduction(operation, function, axes, named, dtype, ddof, tuple(further), flat, labels)
     lazy = [a for a in operands if isinstance(a, da.Array)]
 

@@ -30,6 +30,7 @@ from ..arguments.prepare import (
     reduced_axes,
 )
 from ..plan.choice import VECTOR_BYTES
+from ..run.groups import MissedLabel
 from .local import Where, of_array, of_function
 
 __all__ = [
@@ -299,8 +300,14 @@ def reduce_by(
     keywords = _keywords(a, options, where, weights, checked_quantiles(q) if op.endswith("quantile") else None)
     if _is_lazy(a) and np.isnan(a.shape[axis]):
         raise ValueError("a Dask array's chunks are of unknown size. Call its compute_chunk_sizes() first.")
-    found = groups_of(groups.compute() if _is_lazy(groups) else groups, a.shape[axis])
-    results = _reduce(op, None, [unlabelled(a)], options, device, keywords._replace(groups=found))
+    groups, arrays = groups.compute() if _is_lazy(groups) else groups, [unlabelled(a)]
+    # Without results there would be nothing to show that a guess was wrong.
+    found = groups_of(groups, a.shape[axis], may_guess=0 not in (*a.shape, *(keywords.q.shape if keywords.q else ())))
+    try:
+        results = _reduce(op, None, arrays, options, device, keywords._replace(groups=found))
+    except MissedLabel:
+        found = groups_of(groups, a.shape[axis])
+        results = _reduce(op, None, arrays, options, device, keywords._replace(groups=found))
     return Grouped(found.labels, Summary(**results) if op == "summarize" else results[op.removeprefix("nan")])
 
 

@@ -51,7 +51,7 @@ def of_array(
     view, mask = call.take(a, "a")
     source, views = Elements((view.dtype,), mask is not None), [view] if mask is None else [view, mask]
     source, views = with_keywords(call, operation, source, views, options[0], keywords)
-    labels = None if keywords.groups is None else len(keywords.groups.sizes)
+    labels = None if keywords.groups is None else len(keywords.groups.labels)
     job = job_for(operation, source, view.shape, options, call.kind.queue is None, keywords.q, labels)
     views = _as_pairs(job, *views) if job.is_complex else views
     is_plain = not (job.statistic.flags_empty or job.is_complex) and view.size > 0 and job.length > job.ddof

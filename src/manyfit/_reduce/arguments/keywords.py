@@ -15,6 +15,7 @@ from ..run.groups import Groups, tally
 from .prepare import Axes, Quantiles, native, reduced_axes
 
 _LEAST_TALLIED = 2**16  # rows; fewer are not worth a kernel
+_SAMPLED = 64, 512  # stretches of keys, and their length
 _WIDEST_WINDOW = 2**18  # of integer labels, whose counts should stay in the cache
 
 
@@ -85,8 +86,9 @@ def _check_weights(view: View, mask: View | None, operation: str) -> None:
         raise ValueError(f"weights holds {least}, but for {operation} they are frequencies. Use 0 or more.")
 
 
-def groups_of(groups: Any, size: int) -> Groups:
-    if (tallied := _close_integers(groups, size)) is not None:
+def groups_of(groups: Any, size: int, *, may_guess: bool = False) -> Groups:
+    """A caller that lets it guess the labels must be ready for `MissedLabel`."""
+    if (tallied := _close_integers(groups, size, may_guess)) is not None:
         return tallied
     labels, numbers, run_lengths = number_runs(groups, size)
     sizes = np.bincount(numbers, run_lengths, len(labels)).astype(I64)
@@ -94,7 +96,7 @@ def groups_of(groups: Any, size: int) -> Groups:
     return Groups(labels, sizes, keys, 0, np.arange(len(labels)))
 
 
-def _close_integers(groups: Any, size: int) -> Groups | None:
+def _close_integers(groups: Any, size: int, may_guess: bool) -> Groups | None:
     """Many labels from a short range are read as they are. A sample suggests the range, and counting proves it."""
     import pandas as pd
 
@@ -109,8 +111,21 @@ def _close_integers(groups: Any, size: int) -> Groups | None:
     low, high = int(sample.min()), int(sample.max())
     margin = (high - low) // 4 + 16
     lowest, window = low - margin, high - low + 2 * margin
-    if window > min(_WIDEST_WINDOW, size) or abs(low) > 2**62 or (counts := tally(keys, lowest, window)) is None:
+    if window > min(_WIDEST_WINDOW, size) or abs(low) > 2**62:
+        return None
+    sampled = _sampled_counts(keys, lowest, window) if may_guess else None
+    counts = tally(keys, lowest, window) if sampled is None else sampled
+    if counts[-1]:
         return None
     used = np.flatnonzero(counts)
     labels = pd.Index((used + lowest).astype(keys.dtype), name=getattr(groups, "name", None))
-    return Groups(labels, counts[used], keys, lowest, np.cumsum(counts > 0) - 1)
+    numbers = np.where(counts > 0, np.cumsum(counts > 0) - 1, -1)
+    return Groups(labels, counts[used] if sampled is None else None, keys, lowest, numbers)
+
+
+def _sampled_counts(keys: np.ndarray, lowest: int, window: int) -> np.ndarray | None:
+    """If both halves of a sample have the same labels, it probably has them all."""
+    stretches, length = _SAMPLED
+    sample = keys[: len(keys) - len(keys) % stretches].reshape(stretches, -1)[:, :length]
+    first, second = (tally(half.ravel(), lowest, window) for half in (sample[::2], sample[1::2]))
+    return first + second if ((first > 0) == (second > 0)).all() else None

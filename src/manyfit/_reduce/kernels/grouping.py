@@ -1,11 +1,13 @@
 """Reductions by label: sorted segments on any device, and on the CPU a table of states that rows are added into."""
 
+import functools
+import operator
 from collections.abc import Iterator
 
 import numpy as np
 
 from ... import _lang as lang
-from ..._lang import I32, I64, U64, Team, Value, count, minimum, scalar, when
+from ..._lang import BOOL, I32, I64, U64, Team, Value, count, minimum, scalar, when
 from ..plan.layout import OUT
 from .addressing import LAST, REDUCED, Place, Recipe, length, state_of
 from .slices import Running, spread
@@ -36,8 +38,9 @@ def _rows(part: Value, block: int) -> Iterator[list[Value]]:
 
 
 def _offset(dtype: np.dtype, row: Value) -> Value:
-    """Of a row's key from the lowest that has a place in the tables."""
-    return lang.buffer("keys", dtype)[row].to(I64).bits_as(U64) - scalar("lowest", I64).bits_as(U64)
+    """Of a row's key within the window that begins at `lowest`; just past its end for a key outside it."""
+    offset = lang.buffer("keys", dtype)[row].to(I64).bits_as(U64) - scalar("lowest", I64).bits_as(U64)
+    return minimum(offset, scalar("window", I64).bits_as(U64)).bits_as(I64)
 
 
 def tally(dtype: np.dtype) -> None:
@@ -45,7 +48,7 @@ def tally(dtype: np.dtype) -> None:
     counts, window = lang.buffer("counts", I64), scalar("window", I64)
     for rows in _rows(lang.group(), _BLOCK):
         lang.buffer("keys", dtype).prefetch(rows[0] + _AHEAD)
-        for place in [minimum(_offset(dtype, row), window.bits_as(U64)).bits_as(I64) for row in rows]:
+        for place in [_offset(dtype, row) for row in rows]:
             counts[lang.group().to(I64) * (window + 1) + place] += 1
 
 
@@ -57,21 +60,24 @@ def table(recipe: Recipe, dtype: np.dtype) -> None:
     corner, part = Place.origin(recipe).entered(axes, lang.group() // tiles, is_split=True)
     left = lang.group() % tiles * walk.span
 
-    def columns() -> Iterator[Place]:
-        if not is_across:
-            return iter([corner])
-        return (corner.moved(LAST, left + k) for k in spread(team, minimum(walk.span, length(LAST) - left)))
+    def columns(is_wanted: Value) -> Iterator[Place]:
+        with when(is_wanted):
+            for k in spread(team, minimum(walk.span, length(LAST) - left)) if is_across else [None]:
+                yield corner if k is None else corner.moved(LAST, left + k)
 
     stride = scalar("label_stride", I64) if is_across else 1
     fields = [lang.buffer(f"state{k}", type) for k, type in enumerate(statistic.state_types)]
     for label in count(0, scalar("labels", I64)):
-        for column in columns():
+        for column in columns(lang.constant(True, BOOL)):
             column.further_out(label * stride).store(statistic.empty())
     ahead = lang.maximum(_AHEAD // length(LAST), 1) if is_across else _AHEAD
     for rows in _rows(part, walk.block):
         lang.buffer("keys", dtype).prefetch(rows[0] + _AHEAD)
-        labels = [lang.buffer("numbers", I64)[_offset(dtype, row).bits_as(I64)] for row in rows]
-        for column in columns():
+        labels = [lang.buffer("numbers", I64)[_offset(dtype, row)] for row in rows]
+        is_known = functools.reduce(operator.or_, labels) >= 0
+        with when(~is_known, rare=True):
+            lang.buffer("missed", I32)[0] = 1
+        for column in columns(is_known):
             column.moved(REDUCED, rows[0] + ahead).prefetch()
             found = [state_of(recipe, column.moved(REDUCED, row).load(REDUCED)) for row in rows]
             for label, new in zip(labels, found, strict=True):

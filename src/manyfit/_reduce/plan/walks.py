@@ -179,7 +179,7 @@ def plan_segments(slices: Slices, itemsize: int, target: Target) -> Walk:
 _TABLE_SPAN = 2048  # columns; the prefetchers need long runs
 _TABLE_GROUPS = 64
 _ROWS_PER_STATE = 64  # so that starting and merging the tables is a small part of the work
-_LEAST_TABULATED = 2**17  # values that are worth a thread
+_LEAST_TABULATED = 2**18  # values that are worth a thread
 
 
 def plan_table(slices: Slices, labels: int, room: int, target: Target) -> tuple[Walk, int]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._arrays.labels import sorter_of
 from ..._backends import Memory, Queue, cpu_device
-from ..._lang import F64, I64
+from ..._lang import F64, I64, U64
 from ..._sizes import ceil_div
 from ..kernels import grouping as kernels
 from ..kernels.sources import Source, States
@@ -23,17 +23,35 @@ from .passes import dense, numbered, recipe_for, state_places, work_of
 
 _ROW_WORK = 15  # of finding a label's place in a table
 _TALLY_PARTS = 16
+_FEW_COLUMNS = 2
+
+
+class MissedLabel(Exception):
+    """The labels were taken from a sample, and some row has another."""
 
 
 @dataclass(frozen=True, eq=False)
 class Groups:
-    """Row `i` has the label `labels[numbers[keys[i] - lowest]]`. `keys` are contiguous integers."""
+    """Row `i` has the label `labels[numbers[keys[i] - lowest]]`. `keys` are contiguous integers.
+
+    Without `counted` sizes the labels are those of a sample. Other keys then have the number -1, which is also the
+    last of `numbers`, and whatever reads the keys raises `MissedLabel` if it meets one.
+    """
 
     labels: Any
-    sizes: np.ndarray
+    counted: np.ndarray | None
     keys: np.ndarray
     lowest: int
     numbers: np.ndarray
+
+    @functools.cached_property
+    def sizes(self) -> np.ndarray:
+        if self.counted is not None:
+            return self.counted
+        counts = tally(self.keys, self.lowest, len(self.numbers) - 1)
+        if counts[self.numbers < 0].any():
+            raise MissedLabel
+        return counts[self.numbers >= 0]
 
     @functools.cached_property
     def edges(self) -> np.ndarray:
@@ -42,7 +60,10 @@ class Groups:
 
     @functools.cached_property
     def codes(self) -> np.ndarray:
-        return self.numbers[np.subtract(self.keys, self.lowest, dtype=I64)]
+        codes = self.numbers[np.subtract(self.keys, self.lowest, dtype=I64).view(U64).clip(max=len(self.numbers) - 1)]
+        if codes.min(initial=0) < 0:
+            raise MissedLabel
+        return codes
 
     @functools.cached_property
     def order(self) -> np.ndarray | None:
@@ -61,15 +82,14 @@ def _edges(sizes: np.ndarray) -> np.ndarray:
     return np.concatenate([np.zeros(1, I64), np.cumsum(sizes, dtype=I64)])
 
 
-def tally(keys: np.ndarray, lowest: int, window: int) -> np.ndarray | None:
-    """How many keys have each of the `window` values from `lowest`; None if some have another."""
+def tally(keys: np.ndarray, lowest: int, window: int) -> np.ndarray:
+    """How many keys have each of the `window` values from `lowest`, and then how many have another."""
     parts = max(1, min(_TALLY_PARTS, len(keys) // (16 * window)))
     counts = np.zeros((parts, window + 1), I64)
     args = {"keys": Memory.of(keys), "counts": Memory.of(counts), "lowest": lowest, "window": window}
     args |= {"inner": len(keys), "chunk": ceil_div(len(keys), parts)}
     cpu_device()._queue().launch((kernels.tally, 1, keys.dtype), parts, args, work=len(keys) * _ROW_WORK)
-    total = counts.sum(axis=0)
-    return None if total[-1] else total[:-1]
+    return counts.sum(axis=0)
 
 
 class ByLabel:
@@ -77,14 +97,20 @@ class ByLabel:
 
     def __init__(self, job: Job, groups: Groups, queue: Queue) -> None:
         self._job, self._groups, self._queue, self._statistic = job, groups, queue, job.statistic
-        self._sizes = queue.place(groups.sizes)
-        self._counts = [len(groups.sizes)]  # of the states that each pass leaves for a column
+        self._sizes = {}
+        self._counts = [len(groups.labels)]  # of the states that each pass leaves for a column
         if queue.target.is_cpu:  # a table's sums are not pairwise, and need the further digits
             self._statistic = replace(job.statistic, is_wide=True, is_long=job.statistic.real == F64)
+            if job.statistic.name == "mean" and math.prod(job.shape) <= _FEW_COLUMNS * job.length:
+                self._statistic = replace(
+                    self._statistic, has_gaps=True
+                )  # so it counts, which spares a read of the keys
         else:
             self._sorted = groups.arguments(queue)
             levels = self._segment_edges()
             self._levels, self._counts = [queue.place(edges) for edges in levels], [len(edges) - 1 for edges in levels]
+        if self._statistic.name == "mean" and not self._statistic.has_gaps:
+            self._sizes = {"sizes": queue.place(groups.sizes)}
 
     def most_columns(self, slices: Slices) -> int:
         """Whose states fit the scratch memory."""
@@ -119,7 +145,7 @@ class ByLabel:
         self._segments(source, slices._replace(members=self._counts[-1]), last, True)
 
     def _through_tables(self, slices: Slices, operands: Mapping[str, Memory], outputs: Mapping[str, Any]) -> None:
-        groups, queue, labels, across = self._groups, self._queue, len(self._groups.sizes), slices.across
+        groups, queue, labels, across = self._groups, self._queue, len(self._groups.labels), slices.across
         laid_out = dense(slices.kept)  # a table is (other columns, labels, columns that lie side by side)
         for k, (length, strides) in enumerate(laid_out[: -1 if across > 1 else None]):
             laid_out[k] = Axis(length, (*strides[:OUT], strides[OUT] * labels, 0))
@@ -129,10 +155,12 @@ class ByLabel:
         args = {**slice_arguments(tabled, walk), **operands, **numbered("state", fields)}
         args |= {"keys": Memory.of(groups.keys), "numbers": Memory.of(groups.numbers), "lowest": groups.lowest}
         args |= {"labels": labels, "label_stride": across, "part_stride": size, "column_tiles": tiles}
-        args["chunk"] = ceil_div(slices.length, parts)
+        args |= {"chunk": ceil_div(slices.length, parts), "window": len(groups.numbers) - 1, "missed": queue.counter()}
         key = kernels.table, walk.lanes, recipe_for(self._statistic, self._job.source, walk, False), groups.keys.dtype
         work = work_of(slices.length * slices.total, self._job.source) * 2 + slices.length * _ROW_WORK
         queue.launch(key, parts * slices.total // across * tiles, args, work=work)
+        if queue.read_counter(args["missed"]):
+            raise MissedLabel
 
         order = np.add.outer(np.arange(labels), np.arange(parts) * (size // across))
         edges = Memory.of(np.arange(labels + 1) * parts)
@@ -156,7 +184,7 @@ class ByLabel:
 
     def _segments(self, source: Source, slices: Slices, args: Mapping[str, Any], finishes: bool) -> None:
         walk = plan_segments(slices, source.types[0].itemsize, self._queue.target)
-        args = {**slice_arguments(slices, walk), **self._job.arguments(), **args, "sizes": self._sizes}
+        args = {**slice_arguments(slices, walk), **self._job.arguments(), **args, **self._sizes}
         key = kernels.segments, walk.lanes, recipe_for(self._statistic, source, walk, finishes)
         work = work_of(slices.length * slices.total // slices.members, source)
         self._queue.launch(key, slices.tiles(walk), args, work=work)
