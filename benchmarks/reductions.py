@@ -9,7 +9,7 @@ import numpy as np
 import manyfit as mf
 from manyfit._arrays import to_numpy
 
-from .harness import Row, case, finished, jax_on, optional, read_rate, timed
+from .harness import Row, case, finished, in_turn, jax_on, optional, read_rate, timed
 
 THREE = ("sum", "var", "argmax")
 COLUMNS = [(op, (1_000_000, 100), 0) for op in THREE]
@@ -221,7 +221,9 @@ def group_means(device):
         for name, call in calls.items():
             found = np.asarray(call()).reshape(1000, -1)[:, 0]
             np.testing.assert_allclose(found, expected, rtol=2e-7 if name == "ours" else PEER_TOLERANCE)
-        peers = {name: timed(call, finished) for name, call in calls.items()}
+        close = {name: calls.pop(name) for name in ("ours", "numbagg") if name in calls and device == "cpu"}
+        peers = dict(zip(close, in_turn(*close.values(), seconds=1), strict=True)) if close else {}
+        peers |= {name: timed(call, finished, least=1) for name, call in calls.items()}
         work = f"means of {'×'.join(f'{n:,}' for n in shape)} in 1,000 groups"
         row = Row(f"groups-{'x'.join(map(str, shape))}", work, peers.pop("ours"), peers)
         yield row.against(min(peers, key=peers.get, default=None), floor) if device == "cpu" else row
