@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._arrays import Call, View, to_numpy
-from ..._arrays.checks import check_row_count, checked_choice, checked_count, checked_each, real_array
+from ..._arrays import Call, View
+from ..._arrays.checks import check_row_count, checked_choice, checked_count, checked_each, checked_indices, real_array
 from ..._arrays.intake import filled, take
 from ..._backends import Device
 from ..._sizes import spans
@@ -19,28 +19,7 @@ _AUTO_BATCH = 32
 _SMALL_BYTES = 2**24
 
 per_net = functools.partial(checked_each, of="nets", broadcasts=True)
-
-
-def net_indices(index: Any, nets: int, name: str) -> np.ndarray:
-    """The nets that an integer, a slice, a list of integers or a mask picks."""
-    if isinstance(index, slice):
-        return np.arange(nets, dtype=np.int32)[index].copy()
-    array = np.atleast_1d(to_numpy(index, name))
-    if array.dtype == bool and array.shape == (nets,):
-        return np.flatnonzero(array).astype(np.int32)
-    if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
-        raise TypeError(
-            f"{name} must list nets by number, or be a mask of length {nets}; "
-            f"it is {array.dtype} of shape {array.shape}."
-        )
-    if array.size and not -nets <= int(array.min()) <= int(array.max()) < nets:
-        worst = array.max() if int(array.max()) >= nets else array.min()
-        raise OutOfRange(f"{name} holds {worst}, but the nets are numbered 0 to {nets - 1}.")
-    return (array.astype(np.int64) % nets).astype(np.int32)
-
-
-class OutOfRange(IndexError, ValueError):
-    """A net that does not exist: an IndexError for `nets[i]`, and a ValueError like any other wrong argument."""
+net_indices = functools.partial(checked_indices, of="nets")
 
 
 def check_loss(loss: Any, architecture: Architecture) -> None:
@@ -187,21 +166,24 @@ def checked_rates(optimiser: str, learning_rate: Any, momentum: Any, weight_deca
 
 def checked_tables(members: Members, x: Any, y: Any, sample_weight: Any, validation: Any, loss: str) -> dict[str, View]:
     architecture, nets = members.architecture, len(members)
-    pairs = {"": (x, y)}
+    given = {"": (x, y, sample_weight)}
     if validation is not None:
-        if not isinstance(validation, tuple | list) or len(validation) != 2:
-            raise TypeError(f"validation must be a pair (x, y) of held-out rows, not {type(validation).__name__}.")
-        pairs["validation_"] = validation[0], validation[1]
+        if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
+            raise TypeError(
+                f"validation must be a pair (x, y) of held-out rows, or (x, y, sample_weight), "
+                f"not {type(validation).__name__}."
+            )
+        given["validation_"] = validation[0], validation[1], (*validation, None)[2]
     tables = {}
-    for prefix, (given_x, given_y) in pairs.items():
+    for prefix, (given_x, given_y, given_weights) in given.items():
         call = call_on(members.device, given_x)
         x_name, y_name = (f"{prefix.replace('_', ' ')}{name}" for name in "xy")
         tables[f"{prefix}x"] = view = inputs(call, given_x, x_name, architecture, nets)
         rows, counts = view.shape[1], None
         tables[f"{prefix}y"] = wanted = targets(call, given_y, y_name, architecture, nets, rows)
-        if sample_weight is not None and not prefix:
-            weights = sample_weights(sample_weight, nets, rows, architecture.type)
-            tables["sample_weight"] = View.of(weights[..., None]).broadcast((nets, rows, 1))
+        if given_weights is not None:
+            weights = sample_weights(given_weights, nets, rows, architecture.type)
+            tables[f"{prefix}sample_weight"] = View.of(weights[..., None]).broadcast((nets, rows, 1))
             counts = weights.min(axis=0) > 0
         check_shared_rows(view, x_name, counts)
         check_shared_rows(wanted, y_name, counts, are_probabilities=loss == "cross_entropy")
