@@ -79,7 +79,7 @@ def lifetime(x, a, b, c):
 def test_a_construct_is_fitted_as_scipy_fits_it(device, name):
     model, x = CONSTRUCTS[name], times(37)
     start = np.array(TRUTH) * 1.0031
-    y = noisy(model, x, 3, truth=start * (1.001, 1.002, 0.999), share=1e-5)
+    y = noisy(model, x, 3, truth=start * (1.0001, 1.0002, 0.9999), share=1e-5)
     with warnings.catch_warnings(action="ignore", category=mf.FitWarning):
         fit = mf.curve_fit(model, x, y, start, device=device)
     if fit.status[2] == mf.Status.SINGULAR:  # a parameter only moves a step

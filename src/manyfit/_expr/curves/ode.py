@@ -215,7 +215,7 @@ def integrate(e: Evaluator, place: int) -> dict[int, Any]:
             results[name] = e.with_channels_for(entry, wanted[name], keys)
     for (index,) in e.each_turn([turn], next(iter(results.values())).lengths):
         target = e.get(time)
-        integrator.advance(target.value)
+        integrator.advance(lang.no_fuse(target.value))  # or the time that is left would never be zero
         y, has_arrived = _get(integrator.y), integrator.time.value == target.value
         if target.tangents:
             y = system.moved(y, system.rates(target.value, y), target, 1)

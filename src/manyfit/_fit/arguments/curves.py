@@ -73,7 +73,7 @@ def pose_curves(given: Mapping[str, Any]) -> Posed:
             source = {**traced.source, "x": "curve"}
             host, host_columns, traced = None, host_columns[1:], traced._replace(binding=whole, source=source)
         columns = columns + host_columns
-    slowness = refusal and f"the model is called on the host, at the speed of a loop over SciPy: {refusal}"
+    slowness = f"the model is called on the host, at the speed of a loop over SciPy: {refusal}" if refusal else None
     if has_guess and any(source.kind == "prepared" for source in options.start):
         from .guess import with_guess
 
