@@ -62,6 +62,19 @@ def test_coordinates_are_found_by_their_names_before_their_order():
     assert_allclose(result("shape circle bare.txt").r, 1)
 
 
+@pytest.mark.slow
+def test_the_header_of_cloudcompare_names_the_coordinates():
+    (points,), _ = samples.planes(1, 20)
+    frame = result("shape plane", table(points, "//X Y Z", Intensity=7))
+    assert_allclose(frame.iloc[0, :6].astype(float), mf.fit_plane(points).params, atol=1e-8)
+
+
+@pytest.mark.slow
+def test_the_zone_of_a_line_leaves_out_a_constant_coordinate():
+    np.savetxt("bare.txt", [[0, 7, 0], [5, 7, 0.1], [10, 7, 0]])
+    assert_allclose(result("shape line bare.txt --method minimum_zone").form_error, 0.1)
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
@@ -74,11 +87,16 @@ def test_coordinates_are_found_by_their_names_before_their_order():
         ("ellipse t.csv", "tilted plane"),
         ("plane t.csv --tolerance -1", "--tolerance is -1"),
         ("plane flat.csv", "name the coordinates with --x, --y and --z"),
+        ("plane numbered.csv", "name the coordinates with --x, --y and --z"),
+        ("line t.csv --method minimum_zone", "with --x and --y"),
+        ("circle bare.txt", "circle3d"),
     ],
 )
 def test_a_bad_call_names_its_remedy(words, message):
     table(samples.planes(1, 20)[0][0])
     Path("flat.csv").write_text("x,y\n1,2\n3,4\n5,7\n")
+    Path("numbered.csv").write_text("id,x,y\n1,1,2\n2,3,4\n3,5,7\n")
+    np.savetxt("bare.txt", samples.planes(1, 20)[0][0])
     assert message in refusal(f"shape {words}")
 
 

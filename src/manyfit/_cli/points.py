@@ -57,24 +57,39 @@ class Picker:
             zs = [table.find("z" + name[1:] if name[0] in "xX" else name[:-1] + "z") for name in xs]
             self._check_level(points, zs, "Remove the columns of z", shape)
             return points
-        if not (x or y or table.has_header) and len(free := self._free()) == 3:
-            varying = [name for name in free if np.fmin.reduce(values := table.numbers(name)) < np.fmax.reduce(values)]
-            if len(varying) == 2:
-                x, y = varying
-                say(f"x is column {x!r}, and y is column {y!r}; the other is constant.")
-        points = self.coordinates({"x": x, "y": y}, ", or pass --each for pairs" * has_pairs)
+        otherwise = ", or pass --each for pairs" if has_pairs else ", or use circle3d" * (shape == "circle")
+        if not (x or y or table.has_header):
+            x, y = self._beside_a_constant(self._free())
+        points = self.coordinates({"x": x, "y": y}, otherwise)
         third = [] if x and y else self._named_like("z", *points.titles, *self._sliced)
         if third and self._check_level(points, third[:1], "Pass --x {} --y {}".format(*points.titles), shape):
             say(f"left out the column {third[0]!r}: the {shape} is that of the points as seen along it.")
         return points
 
-    def lines(self, x: str | None, y: str | None, z: str | None) -> Points:
+    def _beside_a_constant(self, columns: Sequence[str]) -> tuple[str, str] | tuple[None, None]:
+        """The two that vary, if a third does not."""
+        if len(columns) != 3:
+            return None, None
+        numbers = {name: self._table.numbers(name) for name in columns}
+        varying = [name for name, values in numbers.items() if np.fmin.reduce(values) < np.fmax.reduce(values)]
+        if len(varying) != 2:
+            return None, None
+        say(f"x is column {varying[0]!r}, and y is column {varying[1]!r}; the other is constant.")
+        return varying[0], varying[1]
+
+    def lines(self, x: str | None, y: str | None, z: str | None, must_be_flat: bool) -> Points:
         """They lie in space if there is a third coordinate, as for `circles`, or just three columns without names."""
         is_unnamed = not (x or y or self._table.has_header) and len(self._free(*self._sliced)) == 3
         has_z = z or is_unnamed or (not (x and y) and self._named_like("z", x, y, *self._sliced))
-        return (
-            self.coordinates({"x": x, "y": y, "z": z}) if has_z else self.coordinates({"x": x, "y": y}, ", and any --z")
-        )
+        if not has_z:
+            return self.coordinates({"x": x, "y": y}, ", and any --z")
+        points = self.coordinates({"x": x, "y": y, "z": z})
+        if not must_be_flat:
+            return points
+        x, y = self._beside_a_constant(points.titles)
+        if x is None:
+            raise ValueError("--method minimum_zone is for lines in a plane. Name just two columns, with --x and --y.")
+        return self.coordinates({"x": x, "y": y})
 
     def coordinates(self, given: dict[str, str | None], otherwise: str = "") -> Points:
         """By the options, else by name, else in their order if there are no other columns of numbers."""
@@ -84,7 +99,10 @@ class Picker:
         if None in named:
             alike = [self._named_like(axis, *named) for axis in given]
             named = [name or (each[0] if len(each) == 1 else None) for name, each in zip(named, alike, strict=True)]
-            if len(free := self._free(*named)) != named.count(None) > 0:
+            free = self._free(*named)
+            if "z" in given and any(named):
+                free = [name for name in free if not self._counts_rows(name)]
+            if len(free) != named.count(None) > 0:
                 raise ValueError(f"name the coordinates with {flags}{otherwise}. {self._listed}")
             named = [name or free.pop(0) for name in named]
             *others, last = (f"{axis} is column {name!r}" for axis, name in zip(given, named, strict=True))
@@ -95,9 +113,13 @@ class Picker:
                 raise ValueError(f"{axis} and {other} are both column {column!r}. Name them with {flags}.")
         return self._points({axis: table.matrix([name]) for axis, name in columns.items()}, None, (*columns.values(),))
 
+    def _counts_rows(self, name: str) -> bool:
+        values = self._table.numbers(name)
+        return bool(len(values) > 2 and values[0] % 1 == 0 and (np.diff(values) == 1).all())
+
     def _named_like(self, axis: str, *taken: str | None) -> list[str]:
-        """The columns with such names as Z, z_mm or z (m), but not z_err."""
-        pattern = rf"{axis}(?![ _(\[]*(err|std|sd|sig|unc|dev|var|tol))([ _(\[].*)?"
+        """The columns with such names as Z, z_mm, z (m) or CloudCompare's //X, but not z_err."""
+        pattern = rf"(//)?{axis}(?![ _(\[]*(err|std|sd|sig|unc|dev|var|tol))([ _(\[].*)?"
         return [name for name in self._free(*taken) if re.fullmatch(pattern, name, re.IGNORECASE)]
 
     def _check_level(self, points: Points, zs: Sequence[str | None], remedy: str, shape: str) -> bool:

@@ -113,8 +113,10 @@ def shape(
             if z:
                 raise ValueError(f"--z has no use with {kind}, which lies in the plane of --x and --y. See circle3d.")
             picked = picker.circles(x, y, kind, has_pairs=False)
+        elif kind is Shape.line:
+            picked = picker.lines(x, y, z, must_be_flat=options.get("method") == "minimum_zone")
         else:
-            picked = picker.lines(x, y, z) if kind is Shape.line else picker.coordinates({"x": x, "y": y, "z": z})
+            picked = picker.coordinates({"x": x, "y": y, "z": z})
         points, keys, titles = np.column_stack(list(picked.x.values())), picked.keys, picked.titles
         options["sigma"] = picked.sigma
     fit = function(points, groups=keys, **options)
