@@ -22,7 +22,6 @@ def known(names, params):
     ("names", "params", "points", "distances"),
     [
         ("x0 y0 dx dy", [1, 1, 1, 0], [[5, 3], [0, 0]], [2, -1]),
-        ("x0 y0 z0 dx dy dz", [1, 1, 1, 0, 0, 1], [[4, 5, 9], [1, 0, 0]], [5, 1]),
         ("x0 y0 z0 nx ny nz", [1, 1, 1, 0, 0, 1], [[4, 5, 9], [1, 0, 0]], [8, -1]),
         ("x0 y0 z0 dx dy dz r", [1, 1, 1, 0, 0, 1, 2], [[4, 5, 9], [1, 0, 0]], [3, -1]),
         ("x0 y0 z0 dx dy dz r angle", [0, 0, 0, 0, 0, 1, 1, np.pi / 4], [[0, 0, 1], [0, 0, -4]], [-(2**0.5), 3]),
@@ -32,6 +31,12 @@ def test_the_error_of_form_is_the_range_of_the_signed_distances(names, params, p
     fit, points = known(names, params), np.r_[points, [np.full(len(points[0]), np.nan)]]
     assert_allclose(fit.residuals(points), [*distances, np.nan])
     assert_allclose(fit.form_error(points), np.ptp(distances))
+
+
+def test_the_straightness_of_a_line_in_space_is_the_diameter_that_holds_its_points():
+    fit, points = known("x0 y0 z0 dx dy dz", [1, 1, 1, 0, 0, 1]), np.array([[4.0, 5, 9], [1, 0, 0], [-2, -3, 0]])
+    assert_allclose(fit.residuals(points), [5, 1, 5])
+    assert_allclose([fit.form_error(points), fit.form_error(points[::2])], 10)
 
 
 def ring(angles, radius=1.0):
