@@ -32,7 +32,8 @@ def fit_circle(
         method: `"algebraic"` returns the one-pass fit that is otherwise the start; for a circle, Taubin's.
             `"minimum_zone"`, `"inscribed"` and `"circumscribed"` give the circles of ISO 12181, without errors.
         sigma: The standard deviation of each point's distance from the circle; broadcasts to `(*batch, n)`.
-        loss, f_scale: A robust loss needs `f_scale`, the distance at which outliers begin, in the points' units.
+        loss, f_scale: A robust loss needs `f_scale`, the distance at which outliers begin, in the points' units
+            or, with `sigma`, in multiples of that.
         neighbors: Integers `(*batch, k)`, as `KDTree.query` returns them: each fit's points in one cloud, which
             `points` then is. The index n means none, and `sigma` is per point of the cloud.
         starts: Starts after the first pass through random minimal sets of points. With `loss="cauchy"`, 64 of them

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +28,10 @@ def pose_shapes(given: Mapping[str, Any]) -> Posed:
 
     method, loss, f_scale = given["method"], given["loss"], given["f_scale"]
     scale = checked_loss(loss, 1.0 if f_scale is None else f_scale)
-    if loss not in ("linear", *ROBUST) or (loss in ROBUST and f_scale is None):
+    if loss in ROBUST and f_scale is None:
+        units = "the points' units" if given.get("sigma_of_cloud", given["sigma"]) is None else "multiples of sigma"
+        raise ValueError(f"loss={loss!r} needs f_scale: the distance at which outliers begin, in {units}.")
+    if loss not in ("linear", *ROBUST):
         raise ValueError(
             f"loss is {loss!r}. A shape takes a robust loss, with f_scale: the distance at which outliers begin."
         )
@@ -54,6 +58,7 @@ def pose_shapes(given: Mapping[str, Any]) -> Posed:
     settings: dict[str, Any] = {}
     if isinstance(fast, Anchored):
         _check_held(fast, kind.names, held, options)
+        options = _with_possible_sizes(sources, options, kind.names)
         options, draws, settings = _searching(fast, options, draws is not None), None, _settings_of_search(given)
         if "centroid" in given:
             first, *_ = [sources.number(float(entry)).place for entry in given["centroid"][: kind.dimensions]]
@@ -104,6 +109,32 @@ def _check_held(problem: Anchored, names: tuple[str, ...], held: set[int], optio
             f"the point and the direction depend on each other. Name only {allowed}. About a known axis, use "
             "fit_circle on the points as seen along it."
         )
+
+
+def _known(sources: Sources, source: Source) -> np.ndarray:
+    """Its values, unless they lie on a device."""
+    if source.kind == "shared":
+        return np.array([sources.numbers[source.place]])
+    view = sources.tables[source.table]
+    return view.numpy()[..., min(source.place, view.shape[-1] - 1)].ravel() if view.queue is None else np.empty(0)
+
+
+def _with_possible_sizes(sources: Sources, options: Options, names: tuple[str, ...]) -> Options:
+    """Refuses what leaves no shape. The solver's angle has a sign, so bounds that allow zero hold on both sides."""
+    bounds = list(options.bounds)
+    for j, name in enumerate(names):
+        if name not in ("r", "a", "b", "angle"):
+            continue
+        ranges = {"fixed": (options.start[j],) * 2} if j in options.fixed else {}
+        for argument, pair in (ranges | ({"bounds": bounds[j]} if bounds else {})).items():
+            low, high = (_known(sources, side) for side in pair)
+            wrong = [*low[low >= math.pi / 2], *high[high < 0]] if name == "angle" else [*high[high <= 0]]
+            if wrong:
+                rule = "is the half angle in radians, from 0 to below π/2" if name == "angle" else "must be positive"
+                raise ValueError(f"{argument} holds {wrong[0]:g} for {name}, which {rule}.")
+        if name == "angle" and bounds and sources.shared(bounds[j][0], 1) <= 0:
+            bounds[j] = sources.number(-sources.shared(bounds[j][1], 0)), bounds[j][1]
+    return options._replace(bounds=tuple(bounds))
 
 
 def _searching(problem: Anchored, options: Options, has_starts: bool) -> Options:

@@ -10,6 +10,7 @@ from ..kernels.starts.shape_search import MOST_PASSES, search_shapes, sets_per_l
 from ..kernels.zones import find_zones
 from ..maths.losses import FIRST_UNDER
 from ..maths.shapes.anchored import Anchored
+from ..maths.shapes.revolution import Cone
 from ..plan import TYPICAL_PASSES, FitShape, Plan, lanes_for_lists, plan_pieces
 from .chunk import Chunk
 from .launches import Launcher
@@ -32,6 +33,8 @@ def search(chunk: Chunk, shape: FitShape, fits: FitList, prepared: Arguments) ->
     problem, spec = attempt.problem, chunk.spec(attempt, job.form.options, Plan(lanes, lanes))
     assert isinstance(problem, Anchored)
     least = max(_LEAST_AMONG_OUTLIERS, starts) if problem.is_robust else _LEAST_SAMPLED
+    if isinstance(problem, Cone) and problem.holds_angle:  # it may open either way, and few points hardly tell which
+        least = _MOST_SAMPLED
     each = sample_columns(spec) * attempt.type.itemsize
     most = min(_MOST_SAMPLED, chunk.target.on_chip_bytes // (2 * each))
     room = max(1, min(shape.points, max(least, shape.points // SHARE), most))

@@ -27,6 +27,12 @@ class Anchored(ShapeProblem):
     lengths: ClassVar[tuple[int, ...]] = ()  # the user's parameters that are lengths, after the point's coordinates
     has_axis: ClassVar[bool] = False  # which no formula gives, so that it is searched for
     sets_per_clean_one: ClassVar[int] = 16  # so many minimal sets without clutter all but surely hold a good one
+    plain_tol_factor: ClassVar[float] = 1.0  # for all the digits of a least-squares shape
+
+    @property
+    def tol_factor(self) -> float:  # type: ignore[override]
+        """A robust loss has a finer tolerance already. One below the cost's rounding would end good fits as stalled."""
+        return 1.0 if self.is_robust else self.plain_tol_factor
 
     @property
     def constant_count(self) -> int:  # type: ignore[override]

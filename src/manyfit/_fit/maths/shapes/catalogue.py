@@ -69,8 +69,8 @@ SHAPES = {
         d.round_axis,
     ),
     "cone": Kind(
-        (*_POINT, *_DIRECTION, "r", "angle"), 3, lambda form: Cone(3, *form[:2], "r" in form.held), d.from_cone,
-        d.round_axis,
+        (*_POINT, *_DIRECTION, "r", "angle"), 3,
+        lambda form: Cone(3, *form[:2], "r" in form.held, "angle" in form.held), d.from_cone, d.round_axis,
     ),
 }  # fmt: skip
 

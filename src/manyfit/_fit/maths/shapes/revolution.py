@@ -36,7 +36,7 @@ class Cylinder(InSpace):
     lengths = (6,)
     has_axis = True
     sets_per_clean_one = 96
-    tol_factor = 1e-2
+    plain_tol_factor = 1e-2
 
     @property
     def size_count(self) -> int:
@@ -113,8 +113,9 @@ class Cylinder(InSpace):
 class Cone(Cylinder):
     """One nappe. The solver's angle has a sign, and passes through the cylinder."""
 
+    holds_angle: bool = False
     sets_per_clean_one = 192
-    tol_factor = 1e-5
+    plain_tol_factor = 1e-5
 
     @property
     def size_count(self) -> int:
