@@ -533,7 +533,7 @@ def an_ode(t, a, b, c):
 @construct
 def an_ode_with_fitted_times_and_a_table(t, a, b, c):
     def rates(time, y):
-        return a * np.interp(time - c, _KNOTS, response(_KNOTS)) - np.maximum(y, 0.1) * np.array([b, 1])
+        return a * _SPLINES["bspline"](time / 2 + c) + np.interp(time, _KNOTS, _KNOTS**2) - y * np.array([b, 1])
 
     return integrate.solve_ivp(rates, (-c, 9), [1, 0], t_eval=t * b, max_step=0.05, **TIGHT).y.sum(0)
 

@@ -171,6 +171,18 @@ def test_a_system_that_turns_stiff_only_at_its_solution(device):
     assert (abs(fit.params - (3000, 0.11)) < 4 * fit.stderr).all()
 
 
+@pytest.mark.slow
+def test_a_rate_with_kinks_that_parameters_move(device):
+    def delayed(t, a, b, c):
+        def rate(y, time):
+            return a * np.interp(time - c, times(23), response(times(23))) - b * np.maximum(y, 0.1)
+
+        return odeint(rate, 0, t, rtol=1e-11, atol=1e-13, hmax=0.05)[:, 0]
+
+    y = noisy(delayed, x := times(37), 2)
+    assert_as_in_scipy(mf.curve_fit(delayed, x, y, START, device=device), 1, delayed, x, y[1], diff_step=1e-4)
+
+
 def test_float32_that_would_lose_the_curve_is_not_used():
     def cancelling(t, a, b, c):
         return np.cumsum((1e5 + a * np.exp(-b * t)) - 1e5) + c

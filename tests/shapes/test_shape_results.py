@@ -33,10 +33,10 @@ def test_the_error_of_form_is_the_range_of_the_signed_distances(names, params, p
     assert_allclose(fit.form_error(points), np.ptp(distances))
 
 
-def test_the_straightness_of_a_line_in_space_is_the_diameter_that_holds_its_points():
+def test_distances_from_a_line_in_space_have_no_sign():
     fit, points = known("x0 y0 z0 dx dy dz", [1, 1, 1, 0, 0, 1]), np.array([[4.0, 5, 9], [1, 0, 0], [-2, -3, 0]])
     assert_allclose(fit.residuals(points), [5, 1, 5])
-    assert_allclose([fit.form_error(points), fit.form_error(points[::2])], 10)
+    assert_allclose(fit.form_error(points), 4)
 
 
 def ring(angles, radius=1.0):

@@ -86,8 +86,8 @@ class Intake(NamedTuple):
                 smallest = np.fmin.reduce(filled(taken), axis=None)
             if smallest < 0 or (smallest == 0 and loss != "poisson"):
                 raise ValueError(
-                    f"sigma holds {smallest:g}, but standard deviations must be positive. "
-                    'For counts with empty bins, leave sigma out and pass loss="poisson"; NaN leaves a point out.'
+                    f"sigma holds {smallest:g}, but standard deviations must be positive; NaN leaves a point out."
+                    + ' For counts with empty bins, leave sigma out and pass loss="poisson".' * (axes.name == "y")
                 )
         return columns, [] if type(sigma) in (int, float) else [taken.view.dtype]
 

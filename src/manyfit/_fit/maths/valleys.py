@@ -107,7 +107,8 @@ class ValleySolver(Solver):
                 age = steps.to(gain.type) * (DEFAULT_MAX_ITER / _STEPS) / allowed
                 is_stuck = (gained < _LEAST_SHARE * (age * age) * (age * age) * cost) & (gain > _STRETCH * gained)
                 is_stuck &= ~(size < _RETURNING * self.earlier_size.value)
-                ending.value = select(is_stuck & (self.is_slow.value != 0), Phase.STALLED, ending.value)
+                end = select(gain <= self.noise.value, lang.constant(Phase.CONVERGED, I32), Phase.STALLED)
+                ending.value = select(is_stuck & (self.is_slow.value != 0), end, ending.value)
                 self.is_slow.value |= ((gained < _SLOW_SHARE * cost) | (steps >= _SLOW_STEPS)).to(I32)
                 self.is_slow.value = select(lang.is_finite(gained) & (gained > _FAST * cost), 0, self.is_slow.value)
                 self.earlier_cost.value, self.earlier_size.value = normal.cost, size

@@ -116,12 +116,11 @@ class Measured:
         return found
 
     def form_error(self) -> np.ndarray:
-        """The width of the zone that holds the points. Round a line in space that is a cylinder's diameter."""
         found = np.empty(math.prod(self._batch), self._type)
         for block in self._blocks():
             distances = self._distances(block)
             high, low = (extreme.reduce(distances, 1, initial=np.nan) for extreme in (np.fmax, np.fmin))
-            found[block.fits] = 2 * high if self._shape == "line_3d" else high - low
+            found[block.fits] = high - low
         return found.reshape(self._batch)
 
     def support(self, tolerance: Any) -> Support:

@@ -88,7 +88,8 @@ class Comparison:
         if (expected := self._theirs(k, row)) is None or not (is_defined := np.isfinite(expected)).any():
             return False
         is_narrow = trace.is_narrow or np.finfo(expected.dtype).bits < 64
-        share = max(_NARROW if is_narrow else 1e-9 if k < NEAR else 1e-6, min(0.1, 300 * trace.looseness))
+        is_exact = k < NEAR and not trace.program.tolerance  # at a kink, no solver keeps to a tight tolerance
+        share = max(_NARROW if is_narrow else 1e-9 if is_exact else 1e-6, min(0.1, 300 * trace.looseness))
         size = abs(expected[is_defined]).max()
         self._usual = max(self._usual, size * (k < NEAR))  # a curve that has all but vanished is no curve to fit
         with np.errstate(all="ignore"):
