@@ -2,6 +2,7 @@
 
 import math
 import pickle
+import random
 
 import numpy as np
 import philox
@@ -153,6 +154,63 @@ def test_an_episode_that_turns_nan_ends_alone(device):
     np.testing.assert_array_equal(states[0, 1, :, 0], [1.5, 0.5, -0.5, -1.5, np.nan, np.nan])
 
 
+class Timed:
+    time = 0
+
+    def tick(self):
+        self.time += 1
+
+    def step(self, state, action):
+        self.tick()
+        return state, 1.0, self.time >= 1000
+
+
+def holding():
+    held = 0
+
+    def step(state, action):
+        nonlocal held
+        held = held + 1 if state[0] < 0 else 0
+        return state, 1.0, held > 1000
+
+    return step
+
+
+def smooth(state, action, last=np.zeros(2)):  # noqa: B008
+    change, last[:] = action - last, action
+    return state, -change @ change, False
+
+
+def gusty(draw):
+    return lambda state, action: (state + (draw() < 1e-9), 1.0, False)
+
+
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        (Timed().step, "changes self.time with each call"),
+        (holding(), "changes held with each call"),
+        (smooth, "remembers last from"),
+        (gusty(np.random.default_rng(0).random), "random generator"),
+        (gusty(random.random), "random generator"),
+        (gusty(lambda: np.random.rand()), "random generator"),
+    ],
+)
+def test_a_step_with_a_memory_of_its_own_is_refused(step, message):
+    with pytest.raises(TypeError, match=message):
+        mf.Population([4, 2], 3, device="cpu").rollout(step, STARTS, steps=2000)
+
+
+def test_a_step_may_overwrite_an_object_before_it_reads_it():
+    plant = Plant()
+
+    def step(state, action):
+        plant.state = state
+        return plant.step(plant.state, action)
+
+    check_rollout(mf.Population([4, 2], 3, dtype="float64", device="cpu"), step, STARTS, 6)
+
+
 def until_small(state, action):
     while abs(state[0]) > 1e-3:
         state = state / 2
@@ -165,6 +223,7 @@ def until_small(state, action):
         (until_small, {}, r"(?s)until_small cannot be traced.*while abs.*loop over forward"),
         (lambda s, a: (s + np.random.default_rng().normal(), 0, False), {}, "random numbers"),
         (lambda s, a: (s, 0), {}, r"returns 2 values; it must return \(state, reward, done\)"),
+        (lambda s, a: (s, 0, False, False, {}), {}, "terminated or truncated"),
         (lambda s, a: (s[:3], 0, False), {}, "3 values for state, which must have 4"),
         (lambda s, a: (s, a, False), {}, "2 values for reward"),
         (lambda s, a: (s, a[2], False), {}, "out of bounds"),

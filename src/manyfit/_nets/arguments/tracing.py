@@ -15,9 +15,10 @@ from ..._trace.identity import fingerprint
 from ..._trace.refusals import as_refusal, run_users
 from ..._trace.substitution import Substitution
 from ..maths.dynamics import VectorFunction
+from .memory import carried
 
 _PROBES = 96
-_MOST_REMEMBERED = 256
+_MOST_REMEMBERED = 512
 
 _passed: set[Hashable] = set()
 
@@ -34,7 +35,8 @@ class Role(NamedTuple):
             return [result]
         if not isinstance(result, tuple | list) or len(result) != len(self.results):
             given = f"{len(result)} values" if isinstance(result, tuple | list) else "one value or none"
-            raise ValueError(f"{self.name} returns {given}; it must return ({', '.join(self.results)}).")
+            hint = " From Gymnasium's five, done is terminated or truncated." * (given == "5 values")
+            raise ValueError(f"{self.name} returns {given}; it must return ({', '.join(self.results)}).{hint}")
         return result
 
     def entries(self, result: Any, as_array: Callable[[Any], Any]) -> list[Any]:
@@ -43,7 +45,9 @@ class Role(NamedTuple):
         for (name, length), part in zip(self.results.items(), self.parts(result), strict=True):
             if part is None or (array := as_array(part)).size != length:
                 given = "None" if part is None else f"{array.size} value{'s' * (array.size != 1)}"
-                raise ValueError(f"{self.name} returns {given} for {name}, which must have {length}.")
+                raise ValueError(
+                    f"{self.name} returns {given} for {name}, which must have {length} value{'s' * (length != 1)}."
+                )
             values = [array[index] for index in np.ndindex(array.shape)] if array.shape else [array]
             entries += [value != 0 for value in values] if name == "done" else values
         return entries
@@ -58,6 +62,8 @@ def traced(function: Any, role: Role) -> tuple[VectorFunction, list[float]]:
     if not callable(function):
         raise TypeError(f"{role.name} must be a function of ({', '.join(role.arguments)}), not {function!r}.")
     known, errors = fingerprint(function), list[Exception]()
+    if known not in _passed:
+        _check_forgets(function, role)
 
     def attempt(substitute: int) -> tuple[VectorFunction, list[float]]:
         recorder = Recorder()
@@ -66,7 +72,7 @@ def traced(function: Any, role: Role) -> tuple[VectorFunction, list[float]]:
             _check(function, role, found, recorder)
             if len(_passed) >= _MOST_REMEMBERED:
                 _passed.clear()
-            _passed.add((known, found))
+            _passed.update([known, (known, found)])
         return found, recorder.numbers
 
     if (result := first_that_works(attempt, ways(function, known), errors)) is not None:
@@ -130,11 +136,25 @@ def _probes(role: Role) -> np.ndarray:
     return np.concatenate([uniform(count), 0.4 * uniform(count, 1) - 0.2, made_up(count, 2)]).reshape(-1, third[1])
 
 
+def _called(function: Any, role: Role, probe: np.ndarray) -> np.ndarray | None:
+    return outcome(lambda each: role.entries(function(*role.split(each)), np.asarray), probe.copy())
+
+
+def _check_forgets(function: Any, role: Role) -> None:
+    """Comparing results would miss a counter that matters only late, or a draw that matters only seldom."""
+    if fault := carried(function, lambda probe: _called(function, role, probe), _probes(role)):
+        raise TraceError(
+            f"{getattr(function, '__name__', role.name)} cannot be traced: {fault}. A rollout runs {role.name} inside "
+            "a kernel, where only the state lasts. Keep counters and earlier values in the state, and draw random "
+            "numbers beforehand, into the first states; or loop over forward instead."
+        )
+
+
 def _check(function: Any, role: Role, found: VectorFunction, recorder: Recorder) -> None:
     probes = _probes(role)
     expected = np.full((len(probes), len(found.results)), np.nan)
     for row, values in zip(expected, probes, strict=True):
-        real = outcome(lambda each: role.entries(function(*role.split(each)), np.asarray), values.copy())
+        real = _called(function, role, values)
         row[:] = np.nan if real is None else real
     names = [f"{name}[{k}]" for name, length in role.arguments.items() for k in range(length)]
     for place, column in zip(found.results, expected.T, strict=True):
