@@ -28,6 +28,7 @@ def files(folder):
         ("t.csv -c depth --op summarize --ddof 1", "column,count,mean,var,min,max depth,3,3.0,7.0,1.0,6.0"),
         ("t.csv --op median", "depth,mass 2.0,20.0"),
         ("t.csv --op quantile --q 0.25", "depth,mass 1.5,15.25"),
+        ("t.csv --op quantile --q 0.25 --q 0 -c depth", "column,q0.25,q0.0 depth,1.5,1.0"),
         ("g.csv --op nanmedian --by well", "well,day,mass 2,1.0,5.0 10,2.0,2.0"),
         ("g.csv --op nansum --by day --by well", "day,well,mass 1,2,5.0 1,10,1.0 2,10,3.0"),
         (
@@ -111,3 +112,10 @@ def test_mistakes_are_explained(line, message):
 )
 def test_wrong_groups_and_quantiles(line, message):
     assert message in refusal(f"reduce {line}")
+
+
+def test_several_quantiles_by_label_and_one_number_in_two_spellings():
+    save("dose,v\n10,1\n10.0,7\n10,5\n", "d.csv")
+    _, out, err = run("reduce d.csv --by dose --op quantile --q 0.25 --q 1")
+    assert out.split() == ["dose,column,q0.25,q1.0", "10,v,2.0,5.0", "10.0,v,7.0,7.0"]
+    assert "both '10' and '10.0'" in err

@@ -27,7 +27,7 @@ def reduce(
     ] = "0",
     columns: Annotated[Texts, option("--column -c", "COL", "May be repeated. Default: all that hold numbers.")] = None,
     by: Annotated[Texts, option("--by", "COL", "One result for each label of this column. May be repeated.")] = None,
-    q: Annotated[float | None, option("--q", "Q", "Which quantile, from 0 to 1.")] = None,
+    q: Annotated[list[float] | None, option("--q", "Q", "Which quantile, from 0 to 1. May be repeated.")] = None,
     ddof: Annotated[float, option("--ddof", "N", "A variance is divided by the count less this.")] = 0,
     device: DeviceOption = None,
     output: OutputOption = None,
@@ -48,12 +48,13 @@ def reduce(
 
     if op not in (*OPERATIONS, *ORDERED, "summarize"):
         raise ValueError(f"--op is {op!r}; use one of {', '.join((*OPERATIONS, *ORDERED))} or summarize.")
-    if op.endswith("quantile") == (q is None) or not 0 <= (q or 0) <= 1:
+    q = list(dict.fromkeys(q or ()))
+    if op.endswith("quantile") != bool(q) or not all(0 <= each <= 1 for each in q):
         raise ValueError("--op quantile goes with --q, a number from 0 to 1, as in --op quantile --q 0.9.")
     if ddof and not op.endswith(("var", "std", "summarize")):
         raise ValueError(f"--ddof means nothing for --op {op}; it goes with var, std and summarize.")
     as_maps, axes = output_kind(output, format, allows_maps=True) in MAP_KINDS, parse_axes(axis)
-    options = {"device": device} | ({"ddof": ddof} if ddof else {}) | ({} if q is None else {"q": q})
+    options = {"device": device} | ({"ddof": ddof} if ddof else {}) | ({"q": q if q[1:] else q[0]} if q else {})
     if by:
         if is_array(file) or as_maps or axes not in (0, (0,)) or "arg" in op:
             raise ValueError(
@@ -72,7 +73,7 @@ def reduce(
     else:
         origin, (a, names) = None, _numbers(load_table(file, output), columns, op)
     result = getattr(_reduce, op)(a, axis=axes, **options)
-    fields = {name: np.asarray(each) for name, each in (vars(result) if op == "summarize" else {op: result}).items()}
+    fields = _fields(result, op, options)
     if output is not None and as_maps:
         for note in write_maps(output, fields, origin, range(a.ndim) if axes is None else axes):
             say(note)
@@ -81,8 +82,24 @@ def reduce(
     write_result(_as_frame(fields, kept, names if a.ndim == 2 and kept == [1] else None), output, format)
 
 
+def _fields(result: Any, op: str, options: dict[str, Any]) -> dict[str, np.ndarray]:
+    """A summary has several, and so have several quantiles."""
+    if isinstance(q := options.get("q"), list):
+        return {f"q{each}": np.asarray(values) for each, values in zip(q, result, strict=True)}
+    return {name: np.asarray(each) for name, each in (vars(result) if op == "summarize" else {op: result}).items()}
+
+
+def _note_spellings(name: str, labels: Any) -> None:
+    import pandas as pd
+
+    numbers = pd.to_numeric(labels, errors="coerce")
+    if not numbers.hasnans and numbers.has_duplicates:
+        first, second, *_ = labels[numbers == numbers[numbers.duplicated()][0]]
+        say(f"column {name!r} has both {first!r} and {second!r}; labels are kept as typed, so these are two groups.")
+
+
 def _by_label(table: "Table", by: list[str], columns: Texts, op: str, options: dict[str, Any]) -> Any:
-    """A row for each group; for a summary, one for each group and column."""
+    """A row for each group; for several fields, one for each group and column."""
     import pandas as pd
 
     from .. import _reduce
@@ -91,11 +108,13 @@ def _by_label(table: "Table", by: list[str], columns: Texts, op: str, options: d
     by = list(dict.fromkeys(table.column(name, "--by") for name in by))
     a, names = _numbers(table, columns, op, by)
     keys = pd.DataFrame({name: _in_order(table.labels(name)) for name in by})
+    for name in by:
+        _note_spellings(name, keys[name].cat.categories)
     labels, values = _reduce.reduce_by(a, keys, op=op, **options)
     found = pd.DataFrame(labels.to_frame(index=False), dtype=object)
-    if op != "summarize":
+    if len(results := _fields(values, op, options)) == 1:
         return pd.concat([found, pd.DataFrame(values, columns=names)], axis=1)
-    fields = {"column": names * len(labels)} | {name: each.ravel() for name, each in vars(values).items()}
+    fields = {"column": names * len(labels)} | {name: each.ravel() for name, each in results.items()}
     found = found.loc[found.index.repeat(len(names))].reset_index(drop=True)
     return pd.concat(
         [found, pd.DataFrame(fields).rename(columns=lambda name: _unused_name(name, dict.fromkeys(by)))], axis=1
