@@ -254,3 +254,38 @@ def test_dask_stays_lazy_and_agrees():
 def test_every_reduction_of_a_dask_array(name):
     for operation in {name, name if name == "summarize" else f"nan{name}"}:
         check_lazily(operation)
+
+
+@pytest.mark.parametrize("axis", [(0, 1), (0, 2), (2, 1)])
+def test_weights_that_np_average_would_lay_otherwise_are_refused(axis):
+    a, weights = np.arange(27.0).reshape(3, 3, 3), np.arange(9.0).reshape(3, 3)
+    with pytest.raises(ValueError, match=r"as in np\.average"):
+        mf.mean(a, axis, weights=weights)
+    np.testing.assert_allclose(mf.mean(a, (1, -1), weights=weights), np.average(a, (1, -1), weights))
+
+
+def test_refusals_say_how_to_lay_an_argument_out():
+    a, key = np.ones((3, 2)), np.arange(3)
+    with pytest.raises(ValueError, match=r"pass where\[:, None\]"):
+        mf.reduce_by(a, key, where=key > 0)
+    with pytest.raises(ValueError, match="several keys as a tuple"):
+        mf.reduce_by(a, [key, key])
+
+
+@pytest.mark.parametrize("rows", [3, 5])
+@pytest.mark.parametrize("dtype", ["int64", "Int64"])
+def test_a_condition_on_a_column_picks_rows(rows, dtype):
+    table = pd.DataFrame(np.arange(rows * 3.0).reshape(rows, 3) ** 2)
+    keep = pd.Series([None if dtype == "Int64" else 0, *range(1, rows)], dtype=dtype) > 0
+    np.testing.assert_array_equal(mf.sum(table, 0, where=keep), table[keep].sum())
+    np.testing.assert_array_equal(mf.reduce_by(table, [0] * rows, where=keep).values[0], table[keep].sum())
+    columns = table.max() > table.max().min()
+    np.testing.assert_array_equal(mf.sum(table, 1, where=columns), table.loc[:, columns].sum(axis=1))
+    with pytest.raises(ValueError, match="paired by position"):
+        mf.sum(table, 0, where=keep[::-1])
+
+
+def test_keys_whose_labels_disagree_are_refused():
+    key = pd.Series([2, 1, 1])
+    with pytest.raises(ValueError, match="one key of groups has the labels"):
+        mf.reduce_by(np.ones(3), (key, key.sort_values()))

@@ -28,7 +28,10 @@ def _keys(groups: Any, size: int) -> tuple[list[Any], list[Any]]:
         elif not hasattr(key, "isna"):
             key = np.asarray(key) if isinstance(key, np.ndarray) else np.asarray(key, object)
         if key.shape != (size,):
-            raise ValueError(f"groups must hold one label for each of the {size} points, but has shape {key.shape}.")
+            hint = " Pass several keys as a tuple of arrays, or a DataFrame." * (key.ndim == 2 and size in key.shape)
+            raise ValueError(
+                f"groups must hold one label for each of the {size} points, but has shape {key.shape}.{hint}"
+            )
         keys.append(key.astype(key.dtype.newbyteorder("="), copy=False) if isinstance(key, np.ndarray) else key)
     if not keys:
         raise ValueError("groups has no columns. Pass at least one key.")

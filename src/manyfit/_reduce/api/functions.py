@@ -17,7 +17,7 @@ from ..._arrays.checks import checked_choice
 from ..._arrays.kinds import is_from, kind_of
 from ..._backends import requested
 from ..arguments.keywords import NO_KEYWORDS, Keywords, groups_of, only_axis
-from ..arguments.labels import aligned, check_labels, checked_groups, unlabelled
+from ..arguments.labels import aligned, aligned_where, check_labels, checked_groups, unlabelled
 from ..arguments.prepare import (
     OPERATIONS,
     ORDERED,
@@ -373,8 +373,9 @@ def _reduce_array(
 
 
 def _keywords(a: Any, options: Options, where: Any, weights: Any, q: Quantiles | None = None) -> Keywords:
-    axis = only_axis(options[0], a.shape) if hasattr(weights, "attrs") and hasattr(a, "attrs") else None
-    return Keywords(None if where is True else aligned(where, "where", a), aligned(weights, "weights", a, axis), q)
+    axis = only_axis(options[0], a.shape) if hasattr(a, "attrs") else None
+    where = None if where is True or where is None else aligned_where(where, a, axis)
+    return Keywords(where, aligned(weights, "weights", a, axis), q)
 
 
 def _is_lazy(array: Any) -> bool:

@@ -40,10 +40,27 @@ def fitted_shape(name: str, own: Shape, shape: Shape, axes: Axes) -> Shape:
     if axis is not None and own == (shape[axis],):
         return tuple(n if k == axis else 1 for k, n in enumerate(shape))
     padded = (1,) * (len(shape) - len(own)) + own
+    is_along = axes is not None and len(reduced_axes(axes, shape)) < len(shape) and own == tuple(shape[k] for k in axes)
     if len(padded) > len(shape) or any(n not in (1, m) for n, m in zip(padded, shape, strict=True)):
         along = "" if axis is None else f", or ({shape[axis]},) to go along axis {axis}"
-        raise ValueError(f"{name} has shape {own}; it must broadcast to the array's {shape}{along}.")
+        hint = f" To lay it along the reduced axes, {_new_axes(name, shape, axes)}." if is_along else ""
+        raise ValueError(f"{name} has shape {own}; it must broadcast to the array's {shape}{along}.{hint}")
+    if is_along and name == "weights":
+        pairs = zip(own, axes or (), range(len(shape) - len(own), len(shape)), strict=True)
+        if any(n > 1 and given % len(shape) != last for n, given, last in pairs):
+            raise ValueError(
+                f"weights has shape {own}, which fits both the last axes of {shape} and, as in np.average, the axes "
+                f"{axes}. For the former pass weights[{', '.join(['None'] * (len(shape) - len(own)))}]; for the "
+                f"latter, {_new_axes(name, shape, axes)}."
+            )
     return padded
+
+
+def _new_axes(name: str, shape: Shape, axes: Axes) -> str:
+    """How to spread an array that has only the reduced axes."""
+    reduced = reduced_axes(axes, shape)
+    order = "" if reduced == [axis % len(shape) for axis in axes or ()] else ", after sorting its axes"
+    return f"pass {name}[{', '.join(':' if k in reduced else 'None' for k in range(len(shape)))}]{order}"
 
 
 def with_keywords(

@@ -3,6 +3,8 @@
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+import numpy as np
+
 from ..._arrays.kinds import is_from
 
 
@@ -65,9 +67,30 @@ def aligned(other: Any, name: str, a: Any, axis: int | None = None) -> Any:
     return ordered.data.reshape([other.sizes.get(dim, 1) for dim in a.dims])
 
 
+def aligned_where(where: Any, a: Any, axis: int | None) -> Any:
+    """As in pandas, a condition on a table's column picks rows, and one that is missing is false."""
+    is_series = is_from(where, "pandas", "Series")
+    if not (is_series or is_from(where, "pandas", "DataFrame")):
+        return aligned(where, "where", a)
+    picks_rows = is_series and is_from(a, "pandas", "DataFrame") and len(where) == len(a)
+    if picks_rows and where.index.equals(a.columns):
+        picks_rows = axis != 1 and where.index.equals(a.index)
+    aligned(where, "where", a, 0 if picks_rows else None)
+    if all(dtype.kind == "b" for dtype in ([where.dtype] if is_series else where.dtypes)):
+        where = where.to_numpy(bool, na_value=False)
+    return np.asarray(where)[:, None] if picks_rows else where
+
+
 def checked_groups(groups: Any, a: Any, axis: int) -> Any:
     """Labelled keys must have the labels of `a`'s axis. xarray's become pandas', which keep their names and times."""
     keys = list(groups) if isinstance(groups, tuple) else [groups]
+    indexes = [own[0][1] for key in keys if (own := _axes(key)) and own[0][1] is not None]
+    for labels in indexes[1:]:
+        if not labels.equals(indexes[0]):
+            raise ValueError(
+                f"one key of groups has the labels {_start(indexes[0])} and another has {_start(labels)}, but they are "
+                "paired by position. Align them, as with reindex, or pass plain arrays to ignore the labels."
+            )
     for k, key in enumerate(keys):
         if (own := _axes(key)) and (theirs := _axes(a)):
             if None not in (own[0][0], theirs[axis][0]) and own[0][0] != theirs[axis][0]:
