@@ -592,3 +592,19 @@ def roots(t, a, b, c):
 def integrals(t, a, b, c):
     up_to = np.vectorize(lambda top: integrate.quad(lambda x: np.exp(-b * x) / np.sqrt(x), 0, top)[0])
     return up_to(a * t) + integrate.quad(lambda x, width: 1 / (1 + (x / width) ** 4), -np.inf, c, args=(b,))[0]
+
+
+@construct
+def an_integral_with_break_points(t, a, b, c):
+    def line(x):
+        return np.exp(-(((x - 37 - c) / (0.02 * b)) ** 2))
+
+    return a * t * integrate.quad(line, 100, 0, points=[37.2 + c, 120, 36.8 + c], epsabs=1e-13, epsrel=1e-13)[0]
+
+
+@construct
+def a_rate_that_is_guarded(t, a, b, c):
+    def rate(h, _):
+        return c - (a * h[0] ** b / (1 + h[0]) if h[0] > 0 else 0)
+
+    return integrate.odeint(rate, 2, t, **TIGHT)[:, 0]

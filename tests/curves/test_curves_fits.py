@@ -183,6 +183,27 @@ def test_a_rate_with_kinks_that_parameters_move(device):
     assert_as_in_scipy(mf.curve_fit(delayed, x, y, START, device=device), 1, delayed, x, y[1], diff_step=1e-4)
 
 
+def test_a_rate_that_jumps_on_a_state_is_called_though_the_start_does_not_reach_the_jump():
+    def growth(t, rate, gain):
+        return odeint(lambda y, _: [rate * y[0], -rate * y[0] / gain] if y[1] > 0 else [0, 0], [0.1, 10], t)[:, 0]
+
+    t = np.linspace(0, 12, 61)
+    with pytest.warns(mf.SlowModelWarning, match="jumps at a point"):
+        fit = mf.curve_fit(growth, t, growth(t, 0.6, 0.5), (0.2, 0.6))
+    assert_allclose(fit.params, (0.6, 0.5), rtol=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("start", [0, 1])
+def test_a_shift_between_floor_and_ceiling_leaves_a_whole_number(device, start):
+    def shifted(t, a, shift):
+        below, above = (np.roll(response(t), int(side(shift))) for side in (np.floor, np.ceil))
+        return a * (below + (shift - np.floor(shift)) * (above - below))
+
+    t = times(40)
+    assert_allclose(mf.curve_fit(shifted, t, shifted(t, 2, 1.4), (1, start), device=device).params, (2, 1.4), 1e-6)
+
+
 def test_float32_that_would_lose_the_curve_is_not_used():
     def cancelling(t, a, b, c):
         return np.cumsum((1e5 + a * np.exp(-b * t)) - 1e5) + c

@@ -30,6 +30,7 @@ _MODULES = (
     "scipy.stats",
     "scipy.special",
     "scipy.integrate",
+    "scipy.optimize",
     "numpy.linalg",
     "numba",
 )
@@ -49,11 +50,21 @@ def _looping(recorder: BaseRecorder, name: str, *args: Any, **options: Any) -> A
     return loops.BUILTINS[name](recorder, *args, **options)
 
 
+def _is_solver(function: Any) -> bool:
+    return getattr(function, "__name__", "").endswith(("quad", "odeint", "fsolve", "root", "leastsq"))
+
+
 def _real_only(function: Any, *args: Any, **options: Any) -> Any:
-    """It would branch on an infinite limit, and warn of what it finds on that path."""
+    """A solver would branch on an infinite limit and warn of what it finds there, and prints its callback's errors."""
+
+    def checked(*values: Any) -> Any:
+        if holds_traced([found := args[0](*values)]):
+            raise mixes_points(function.__name__)
+        return found
+
     if holds_traced(args):
         raise mixes_points(function.__name__)
-    return function(*args, **options)
+    return function(checked, *args[1:], **options) if args and callable(args[0]) else function(*args, **options)
 
 
 class Substitution:
@@ -151,7 +162,7 @@ class Substitution:
         if home == "builtins":
             name = getattr(function, "__name__", "")
             return self._builtins.get(name, function) if function is vars(builtins).get(name) else function
-        if str(home).startswith("scipy.integrate") and getattr(function, "__name__", "").endswith("quad"):
+        if str(home).startswith(("scipy.integrate", "scipy.optimize")) and _is_solver(function):
             return functools.partial(_real_only, function)
         if function is np.frompyfunc:
             return numpys.Vectorize(self._recorder, function)

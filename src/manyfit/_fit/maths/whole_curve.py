@@ -28,6 +28,7 @@ class WholeCurve(Problem):
     first_table: int = 0
     may_be_stiff: bool = False
     needs_float64: bool = False
+    nudged: tuple[int, ...] = ()  # taken a few roundings higher, off a point at which no slope shows
 
     mixes_points = True
 
@@ -49,6 +50,10 @@ class WholeCurve(Problem):
 
     def in_kernel(self, parameters: Vector, own: Callable[[int, Value], Value], is_in_order: bool) -> CurveInKernel:
         settings = Settings(parameters[0].type, is_in_order, self.may_be_stiff)
+        step = 4 * float(np.finfo(settings.type).eps)
+        parameters = [
+            p + (abs(p) * step + 1e-30) if j in self.nudged and j in self.free else p for j, p in enumerate(parameters)
+        ]
         return CurveInKernel(self.expression, settings, parameters, self.free, own)
 
     def rows_with(self, parameters: Vector, own: Callable[[int, Value], Value], is_in_order: bool) -> Linearisation:

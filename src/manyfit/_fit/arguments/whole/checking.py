@@ -22,6 +22,8 @@ from .tracing import Traces
 _MOST_POINTS = 4096  # that are compared
 NEAR = 5  # rows, with which the probes begin
 _NARROW = 3e-5  # of a curve's size: the rounding that float32 may leave in it
+_OF_SOLVERS = "Its solver may be that far off: tighten the tolerances, and tell it where a narrow feature lies."
+_OF_ARRAYS = "It may keep a state, draw random numbers, or change an array that has two names."
 
 
 def rows_near(start: np.ndarray, held: Sequence[float], limits: Any) -> np.ndarray:
@@ -80,6 +82,7 @@ class Comparison:
             raise self._refusal(TraceError, "it has no finite value near the start, to compare with its trace.")
         if problem.free:
             self._compare_slopes(problem, ours[1:NEAR])
+            problem = self._with_slopes_at_start(problem, ours[0])
         return replace(problem, needs_float64=in_float32 and not self._suits_float32(problem, ours[:NEAR, :, 0]))
 
     def _compare(self, problem: WholeCurve, k: int, got: np.ndarray) -> bool:
@@ -108,13 +111,8 @@ class Comparison:
         if (wrong := np.flatnonzero(~(excess <= 0))).size:
             at = wrong[0]
             values = f"it returns {expected[at]:.9g} at point {at * self._stride}, but its trace gives {got[at]:.9g}."
-            if trace.looseness:
-                raise self._refusal(Mismatch, f"{values} If its solver is that far off, tighten rtol and atol.", k)
-            raise self._refusal(
-                Mismatch,
-                f"{values} Compute the result from the arguments alone, and change no array under two names.",
-                k,
-            )
+            causes = _OF_SOLVERS if trace.looseness else _OF_ARRAYS
+            raise self._refusal(Mismatch, f"{values} {causes}", k)
         return True
 
     def _compare_slopes(self, problem: WholeCurve, ours: np.ndarray) -> None:
@@ -133,8 +131,18 @@ class Comparison:
                 shows = size * abs(rows[:, j]) > 1e-5 * np.linalg.norm(ours[..., 0], axis=-1)
                 is_wrong = shows & ~(error <= np.maximum(0.03 * size, 5 * doubt))
             if 2 * is_wrong.sum() > len(rows):
-                text = f"its steps do not show how it changes with {self._names[j]}, as in a search by bisection."
-                raise self._refusal(TraceError, f"{text} Use brentq.")
+                text = f"its steps do not show how it changes with {self._names[j]}, which moves a jump or a search."
+                raise self._refusal(TraceError, f"{text} For a search by bisection, use brentq.")
+
+    def _with_slopes_at_start(self, problem: WholeCurve, first: np.ndarray) -> WholeCurve:
+        """A shift that blends its floor and its ceiling has none at a whole number, where the two are one."""
+        flat = {column: j for column, j in enumerate(problem.free, 1) if not first[:, column].any()}
+        if not flat or not any(step[0] == "floor" for step in problem.expression):
+            return problem
+        nudged = replace(problem, nudged=tuple(flat.values()))
+        (moved,) = self._ours(nudged, self._probes.rows[:1], slice(1))
+        is_same = np.allclose(moved[:, 0], first[:, 0], 0, 1e-12 * abs(first[:, 0]).max())
+        return nudged if is_same and moved[:, list(flat)].any() else problem
 
     def _suits_float32(self, problem: WholeCurve, exact: np.ndarray) -> bool:
         tolerance = self._trace.program.tolerance

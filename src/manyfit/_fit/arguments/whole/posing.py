@@ -83,7 +83,8 @@ def compiled(
                 np.nanmax(abs(program.table), initial=0),
             ]
         )
-        if (case := (key, problem, program.lengths, rounding, sizes)) not in _passed and 0 not in inputs.batch:
+        case = key, problem, program.lengths, rounding, sizes, (start % 1 == 0).tobytes()
+        if case not in _passed and 0 not in inputs.batch:
             with np.errstate(all="ignore"):
                 rows = rows_near(start, held, limits)
                 if not trace.looseness:  # a solver may take minutes far from the start

@@ -36,6 +36,7 @@ from .arrays import Rules, in_shape, stack
 
 MOST_STATES = 32
 _MOST_ITERATIONS = 200
+_MOST_BREAKS = 8
 _DEFAULT_TOLERANCE = 1.49012e-8  # of odeint and quad
 
 
@@ -54,37 +55,43 @@ def _extra(args: Any) -> tuple[Any, ...]:
     return args if isinstance(args, tuple) else () if args is None else (args,)
 
 
+def _sides_meet(r: Recorder, places: Sequence[int], test: int, states: Sequence[int]) -> bool:
+    """Whether the test is of a state, at whose threshold both outcomes give the same: `sqrt(h) if h > 0 else 0`."""
+    g = r.graph
+    name, *operands = g.steps[test]
+    if name == "floor" or len(tested := [k for k in operands if k in states]) != 1 or len(operands) != 2:
+        return False
+    state, threshold = tested[0], sum(operands) - tested[0]
+
+    def side(outcome: int) -> list[int]:
+        def rule(place: int, new: list[int]) -> int | None:
+            vanishes = g.steps[place][0] in ("divide", "power") and g.constant(new[0]) == 0
+            return new[0] if vanishes else {test: g.number(outcome), state: threshold}.get(place)
+
+        return g.rewritten(places, rule, lambda k: state in g.free[k])
+
+    return state not in g.free[threshold] and side(0) == side(1)
+
+
 def _refuse_jumps(r: Recorder, places: Sequence[int], variables: Sequence[int], is_moved: bool = False) -> None:
     """Where a jump lies depends on parameters in a way that no derivative shows. The first variable is the time,
     which itself `is_moved` by them in an integral between fitted limits.
 
-    The larger of two values has none, and a test of a state's sign is taken to be a guard.
+    The larger of two values has none.
     """
     g = r.graph
     steps = {
         k: g.steps[k] for k in g.below(places, lambda k: not g.is_integer(k) and not g.free[k].isdisjoint(variables))
     }
     are_extremes = {step[1] for step in steps.values() if step[0] == "where" and {*step[2:]} == {*g.steps[step[1]][1:]}}
-    for place, (name, *operands) in steps.items():
-        if (
-            name in STEPS
-            and STEPS[name].jumps
-            and name != "equal"
-            and place not in are_extremes
-            and place not in r.seamless
-        ):
-            is_guard = (
-                name != "floor"
-                and any(g.constant(k) == 0 for k in operands)
-                and any(k in variables[1:] for k in operands)
+    tests = {k for k, (name, *_) in steps.items() if name in STEPS and STEPS[name].jumps and name != "equal"}
+    for place in tests - are_extremes - r.seamless:
+        moves = any(g.steps[k][0] in ("input", "state") and (is_moved or k != variables[0]) for k in g.below([place]))
+        if moves and not _sides_meet(r, places, place, variables[1:]):
+            raise TraceError(
+                "the function that it integrates jumps at a point that depends on parameters or on a state. "
+                "Integrate up to that point and on from it, or write the switch without a jump: np.maximum, tanh."
             )
-            if not is_guard and any(
-                g.steps[k][0] in ("input", "state") and (is_moved or k != variables[0]) for k in g.below([place])
-            ):
-                raise TraceError(
-                    "the function that it integrates switches at a point that depends on parameters. Integrate "
-                    "up to that point and on from it, or use np.maximum and np.minimum where nothing jumps."
-                )
 
 
 class _System:
@@ -378,9 +385,31 @@ def _quad(
     limit: Any = None,
     points: Any = None,
 ) -> Any:
-    """Gauss's rule on panels from left to right, each as wide as a polynomial of lower degree fits the integrand."""
-    g, (state, share) = r.graph, _states(r, 2)
+    (state,), inner = _states(r, 1), [] if points is None else list(points)
+    if len(inner) > _MOST_BREAKS:
+        raise TraceError(f"it gives quad {len(inner)} points, and {_MOST_BREAKS} compile.")
     body = _traced(r, func, lambda: (Traced(r, state, ()), *_extra(args))).item()
+    shares = [np.clip((each - a) / np.where(a == b, 1, b - a), 0, 1) for each in inner]
+    for last in range(1, len(shares)):
+        for k in range(last, 0, -1):
+            shares[k - 1], shares[k] = np.minimum(shares[k - 1], shares[k]), np.maximum(shares[k - 1], shares[k])
+    r.tolerance, r.looseness = max(r.tolerance, 1e-9), max(r.looseness, r.real(epsabs), r.real(epsrel))
+    if not inner:
+        return _integral(r, body, state, a, b), 0.0
+    ends = stack(r, [r.lift(each) for each in (a, *(a + (b - a) * share for share in shares), b)])
+
+    def add(k: Traced, total: Traced) -> list[Any]:
+        return [total + _integral(r, body, state, ends[k], ends[k + 1])]
+
+    return fold(r, r.graph.whole(len(inner) + 1), [0.0], add)[0], 0.0
+
+
+def _integral(r: Recorder, body: Traced, state: int, a: Any, b: Any) -> Any:
+    """Gauss's rule on panels from left to right, each as wide as a polynomial of lower degree fits the integrand.
+
+    The first spans it all, and only finds its size.
+    """
+    g, (share,) = r.graph, _states(r, 1)
     u, (low, high) = Traced(r, share, ()), (r.real_or_none(end) in (-math.inf, math.inf) for end in (a, b))
     x: Any
     v, rest, weight = (
@@ -408,17 +437,16 @@ def _quad(
 
         area, own, *errors = fold(r, g.whole(len(nodes)), [0.0] * 4, add)
         size, error = np.maximum(size, own), abs(errors[0]) + abs(errors[1])
-        is_taken = ~(error > tolerance * size) | (width < _epsilon(r) * 64)
+        is_taken = (~(error > tolerance * size) | (width < _epsilon(r) * 64)) & (width < 1)
         end = np.where(is_taken, start + width, start)
-        wider = width * np.clip(0.9 * (tolerance * size / (error + 1e-35)) ** (1 / 14), 0.25, 4)
+        wider = width * np.where(error > 0, np.clip(0.9 * (tolerance * (size / error)) ** (1 / 14), 0.25, 4), 4)
         following = np.minimum(
-            np.where(is_taken, np.maximum(wider, width * 0.9), np.minimum(wider, width * 0.7)), 1 - end
+            np.where(is_taken, np.maximum(wider, width * 0.9), np.minimum(wider, width * 0.6)), 1 - end
         )
         return [~(following > 0), end, following, np.where(is_taken, total + area, total), size]
 
-    is_done, _, _, total, _ = fold(r, g.whole(5 * _MOST_ITERATIONS), [0.0, 0.0, 0.5, 0.0, 0.0], panel, halts=True)
-    r.tolerance, r.looseness = max(r.tolerance, 1e-9), max(r.looseness, r.real(epsabs), r.real(epsrel))
-    return np.where(is_done, total, math.nan), 0.0
+    is_done, _, _, total, _ = fold(r, g.whole(5 * _MOST_ITERATIONS), [0.0, 0.0, 1.0, 0.0, 0.0], panel, halts=True)
+    return np.where(is_done, total, math.nan)
 
 
 # Whatever their arguments, these may meet a parameter in the function that they call.
