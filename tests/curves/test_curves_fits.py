@@ -183,6 +183,7 @@ def test_a_rate_with_kinks_that_parameters_move(device):
     assert_as_in_scipy(mf.curve_fit(delayed, x, y, START, device=device), 1, delayed, x, y[1], diff_step=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore::scipy.integrate.ODEintWarning")
 def test_a_rate_that_jumps_on_a_state_is_called_though_the_start_does_not_reach_the_jump():
     def growth(t, rate, gain):
         return odeint(lambda y, _: [rate * y[0], -rate * y[0] / gain] if y[1] > 0 else [0, 0], [0.1, 10], t)[:, 0]
