@@ -24,4 +24,6 @@ def replace_file(path: Path, data: bytes) -> None:
     except OSError as error:
         raise type(error)(error.errno, error.strerror, str(path)) from None
     finally:
-        partial.unlink(missing_ok=True)
+        if partial.exists():
+            partial.chmod(0o600)  # Windows removes no read-only file
+            partial.unlink()

@@ -13,6 +13,7 @@ import manyfit as mf
 from manyfit import _lang as lang
 from manyfit._backends import cpu_device, registry, threads
 from manyfit._backends.cpu import jit
+from manyfit._backends.cuda.compiler import target_for
 
 
 def test_devices_are_listed_and_found_by_name():
@@ -42,7 +43,7 @@ def test_the_environment_names_the_default_device(device, monkeypatch):
 
 @pytest.mark.parametrize("is_gpu", [True, False])
 def test_only_a_real_gpu_is_chosen_and_only_for_enough_work(monkeypatch, is_gpu):
-    other = SimpleNamespace(_is_gpu=is_gpu, _room=lambda: 2**33, _target=SimpleNamespace(has_float64=True, units=132))
+    other = SimpleNamespace(_is_gpu=is_gpu, _room=lambda: 2**33, _target=target_for(132, 48 * 2**10))
     monkeypatch.setattr(registry, "_present", lambda kind: [other] * (kind == "opencl"))
     monkeypatch.setattr(registry, "_forgone", 0.0)
     assert registry.fastest_for_host(1e9, 10**5, float64=False) is cpu_device()  # not worth a GPU's start
@@ -50,6 +51,17 @@ def test_only_a_real_gpu_is_chosen_and_only_for_enough_work(monkeypatch, is_gpu)
     assert registry.fastest_for_host(1e4, 100, float64=False) is cpu_device()
     assert registry.fastest_for_host(1e14, 10**11, float64=False, at_once=10**11) is cpu_device()
     other._room = lambda: 2**26  # another program has filled it
+    assert registry.fastest_for_host(1e14, 10**9, float64=False) is cpu_device()
+
+
+def test_a_gpu_with_slow_float64_or_little_on_chip_memory_is_passed_over(monkeypatch):
+    small = SimpleNamespace(_is_gpu=True, _room=lambda: 2**33, _target=target_for(14, 48 * 2**10, "sm_75"))
+    monkeypatch.setattr(registry, "_present", lambda kind: [small])
+    monkeypatch.setattr(registry, "thread_count", lambda: 4)
+    monkeypatch.setattr(registry, "_forgone", 0.0)
+    assert registry.fastest_for_host(1e14, 10**9, float64=False) is small
+    assert registry.fastest_for_host(1e14, 10**9, float64=True) is cpu_device()
+    small._target = target_for(14, 32 * 2**10, "sm_75")
     assert registry.fastest_for_host(1e14, 10**9, float64=False) is cpu_device()
 
 

@@ -28,6 +28,8 @@ def take(array: Any, name: str, kind: Kind = NUMPY) -> Input:
             with array._view.queue as queue:
                 queue.finish()
         return Input(array._view)
+    if isinstance(array, list | tuple) and _holds_masks(array):
+        array = _stacked(array)
     if isinstance(array, np.ma.MaskedArray):
         mask = np.ma.getmask(array)
         return Input(_host_view(array.data, name), None if mask is np.ma.nomask else View.of(np.asarray(mask)))
@@ -44,6 +46,19 @@ def take(array: Any, name: str, kind: Kind = NUMPY) -> Input:
     except (TypeError, ValueError, BufferError) as error:
         raise type(error)(f"{name} cannot be read as an array of numbers: {error}") from None
     return Input(_host_view(converted, name))
+
+
+def _holds_masks(items: list[Any] | tuple[Any, ...]) -> bool:
+    kinds = set(map(type, items))
+    if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds):
+        return True
+    return not kinds.isdisjoint((list, tuple)) and any(
+        _holds_masks(each) for each in items if type(each) in (list, tuple)
+    )
+
+
+def _stacked(items: Any) -> Any:
+    return np.ma.stack(list(map(_stacked, items))) if type(items) in (list, tuple) and _holds_masks(items) else items
 
 
 def _from_pandas(table: Any) -> np.ndarray:

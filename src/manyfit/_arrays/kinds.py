@@ -127,6 +127,8 @@ class _Torch(Kind):
         return tensor, Memory(tensor, tensor.data_ptr())
 
     def from_host(self, array: np.ndarray) -> Any:
+        if self._device.type == "mps" and array.dtype.char in "dD":  # which has no float64
+            array = array.astype(array.dtype.char.translate(str.maketrans("dD", "fF")))
         return self._torch.from_numpy(array).to(self._device)
 
 
@@ -145,6 +147,8 @@ class _CuPy(Kind):
 
     @staticmethod
     def of(array: Any) -> Kind:
+        if sys.modules["cupy"].cuda.runtime.is_hip:
+            raise TypeError("this CuPy array is on an AMD GPU, which manyfit cannot read. Pass array.get().")
         ordinal = array.data.device_id
         return _remembered(_CuPy, ordinal, sys.modules["cupy"].cuda.get_current_stream(ordinal).ptr)
 

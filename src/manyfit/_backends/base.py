@@ -76,7 +76,7 @@ class Device(ABC):
     def _no_float64(self) -> DeviceError:
         return DeviceError(
             f"{self.name} ({self.description}) has no float64. "
-            'Convert the data to float32 or pass dtype="float32", or use device="cpu".'
+            'Pass dtype="float32" or convert the data to it, or use device="cpu".'
         )
 
     def _out_of_memory(self, detail: str = "") -> MemoryError:

@@ -17,6 +17,7 @@ _FILLING_BYTES, _FILLING_RATE = 5e7, 1e10  # the first bytes go slower, until al
 _GPU_CALL_SECONDS = 6e-4
 _GPU_START_SECONDS = 1.5  # imports, a context and a compile
 _SPARE_BYTES = 2**29  # for chunks on their way, scratch and code
+_LEAST_ON_CHIP = 47 * 2**10  # with less, some problems within the limits are refused
 
 _DEVICE_VARIABLE = b"MANYFIT_DEVICE" if os.supports_bytes_environ else "MANYFIT_DEVICE"
 
@@ -147,7 +148,7 @@ def fastest_for_host(work: float, nbytes: int, *, float64: bool, at_once: int = 
     """Where `work` operations on `nbytes` of host data end soonest. `at_once` bytes must lie on the device together.
 
     A GPU is started once it would have saved the process its own start-up time. An OpenCL CPU driver is never chosen,
-    nor is a GPU that is full or that a fork has cut off.
+    nor is a GPU that is small, full or that a fork has cut off.
     """
     global _forgone
     if work < _GPU_CALL_SECONDS * _OPERATIONS_PER_THREAD or _is_cut_off:
@@ -161,8 +162,9 @@ def fastest_for_host(work: float, nbytes: int, *, float64: bool, at_once: int = 
         return cpu_device()
     for kind in ("cuda", "opencl"):
         for device in _present(kind):
-            able = device._is_gpu and device._target.has_float64
-            computing = work * (8 if float64 else 1) / (device._target.units * _OPERATIONS_PER_UNIT)
+            target = device._target
+            able = device._is_gpu and target.has_float64 and target.on_chip_bytes >= _LEAST_ON_CHIP
+            computing = work * (target.float64_cost if float64 else 1) / (target.units * _OPERATIONS_PER_UNIT)
             if able and max(copying, computing) < on_cpu and 2 * at_once + _SPARE_BYTES < device._room():
                 return device
     return cpu_device()

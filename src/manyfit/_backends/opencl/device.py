@@ -16,14 +16,14 @@ import numpy as np
 import pyopencl as cl
 
 from ... import _lang as lang
-from ..._sizes import power_below
+from ..._sizes import ceil_div, power_below
 from ..base import Abandoned, Device, DeviceError, Queue, forked_error
 from ..cache import cached
 from ..memory import Arguments, KernelKey, Memory
 from ..threads import at_fork
 from . import source
 
-_NVIDIA = 0x10DE
+_NVIDIA, _INTEL = 0x10DE, 0x8086  # vendors
 _LANES = 256  # more is refused by some drivers for kernels that need many registers, whatever the device claims
 _LANES_ON_A_STACK = 64  # a CPU driver keeps each lane's values on one thread's stack, and crashes if they overflow it
 _RESERVED_ON_CHIP = 256  # for the vote, and for what drivers keep there
@@ -61,7 +61,9 @@ class OpenClDevice(Device):
             max_lanes=power_below(min(lanes, handle.max_work_group_size, handle.max_work_item_sizes[0])),
             shuffle_width=1,
             on_chip_bytes=handle.local_mem_size - _RESERVED_ON_CHIP,
-            units=handle.max_compute_units,
+            # Intel counts units of 8 lanes, where others count about 128.
+            units=ceil_div(handle.max_compute_units, 16 if handle.vendor_id == _INTEL and _is_gpu(handle) else 1),
+            float64_cost=64,  # OpenCL does not tell
             has_float64="cl_khr_fp64" in handle.extensions.split(),
         )
         notes = ("" if _is_gpu(handle) else ", not a GPU") + ("" if target.has_float64 else ", no float64")
@@ -114,7 +116,8 @@ class OpenClDevice(Device):
 class _Program:
     def __init__(self, device: OpenClDevice, kernel: lang.Kernel) -> None:
         handle, context = device._handle, device._context
-        text = source.source_text(kernel, is_nvidia=handle.vendor_id == _NVIDIA)
+        has_fma = bool(handle.single_fp_config & cl.device_fp_config.FMA)
+        text = source.source_text(kernel, is_nvidia=handle.vendor_id == _NVIDIA, has_fma=has_fma)
         argument_bytes = sum(16 if node.op == "buffer" else node.type.itemsize for node in kernel.arguments)
         if device._is_gpu and argument_bytes > handle.max_parameter_size:  # CPU drivers state a limit that they lack
             raise DeviceError(

@@ -35,6 +35,7 @@ _NATIVE = {
     "rsqrt.f4": "native_rsqrt({0})",
 }
 _NVIDIA = replace(_PORTABLE, spellings={**_PORTABLE.spellings, **_NATIVE})
+_UNFUSED = replace(_PORTABLE, spellings={**_PORTABLE.spellings, "mad.f4": "{0} * {1} + {2}"})  # `fma` is emulated there
 
 _PRELUDE = """
 #pragma OPENCL FP_CONTRACT OFF
@@ -53,9 +54,9 @@ bool any_lane(const bool condition, volatile __local int *vote, const int lane) 
 """
 
 
-def source_text(kernel: Kernel, *, is_nvidia: bool) -> str:
+def source_text(kernel: Kernel, *, is_nvidia: bool, has_fma: bool = True) -> str:
     """Each buffer comes with an offset in bytes, and the on-chip array that the launch sizes comes last."""
-    dialect = _NVIDIA if is_nvidia else _PORTABLE
+    dialect = _NVIDIA if is_nvidia else _PORTABLE if has_fma else _UNFUSED
     parameters, declarations = [], []
     for node in kernel.arguments:
         type, name = dialect.type_name(node.type), name_of(node)

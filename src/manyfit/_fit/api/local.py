@@ -33,6 +33,8 @@ def compute(job: Job, posed: Posed, work: Callable[[Chunk], None], records: bool
         # A GPU's lane is slow, and a model that is a loop over its points has no more of them than fits.
         is_narrow = job.program is not None and math.prod(job.batch) * job.starts < _LEAST_FOR_A_GPU
         call.choose(0 if is_narrow else job.work, nbytes, float64=wanted.type == F64, at_once=at_once)
+        if not call.device._target.has_float64:
+            views = [call.in_float32(view) if view.dtype.kind == "f" else view for view in views]
     else:
         call.device = cpu_device()
     return call.compute(

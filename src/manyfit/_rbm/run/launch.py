@@ -27,7 +27,7 @@ def host_work(sizes: Sizes, jobs: int, phases: float) -> float:
 def phases_per_launch(queue: Queue, sizes: Sizes, plan: Plan, jobs: int) -> int:
     work, groups = jobs * sizes.phase_work, plan.groups(jobs)
     if sizes.type == F64:
-        work *= 16 if queue.device._is_gpu else 2  # most GPUs have few float64 units
+        work *= max(16, queue.target.float64_cost) if queue.device._is_gpu else 2
     if queue.device._is_gpu:
         waves = max(1, groups / queue.target.units)
         least = _GROUP_PHASE * waves if plan.groups_per_job else _LANE_OPERATION * work / jobs

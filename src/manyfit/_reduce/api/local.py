@@ -49,6 +49,8 @@ def of_array(
     """A call that can neither warn nor fail is remembered under its `key`, if it has one."""
     call = Call(a, device)
     view, mask = call.take(a, "a")
+    if options[2] is not None and options[2] == F32 and (narrow := call.in_float32(view)) is not view:
+        view, key = narrow, None
     source, views = Elements((view.dtype,), mask is not None), [view] if mask is None else [view, mask]
     source, views = with_keywords(call, operation, source, views, options[0], keywords)
     labels = None if keywords.groups is None else len(keywords.groups.labels)
@@ -102,6 +104,8 @@ def of_function(
     operands = [*inputs.values(), *(call.take(array, "an array that the function uses") for array in trace.arrays)]
     shape = np.broadcast_shapes(*shapes, trace.result.shape, *(view.shape for view, _ in operands))
     type_ = _function_type(operands, options[2])
+    if type_ == F32:
+        operands = [Input(call.in_float32(view) if view.dtype.kind == "f" else view, mask) for view, mask in operands]
     masks = [mask for _, mask in operands if mask is not None]
     dtypes = tuple(view.dtype for view, _ in operands)
     mixture = mixture_of(trace.expression, dtypes, trace.given, type_)
