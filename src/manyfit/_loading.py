@@ -13,6 +13,7 @@ _READERS = {
     "table_ensemble": ("_nets", False),
     "rbm": ("_rbm", False),
     "fit": ("_fit.results.result", True),
+    "posterior": ("_fit.results.posterior", True),
 }
 
 

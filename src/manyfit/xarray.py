@@ -17,9 +17,10 @@ except ImportError:
         'manyfit.xarray needs xarray. Install manyfit with its "xarray" extra: pip install ".[xarray]".'
     ) from None
 
-__all__ = ["curve_fit"]
+__all__ = ["curve_fit", "posterior"]
 
 _Any = _typing.Any
+_EXTRAS = ("aic", "bic", "prior_chi2")
 
 
 class _Frame:
@@ -81,6 +82,34 @@ class _Frame:
                 raise TypeError(f"{name} differs from fit to fit, so give it as a mapping from names to DataArrays.")
         return values
 
+    def matrix(self, array: _Any, name: str) -> _Any:
+        """Of pairs of points. Each of its dimensions that has labels must have those of the points."""
+        labels = self.data.indexes.get(self.dims[0])
+        if labels is not None and not all(labels.equals(each) for each in array.indexes.values()):
+            raise ValueError(
+                f"{name} and data differ in their coordinates. Label both its dimensions as {self.dims[0]!r} is."
+            )
+        return array.values
+
+    def dataset(self, variables: list[tuple[str, _Any]]) -> _Any:
+        coords, names = (
+            self.data.coords.to_dataset().drop_dims(self.dims, errors="ignore").coords,
+            [n for n, _ in variables],
+        )
+        names += ["draw"] * any(values.ndim > len(self.batch) for _, values in variables)
+        if clashes := [name for name in names if name in (*coords, *self.batch)]:
+            raise ValueError(f"{clashes[0]!r} names both a result and a coordinate of data. Rename one of them.")
+        if clashes := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"{clashes[0]!r} names two results. Rename the parameter or the derived quantity.")
+        result = _xr.Dataset(
+            {name: ((*self.batch, "draw")[: values.ndim], values) for name, values in variables}, coords
+        )
+        result["status"].attrs.update(
+            flag_values=_np.array(list(_Status), _np.int8),
+            flag_meanings=" ".join(each.name.lower() for each in _Status),
+        )
+        return result
+
     def predictors(self, x: _Any, model: _Any) -> _Any:
         if x is None and isinstance(model, str):
             # A coordinate of the batch is no predictor: on an (x, y, time) cube, "a*x + y" is a line in time.
@@ -110,6 +139,8 @@ def curve_fit(
     bounds: _Any = None,
     fixed: _Any = None,
     where: _Any = None,
+    derive: _Any = None,
+    include: _Any = (),
     **options: _Any,
 ) -> _Any:
     """Fit `model` along `dim` at every other position of `data`.
@@ -121,15 +152,53 @@ def curve_fit(
         data: A DataArray. If it holds a Dask array, the result is lazy.
         model: As for `manyfit.curve_fit`. In a formula, the names of coordinates along `dim` are predictors.
         dim: The dimension that holds one fit's points, or several.
-        p0, bounds, fixed: As for `manyfit.curve_fit`. What differs from fit to fit is a DataArray in a mapping.
+        p0, bounds, fixed, prior: As for `manyfit.curve_fit`. What differs from fit to fit is a DataArray in a mapping.
         x: The predictor: a DataArray or a coordinate's name, or a tuple or mapping of them. The default is the
             coordinate of `dim`, or a tuple of those of several. Times must be turned into numbers.
         sigma, where: DataArrays, or numbers.
+        derive: A mapping from new names to what `FitResult.derive` takes. Each gives a variable and its `_stderr`.
+        include: Further variables, of "aic", "bic" and "prior_chi2".
         options: The other keywords of `manyfit.curve_fit`, except `axis` and `groups`.
 
     Returns:
         A Dataset with a variable for each parameter, `<name>_stderr`, `chi2` and `status`.
     """
+    include = (include,) if isinstance(include, str) else tuple(include)
+    if unknown := [name for name in include if name not in _EXTRAS]:
+        raise ValueError(f"include names {unknown[0]!r}; use some of {', '.join(map(repr, _EXTRAS))}.")
+    if derive is not None and not isinstance(derive, _abc.Mapping):
+        raise TypeError('derive must be a mapping from new names, such as {"kep": "Ktrans/ve"}.')
+    options |= {"x": x, "sigma": sigma, "bounds": bounds, "fixed": fixed, "where": where}
+    frame, fit = _call(_fit.curve_fit, data, model, dim, p0, options)
+    variables = [(name, fit[name]) for name in fit.names]
+    if fit.stderr is not None:
+        variables += [(f"{name}_stderr", fit.stderr[..., place]) for place, name in enumerate(fit.names)]
+    for name, f in (derive or {}).items():
+        variables += zip((name, f"{name}_stderr"), fit.derive(f), strict=True)
+    return frame.dataset([*variables, *((name, getattr(fit, name)) for name in ("chi2", *include, "status"))])
+
+
+def posterior(data: _Any, model: _Any, dim: _Any, p0: _Any = None, **options: _Any) -> _Any:
+    """`manyfit.posterior` along `dim` at every other position of `data`, with arguments as `curve_fit` takes them here.
+
+    Returns:
+        A Dataset with each parameter's mean under its name, `<name>_std`, `<name>_r_hat`, `<name>_ess`, `success` and the
+        fit's `status`. Unless `draws=0`, `<name>_draws` has the further dimension "draw".
+    """
+    from ._fit.api.posterior import posterior as sample
+
+    frame, post = _call(sample, data, model, dim, p0, options)
+    arrays = {"": post.mean, "_std": post.std, "_r_hat": post.r_hat, "_ess": post.ess}
+    arrays |= {"_draws": post.draws} if post.draws.shape[-2] else {}
+    variables = [
+        (name + ending, array[..., j]) for ending, array in arrays.items() for j, name in enumerate(post.names)
+    ]
+    return frame.dataset([*variables, ("success", post.success), ("status", post.fit.status)])
+
+
+def _call(
+    function: _Any, data: _Any, model: _Any, dim: _Any, p0: _Any, options: dict[str, _Any]
+) -> tuple[_Frame, _Any]:
     if not isinstance(data, _xr.DataArray):
         raise TypeError(f"data must be a DataArray, not {type(data).__name__}. Of a Dataset, pass one variable.")
     dims = tuple(dim) if isinstance(dim, tuple | list) else (dim,)
@@ -138,30 +207,22 @@ def curve_fit(
     if refused := {"axis", "groups"} & set(options):
         raise TypeError(f"{refused.pop()} has no use here. Name the points' dimensions with dim.")
     frame = _Frame(data, dims)
-    if bounds is not None:
-        options["bounds"] = frame.by_name(bounds, "bounds", pairs=True)
-    if fixed is not None:
-        options["fixed"] = frame.by_name(fixed, "fixed")
-    fit = _fit.curve_fit(
+    for name in ("bounds", "fixed"):
+        if options.get(name) is not None:
+            options[name] = frame.by_name(options[name], name, pairs=name == "bounds")
+    if isinstance(prior := options.get("prior"), _abc.Mapping) and all(
+        isinstance(p, tuple | list) for p in prior.values()
+    ):
+        options["prior"] = frame.by_name(prior, "prior", pairs=True)
+    if isinstance(matrix := options.get("noise_covariance"), _xr.DataArray):
+        options["noise_covariance"] = frame.matrix(matrix, "noise_covariance")
+    return frame, function(
         model,
-        frame.predictors(x, model),
+        frame.predictors(options.pop("x", None), model),
         data.transpose(*frame.batch, *dims).data,
         frame.by_name(p0, "p0"),
-        sigma=frame.per_point(sigma, "sigma"),
-        where=frame.per_fit(where, "where"),
+        sigma=frame.per_point(options.pop("sigma", None), "sigma"),
+        where=frame.per_fit(options.pop("where", None), "where"),
         axis=tuple(range(-len(dims), 0)),
         **options,
     )
-
-    variables = {name: fit[name] for name in fit.names}
-    if fit.stderr is not None:
-        variables |= {f"{name}_stderr": fit.stderr[..., place] for place, name in enumerate(fit.names)}
-    variables |= {"chi2": fit.chi2, "status": fit.status}
-    coords = data.coords.to_dataset().drop_dims(dims, errors="ignore").coords
-    if clashes := [name for name in variables if name in (*coords, *frame.batch)]:
-        raise ValueError(f"{clashes[0]!r} names both a result and a coordinate of data. Rename one of them.")
-    result = _xr.Dataset({name: (frame.batch, values) for name, values in variables.items()}, coords)
-    result["status"].attrs.update(
-        flag_values=_np.array(list(_Status), _np.int8), flag_meanings=" ".join(each.name.lower() for each in _Status)
-    )
-    return result

@@ -16,6 +16,10 @@ def fit(given: Mapping[str, Any]) -> FitResult:
     repeat = Repeat(given, given[main])
     if (result := repeat.replayed()) is not None:
         return result
+    if given.get("shared") is not None:
+        from .shared import fit_shared
+
+        return fit_shared(given, repeat)
     if is_from(given[main], "dask.array", "Array"):
         from .dask.batch import fit_lazily
 

@@ -40,6 +40,10 @@ def curve_fit(
     absolute_sigma: bool = False,
     bounds: Any = None,
     fixed: Any = None,
+    tied: Any = None,
+    shared: Any = None,
+    prior: Any = None,
+    noise_covariance: Any = None,
     loss: str = "linear",
     f_scale: float = 1.0,
     axis: int | tuple[int, ...] = -1,
@@ -71,9 +75,13 @@ def curve_fit(
         absolute_sigma: Take `sigma` as it is, instead of scaling the errors by the scatter of the residuals.
         bounds: `(lower, upper)`, each a number or shaped like `p0`; or a mapping from name to such a pair.
         fixed: A mapping from name to a number or a batch-shaped array, for parameters that are not fitted.
+        tied: A mapping from name to a formula of other parameters, such as `{"sigma2": "sigma1"}`.
+        shared: The names of parameters that have one value for all fits.
+        prior: A mapping from name to a Gaussian's `(mean, sd)`, each a number or batch-shaped. The noise must be known.
+        noise_covariance: In place of `sigma`, one `(n, n)` matrix for all fits, if their noise is correlated.
         loss, f_scale: SciPy's `"huber"`, `"soft_l1"`, `"cauchy"` and `"arctan"`, with outliers from `f_scale` on;
-            `"tukey"`, which ignores them; or `"poisson"`, maximum likelihood for counts, where `sigma` is the
-            read noise.
+            `"tukey"`, which ignores them; `"poisson"`, maximum likelihood for counts, where `sigma` is the
+            read noise; or `"rician"`, the same for magnitudes, where `sigma` is the noise of each channel.
         axis: The axis or axes of `y` that hold one fit's points. The others are the batch.
         groups: One label per point of a 1-D `y`, or a tuple or DataFrame of several keys: one fit per label.
         where: Batch-shaped; fits where it is false are skipped.

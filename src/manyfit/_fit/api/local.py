@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from ..._arrays.view import noting_reads
-from ..._backends import cpu_device
+from ..._backends import Device, cpu_device
 from ..._lang import F32, F64
 from ..._progress import Progress
 from ..._status import FitWarning
 from ..arguments.parameters import Posed
 from ..arguments.prepare import prepare
+from ..maths.models import Model
 from ..results.result import FitResult
 from ..results.statuses import users_depth, warn_of_failures, warn_of_slowness
 from ..run.attempts import Solve, run, solve_here
@@ -24,8 +25,7 @@ from .replay import Repeat
 _LEAST_FOR_A_GPU = 2048
 
 
-def compute(job: Job, posed: Posed, work: Callable[[Chunk], None], records: bool = False) -> dict[str, Any]:
-    """Choose the device, and do the `work` there on each chunk. The outputs are not yet delivered."""
+def choose_device(job: Job, posed: Posed) -> Device:
     call, views, wanted = posed.intake.call, list(job.arrays.values()), job.form.wanted
     returned = math.prod(job.batch) * (len(posed.names) + 2) ** (1 + wanted.covariance) * wanted.type.itemsize
     nbytes, at_once = sum([view.distinct_bytes for view in views]) + returned, len(job.form.roles) * 8 * job.points
@@ -35,25 +35,53 @@ def compute(job: Job, posed: Posed, work: Callable[[Chunk], None], records: bool
         call.choose(0 if is_narrow else job.work, nbytes, float64=wanted.type == F64, at_once=at_once)
     else:
         call.device = cpu_device()
+    return call.device
+
+
+def compute(job: Job, posed: Posed, work: Callable[[Chunk], None], records: bool = False) -> dict[str, Any]:
+    """Choose the device, and do the `work` there on each chunk. The outputs are not yet delivered."""
+    call = posed.intake.call
+    choose_device(job, posed)
     return call.compute(
-        views,
+        list(job.arrays.values()),
         job.outputs,
         lambda *placed: work(Chunk(job, *placed, may_wait=not call.is_queued)),  # type: ignore[call-arg, misc]
-        job.batch if job.bins is None else None,
+        job.batch if job.bins is None and not job.is_joint else None,
         records=records,
     )
 
 
+def with_plain_start(given: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A model's own guess needs the curve as it is. So under correlated noise, a fit that ignores it gives the start."""
+    if given.get("noise_covariance") is None or not isinstance(model := given["model"], Model) or not model._guess:
+        return given
+    if given["p0"] is not None and (not hasattr(given["p0"], "keys") or set(model.names) <= set(given["p0"].keys())):
+        return given
+    left_out = dict.fromkeys(("noise_covariance", "prior", "shared", "sampling"))
+    left_out["is_repeated"] = True
+    rough = fit_locally(
+        {
+            **{k: v for k, v in given.items() if k != "warm"},
+            **left_out,
+            "loss": "linear",
+            "covariance": False,
+            "progress": False,
+        }
+    )
+    return {**given, "p0": rough.params}
+
+
 def fit_at_hand(given: Mapping[str, Any], repeat: Repeat | None = None) -> FitResult:
     """A whole call, with its warnings."""
+    given = with_plain_start(given)
     with noting_reads() as reads:
         job, posed = prepare(given)
     warn_of_slowness(posed.slowness)
-    repeat = repeat if job.host is None and job.program is None else None
+    repeat = repeat if job.host is None and job.program is None and job.sampling is None else None
     outputs = fitted(job, posed, given, records=repeat is not None and repeat.key is not None)
     if job.host is not None and job.host.errors and not outputs["success"].any():
         raise next(iter(job.host.errors.values()))
-    if (posed.intake.call.kind.queue is None or job.host is not None) and not given.get("is_adapted"):
+    if (posed.intake.call.kind.queue is None or job.host is not None) and not (given.get("is_adapted") or job.sampling):
         warn_of_failures(outputs["status"])
     result = result_of(posed, outputs)
     if repeat is not None:
@@ -63,18 +91,29 @@ def fit_at_hand(given: Mapping[str, Any], repeat: Repeat | None = None) -> FitRe
 
 def fit_locally(given: Mapping[str, Any], solve: Solve = solve_here) -> FitResult:
     """Without a warning of failures, as for a part of a larger call."""
-    job, posed = prepare(given)
-    warn_of_slowness(None if job.host is None else posed.slowness)
+    job, posed = prepare(given := with_plain_start(given))
+    warn_of_slowness(None if job.host is None or given.get("is_repeated") else posed.slowness)
     return result_of(posed, fitted(job, posed, given, solve))
 
 
 def fitted(
     job: Job, posed: Posed, given: Mapping[str, Any], solve: Solve = solve_here, records: bool = False
 ) -> dict[str, Any]:
-    for message in posed.cautions:
+    for message in () if given.get("is_repeated") else posed.cautions:
         warnings.warn(message, FitWarning, stacklevel=users_depth())
-    with Progress(given["progress"], math.prod(job.batch), "fitting") as bar:
-        outputs = compute(job, posed, lambda chunk: run(chunk, bar, solve), records)
+    work = run
+    if job.is_joint:
+        from ..run.shared import run_shared as work  # type: ignore[assignment]
+    elif job.sampling is not None:
+        from ..run.sampling import fit_and_sample as work  # type: ignore[assignment]
+
+        if job.host is not None:
+            raise ValueError(
+                "a posterior takes thousands of exact gradients for each fit, so its model must compile. "
+                f"But {posed.slowness or 'this one is called on the host.'}"
+            )
+    with Progress(given["progress"], math.prod(job.batch), "sampling" if job.sampling else "fitting") as bar:
+        outputs = compute(job, posed, lambda chunk: work(chunk, bar, solve), records)
     if not job.form.wanted.is_narrowed:
         return outputs
     with np.errstate(over="ignore"):

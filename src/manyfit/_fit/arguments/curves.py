@@ -1,5 +1,6 @@
 """The arguments of `curve_fit` that shapes do not have: the model, x and y."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,9 +10,11 @@ from ..._arrays import Call
 from ..._arrays.view import Shape
 from ..._trace import TraceError
 from ..kernels.called import Called
+from ..maths.losses import LIKELIHOODS
 from ..maths.models import Model
 from ..maths.orthogonal import forms_of
 from ..maths.problem import Curve, Problem
+from ..maths.ties import tied_model, with_ties
 from .axes import Axes, axes_of
 from .binding import bind
 from .cautions import about_columns, about_negative_counts, has_negative_counts
@@ -32,13 +35,33 @@ def axes_of_y(given: Mapping[str, Any], shape: Shape) -> Axes:
 
 
 def pose_curves(given: Mapping[str, Any]) -> Posed:
+    return _pose(given) if given.get("noise_covariance") is None else _with_correlated_noise(given)
+
+
+def _with_correlated_noise(given: Mapping[str, Any]) -> Posed:
+    """The solver gets a whole curve, and the result remembers the model itself."""
+    from .knowledge.noise import whitened_data
+
+    if given.get("route") == "compiled":
+        raise TraceError("noise_covariance needs all of a fit's points at once.")
+    plain = _pose(given)
+    assert plain.model is not None
+    white = _pose(given, *whitened_data(given, plain.intake.axes))
+    if any(np.any(view.unbroadcast().numpy()) for role, view in white.columns[1:] if role == "mask"):
+        raise ValueError("with noise_covariance, x cannot have missing points. Mark those as NaN in y instead.")
+    model = plain.model._replace(source={**plain.model.source, "is_called": white.host is not None})
+    return white._replace(model=model, data_types=plain.data_types)
+
+
+def _pose(given: Mapping[str, Any], white: np.ndarray | None = None, whitening: np.ndarray | None = None) -> Posed:
+    """With a `whitening` matrix, the model times that is fitted to `white`."""
     model, x, y, sigma = given["model"], given["x"], given["y"], given["sigma"]
     loss, fixed, bounds = given["loss"], given["fixed"], given["bounds"]
     call, f_scale = Call(y, given["device"]), checked_loss(loss, given["f_scale"])
-    data, is_ready_made = call.take(y, "y"), isinstance(model, Model)
+    data, is_ready_made = call.take(y if white is None else white, "y"), isinstance(model, Model)
     intake = Intake.of(call, axes_of_y(given, data.view.shape), given["groups"], data.view.dtype.kind == "c")
-    if intake.is_complex and loss == "poisson":
-        raise ValueError('y is complex, but loss="poisson" is for counts.')
+    if loss in LIKELIHOODS:
+        _check_likelihood(loss, intake.is_complex, sigma)
     parts = real_parts(data) if intake.is_complex else [data]
     columns = [column for part in parts for column in intake.arrange(part, "y", "y")]
     grid = intake.axes.points if is_ready_made and model._dimensions and x is None else None
@@ -50,24 +73,39 @@ def pose_curves(given: Mapping[str, Any]) -> Posed:
     p0 = plain_row(given["p0"], intake.index)
     signature = given.get("signature") or describe(model._function if is_ready_made else model, x, p0)
     (names, defaults, function), x = signature, x if grid is None else pixel_grid(grid)
-    binding, x_columns, x_types, slowness = _bound(intake, signature, x, {**given, "p0": p0})
+    known, solved = None, signature  # the latter is for a model that has no binding
+    if any(given.get(name) is not None for name in ("tied", "shared", "prior")):
+        from .knowledge.parameters import Knowledge
+
+        known = Knowledge.of(given, names)
+    if whitening is None:
+        binding, x_columns, x_types, slowness = _bound(intake, signature, x, {**given, "p0": p0})
+    else:
+        from .knowledge.noise import whitened_signature
+
+        solved, binding, x_columns, x_types, slowness = whitened_signature(solved, whitening), None, [], [], None
     sigma_columns, sigma_types = intake.sigma(sigma, loss)
     columns += x_columns + sigma_columns
 
     sources = Sources(intake, binding.padded_numbers if binding else ())
     has_guess = is_ready_made and model._guess_under(loss) is not None
     options = gather_options(sources, names, p0, "prepared" if has_guess else defaults, fixed, bounds, loss)
+    if known is not None:
+        options = known.added_to(options, sources, p0, given)
     along, host, reading = intake.axes.of_points if intake.grouping is None else (1,), None, None
     traced: TracedModel
     whole = None
     if binding is None:
         from .host import model as called
 
-        host, reading, host_columns, traced = called.posed(signature, x, sources, options, given, along, grid)
+        if options.ties:
+            solved = solved._replace(function=functools.partial(tied_model, solved.function, options.ties))
+        host, reading, host_columns, traced = called.posed(solved, x, sources, options, given, along, grid)
+        traced = traced._replace(function=function)
         x_types = called.types_of(x)
         if intake.grouping is None and given.get("route") != "host":
             types = [data.view.dtype, *([] if grid else x_types), *sigma_types]
-            whole, slowness = _whole_curve(signature, x, reading, host, sources, options, {**given, "p0": p0}, types)
+            whole, slowness = _whole_curve(solved, x, reading, host, sources, options, {**given, "p0": p0}, types)
         if whole is not None:
             source = {**traced.source, "x": "curve"}
             host, host_columns, traced = None, host_columns[1:], traced._replace(binding=whole, source=source)
@@ -79,7 +117,8 @@ def pose_curves(given: Mapping[str, Any]) -> Posed:
         slowness = slowness or slow_guess
     if is_ready_made:
         options = options._replace(widths=model._widths, peaks=model._peaks)
-        options = with_floors(sources, options, _floored(model, loss))
+        options = options if known is None else known.labelled(options)
+        options = with_floors(sources, options, [j for j in _floored(model, loss) if j not in options.shared])
     draws = draws_for(given["starts"], given["seed"], len(names))
     draws = with_middle(sources, options, dict(zip(names, defaults, strict=True)), p0, draws)
 
@@ -89,10 +128,12 @@ def pose_curves(given: Mapping[str, Any]) -> Posed:
     elif binding is None:
         problems = (problem := Called(len(names), 1 + intake.is_complex)), problem
     else:
-        tables, table_columns = tables_for(sources, binding, x_columns, len(names))
+        bound = binding._replace(expression=with_ties(binding.expression, options.ties)) if options.ties else binding
+        tables, table_columns = tables_for(sources, bound, x_columns, len(names))
         columns += table_columns
-        curve = Curve(binding.expression, len(names), tables=tables)
-        problems = forms_of(curve, options.fixed, sources.bounded(options))
+        curve, own_meaning = Curve(bound.expression, len(names), tables=tables), [j for j, *_ in options.priors]
+        problems = forms_of(curve, options.fixed, sources.bounded(options).union(own_meaning))
+        problems = (curve, curve) if options.shared else problems
         source = {"x": binding.form, **_saved_form(model, function)}
         kept = None if binding.form == "real" else binding
         if kept is None:
@@ -106,8 +147,17 @@ def pose_curves(given: Mapping[str, Any]) -> Posed:
     if loss == "poisson" and has_negative_counts(y, sigma):
         cautions += about_negative_counts(intake, data, given["where"])
     types = [data.view.dtype, *([] if grid else x_types), *sigma_types]
+    free = len(names) - len(options.fixed) - len(options.shared)
+    traced = traced._replace(source={**traced.source, "loss": loss, "free": free})
     how = traced, cautions, host, slowness, whole and whole.program
     return Posed(intake, names, problems, columns, types, sources, options, draws, f_scale, *how)
+
+
+def _check_likelihood(loss: str, is_complex: bool, sigma: Any) -> None:
+    if is_complex:
+        raise ValueError(f'y is complex, but loss="{loss}" is for {"counts" if loss == "poisson" else "magnitudes"}.')
+    if loss == "rician" and sigma is None:
+        raise ValueError('loss="rician" needs the noise of each channel. Pass sigma, as measured in the background.')
 
 
 def _bound(

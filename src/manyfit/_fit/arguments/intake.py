@@ -75,7 +75,7 @@ class Intake(NamedTuple):
         taken, axes = self.take(sigma, "sigma"), self.axes
         if not axes.batch and axes.length > 1 and taken.view.shape == (axes.length,) * 2:
             raise ValueError(
-                "sigma is a covariance matrix, but errors must be independent. Pass standard deviations, "
+                "sigma is a covariance matrix, but must hold standard deviations. Pass it as noise_covariance=, "
                 "or use manyfit.scipy.curve_fit."
             )
         columns = self.arrange(taken, "sigma", "noise" if loss == "poisson" else "sigma")

@@ -106,7 +106,7 @@ def row_length(row: Any) -> int:
     return len(row) if type(row) is list else int(row.shape[-1])
 
 
-def _by_name(mapping: Any, argument: str, names: Sequence[str]) -> Mapping[str, Any]:
+def by_name(mapping: Any, argument: str, names: Sequence[str]) -> Mapping[str, Any]:
     if not hasattr(mapping, "keys"):
         raise TypeError(f"{argument} must be a mapping from parameter names, not {type(mapping).__name__}.")
     mapping = dict(mapping.items())
@@ -120,7 +120,7 @@ def _sources(sources: Sources, row: Any, argument: str, names: Sequence[str]) ->
     if type(row) is list:
         return [sources.number(value) for value in row]
     if row is None or isinstance(row, Mapping):
-        given = _by_name(row or {}, argument, names)
+        given = by_name(row or {}, argument, names)
         return [sources.one_each(given[name], f"{argument}[{name!r}]") if name in given else None for name in names]
     return list(sources.row_each(row, argument, len(names)))
 
@@ -130,7 +130,7 @@ def _bounds(sources: Sources, bounds: Any, names: Sequence[str]) -> list[tuple[S
     if hasattr(bounds, "lb") and hasattr(bounds, "ub"):  # scipy.optimize.Bounds
         bounds = bounds.lb, bounds.ub
     is_named = isinstance(bounds, Mapping)
-    pairs = list(_by_name(bounds, "bounds", names).values()) if is_named else [bounds]
+    pairs = list(by_name(bounds, "bounds", names).values()) if is_named else [bounds]
     if not all(isinstance(pair, tuple | list | np.ndarray) and len(pair) == 2 for pair in pairs):
         raise ValueError("bounds must be (lower, upper), or a mapping from names to such pairs.")
     sides = []
@@ -171,7 +171,7 @@ def gather_options(
 ) -> Options:
     """A start that is not given comes from the defaults in `otherwise`, or from the kind of source that it names."""
     start = _sources(sources, p0, "p0", names)
-    held = [None] * len(names) if fixed is None else _sources(sources, _by_name(fixed, "fixed", names), "fixed", names)
+    held = [None] * len(names) if fixed is None else _sources(sources, by_name(fixed, "fixed", names), "fixed", names)
     if None not in held:
         raise ValueError("fixed names every parameter, which leaves nothing to fit.")
     limits = [] if bounds is None else _bounds(sources, bounds, names)

@@ -1,5 +1,6 @@
 """From a call's arguments, by name, to its job."""
 
+import math
 import numbers
 from collections.abc import Mapping
 from typing import Any
@@ -10,7 +11,7 @@ from ..._arrays import View
 from ..._arrays.checks import checked_flag
 from ..._lang import F32, F64, I32, I64
 from ..kernels.spec import OutputSpec
-from ..maths.losses import FIRST_UNDER, ROBUST
+from ..maths.losses import FIRST_UNDER, LIKELIHOODS, ROBUST
 from ..maths.solver import DEFAULT_MAX_ITER
 from ..run.job import Form, Job
 from .curves import pose_curves
@@ -27,7 +28,9 @@ def prepare(given: Mapping[str, Any]) -> tuple[Job, Posed]:
     """`given` holds all arguments of `curve_fit`, or those of a shape's function and its name as "shape".
 
     Our own callers may add a "route", "compiled" or "host"; the fits on which a called model is `tried`, like `where`;
-    and for `manyfit.scipy`, "is_adapted", a "signature", and the "jac" and "noise" of a called model.
+    and for `manyfit.scipy`, "is_adapted", a "signature", and the "jac" and "noise" of a called model. A posterior has
+    its "sampling" and, if these fits are part of a larger call, their "places" in it. With `shared`, there may be a
+    "shared_start" and, for one pass of several calls, the "warm" starts. A call that "is_repeated" gives no warnings.
     """
     posed = pose_shapes(given) if "shape" in given else pose_curves(given)
     intake, options = posed.intake, posed.options
@@ -35,10 +38,12 @@ def prepare(given: Mapping[str, Any]) -> tuple[Job, Posed]:
     type, tol = (final, DEFAULT_TOL[final]) if posed.host is None else (F64, _HOST_TOL)
     tol *= posed.problems[0].tol_factor if type == F64 else 1
     covariance = checked_flag(given["covariance"] or False, "covariance")
+    is_known = checked_flag(given["absolute_sigma"] or False, "absolute_sigma")
+    is_known = is_known or options.loss in LIKELIHOODS or bool(options.priors)
     settings = {
         "tol": _checked_tol(given["tol"], tol, options.loss),
         "max_iter": _checked_max_iter(given["max_iter"], given["maxfev"]),
-        "absolute_sigma": checked_flag(given["absolute_sigma"] or False, "absolute_sigma") or options.loss == "poisson",
+        "absolute_sigma": is_known,
         "f_scale": min(posed.f_scale, 1e38),
         **posed.settings,
     }
@@ -55,15 +60,33 @@ def prepare(given: Mapping[str, Any]) -> tuple[Job, Posed]:
         arrays |= grouping.gathered({name: view for name, view in arrays.items() if name.startswith("column")})
     points, shared = intake.axes.length, tuple(posed.sources.numbers)
     has_bounds, counts = bool(options.bounds or options.floors), I32 if points < 2**31 else I64
+    keeps_errors = covariance and posed.model is not None and not given.get("is_adapted")
     wanted = OutputSpec(
-        type, counts, covariance, has_bounds, not (has_bounds and given.get("is_adapted")), final != type
+        type,
+        counts,
+        covariance,
+        has_bounds,
+        not (has_bounds and given.get("is_adapted")),
+        final != type and "warm" not in given,
+        keeps_errors,
     )
     form = Form(posed.problems, tuple([role for role, _ in posed.columns]), options, wanted)
     bins = grouping.bins if grouping else None
     draws = posed.draws
     if draws is None and options.loss in FIRST_UNDER and not options.search:
         draws = np.zeros((1, len(posed.names)))  # the given start, as a trial
-    return Job(form, intake.batch, points, arrays, shared, draws, settings, bins, posed.host, posed.program), posed
+    if (sampling := given.get("sampling")) is not None:
+        fits = math.prod(intake.batch)
+        places = given["places"] if "places" in given else np.arange(fits, dtype=I32).reshape(intake.batch)
+        arrays["places"], sampling = intake.per_fit(places, "places"), sampling._replace(fits=sampling.fits or fits)
+    if options.shared:  # the outer solver scales the errors, and needs each fit's cost in full
+        settings |= {"known_noise": is_known, "absolute_sigma": True, "is_warm": True}
+        settings["tol"] = min(settings["tol"], _checked_tol(None, tol, options.loss))
+        if "warm" in given:
+            arrays["warm"] = View.of(np.ascontiguousarray(given["warm"]))
+    return Job(
+        form, intake.batch, points, arrays, shared, draws, settings, bins, posed.host, posed.program, sampling
+    ), posed
 
 
 def _for_every_fit(intake: Intake, view: View) -> View:

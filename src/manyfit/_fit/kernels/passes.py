@@ -12,6 +12,7 @@ from .algebra.base import Summing
 from .algebra.in_registers import InRegisters
 from .algebra.on_chip import OnChip
 from .fit_list import WorkItems
+from .knowledge.priors import Priors
 from .points import Points, in_table
 from .spec import KernelSpec
 from .starts.first import bounds_of, first_parameters, in_solvers_order, solvers_fixed, where_it_ended
@@ -45,6 +46,10 @@ def solver_at(spec: KernelSpec, algebra: Summing, fit: Value, start: Vector) -> 
     hands_over = spec.attempt.provisional and not (problem.needs_origin or spec.tries_starts)
     most_steps = None if kind is ValleySolver else 30 if hands_over or spec.attempt.is_sample else 100
     settings: dict[str, Any] = {"most_steps": most_steps, "leaves_valleys": hands_over}
+    if options.shared:
+        settings["shared"], fixed = options.shared, (*fixed, *options.shared)
+    if options.priors:
+        settings["priors"] = Priors.of(spec, fit).count
     return kind(problem, algebra, algebra.share(start), (lower, upper), loss=options.loss, fixed=fixed, **settings)
 
 
@@ -61,10 +66,20 @@ def begin(
     return constants, solver
 
 
-def trial_rows(spec: KernelSpec, algebra: Summing, fit: Value, constants: Vector, solver: Solver) -> Linearisation:
-    problem, parameters = spec.attempt.problem, algebra.everywhere(values(solver.trial))
+def with_priors(
+    spec: KernelSpec, algebra: Summing, fit: Value, solver: Solver, normal: NormalEquations
+) -> NormalEquations:
+    """`normal` is that of all the fit's points, at the solver's trial."""
+    return Priors.of(spec, fit).added_to(normal, algebra, values(solver.trial))
+
+
+def plain_rows(spec: KernelSpec, fit: Value, constants: Vector, parameters: Vector) -> Linearisation:
+    problem = spec.attempt.problem
     if problem.mixes_points:
-        plain = problem.rows_with(parameters, lambda table, i: in_table(spec, table, i, fit), spec.plan.team == 1)
-    else:
-        plain = (problem.rows_for_many if spec.plan.team <= 4 else problem.rows)(constants, parameters)
+        return problem.rows_with(parameters, lambda table, i: in_table(spec, table, i, fit), spec.plan.team == 1)
+    return (problem.rows_for_many if spec.plan.team <= 4 else problem.rows)(constants, parameters)
+
+
+def trial_rows(spec: KernelSpec, algebra: Summing, fit: Value, constants: Vector, solver: Solver) -> Linearisation:
+    plain = plain_rows(spec, fit, constants, algebra.everywhere(values(solver.trial)))
     return weighed(plain, spec.options.loss, solvers_fixed(spec), solver.curvature_floor.value)

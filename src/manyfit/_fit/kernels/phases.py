@@ -7,7 +7,7 @@ from ..maths.problem import Linearisation, NormalEquations, Vector
 from ..maths.solver import Phase, Solver, assign, values
 from .algebra.base import Summing
 from .fit_list import WorkItems
-from .passes import algebra_for, begin, moment_rows, origin_of, solver_at, solver_class, trial_rows
+from .passes import algebra_for, begin, moment_rows, origin_of, solver_at, solver_class, trial_rows, with_priors
 from .points import Points
 from .report import report
 from .spec import KernelSpec
@@ -113,6 +113,7 @@ def take_steps(spec: KernelSpec) -> None:
     with lang.when(stored.is_running):
         constants, solver = stored.load()
         normal = stored.normal(trial_rows(spec, algebra, stored.fit, constants, solver))
+        normal = with_priors(spec, algebra, stored.fit, solver, normal)
         solver.advance(normal)
         stored.save(constants, solver)
         with lang.when(~solver.is_running):

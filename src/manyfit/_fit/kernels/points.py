@@ -72,7 +72,7 @@ class Points:
         self, spec: KernelSpec, team: lang.Team, fit: Value, segment: tuple[Value, Value] | None = None
     ) -> None:
         self._layout, self._plan, self._type, self._team = spec.layout, spec.plan, spec.attempt.type, team
-        self.fit, self._columns = fit, spec.layout.columns
+        self.fit, self._columns, self._has_magnitudes = fit, spec.layout.columns, spec.options.loss == "rician"
         zero = lang.constant(0, I64)
         self._bases = [
             batch_offset(f"column{k}" if spec.layout.neighbors is None else "neighbors", spec.layout.batch_axes, fit)
@@ -218,6 +218,8 @@ class Points:
             return [value for value, column in zip(values, self._columns, strict=True) if column.role == role]
 
         weight, noise = (next(iter(of(role)), None) for role in ("sigma", "noise"))
+        if self._has_magnitudes and weight is not None:
+            weight = select(of("y")[0] < 0, -1, weight)  # which makes the input invalid
         return Point(of("x"), of("y"), weight, noise, of("array"), index)
 
     def _is_present(self, values: Vector) -> Value:

@@ -14,6 +14,8 @@ from ..maths.problem import NormalEquations, Vector
 from ..maths.solver import Phase, Solver, products, values
 from .algebra.base import Summing
 from .fit_list import append
+from .knowledge.coupling import couple
+from .knowledge.priors import Priors
 from .labelling import Labelling
 from .points import Points, fit_number
 from .precision import have_vanished, is_lost_in_float32, is_resolved
@@ -24,6 +26,9 @@ from .starts.first import bounds_of, solvers_fixed
 # into the covariance. Up to these, two digits of the errors are good.
 _LARGEST_INFLATION = {4: 2e4, 8: 1e14}
 _USUAL_INFLATION = 1e4  # of a sound fit, which even a coarse model is allowed
+_DETERMINED = (
+    1e-5  # in a singular fit, a parameter whose own inflation is below this share of the limit keeps its error
+)
 
 
 class Outputs:
@@ -56,7 +61,10 @@ class Outputs:
         lang.buffer("status", I8)[fit] = status.to(I8)
         lang.buffer("success", U8)[fit] = (status == Status.CONVERGED).to(U8)
 
-    def skipped(self) -> None:
+    def prior_chi2(self, value: Value) -> None:
+        self._put("prior_chi2", self._fit, value)
+
+    def skipped(self, has_priors: bool) -> None:
         nothing, zero = lang.constant(math.nan, self._wanted.type), lang.constant(0, I32)
         for j in lang.count(0, self._size):
             self.parameter(j, nothing)
@@ -67,6 +75,8 @@ class Outputs:
                 for i in lang.count(0, self._size):
                     self.covariance(j, i, nothing)
         self.summary(lang.constant(Status.SKIPPED, I32), nothing, zero, zero, zero)
+        if has_priors:
+            self.prior_chi2(nothing)
 
 
 def _report_trial_start(
@@ -128,6 +138,25 @@ def _bounds_reached(spec: KernelSpec, fit: Value, answer: Vector, by_solver: Vec
     return flags, functools.reduce(operator.and_, [~((p < low) | (p > high)) for p, low, high in sides], is_as_held)
 
 
+def _undetermined(algebra: Summing, diagonal: Vector, variances: Vector, lacking: Vector, limit: Operand) -> Vector:
+    """One for each parameter that has a part in a direction which the data leave open, or has no column; else zero.
+
+    The factor lifts such a direction's pivot to rounding level. That inflates these variances, and leaves the others.
+    """
+    most = lang.maximum(lang.constant(_DETERMINED, algebra.type) * limit, 100)
+    return [
+        select(variance * entry < most, absent, 1)
+        for variance, entry, absent in zip(variances, diagonal, lacking, strict=True)
+    ]
+
+
+def _is_level(algebra: Summing, normal: NormalEquations, phase: Value, is_held: Vector) -> Value:
+    """Whether a fit has reached the floor of its valley, along which a singular one may stall."""
+    columns = zip(normal.gradient, normal.diagonal, is_held, strict=True)
+    (gain,) = algebra.totals([select((entry > 0) & ~held, slope * slope / entry, 0) for slope, entry, held in columns])
+    return (phase == Phase.CONVERGED) | (gain * normal.count.to(gain.type) <= 1e-6 * normal.cost)
+
+
 def report(
     spec: KernelSpec,
     algebra: Summing,
@@ -146,12 +175,13 @@ def report(
     team, options, fit = algebra.team, spec.options, points.fit
     parameters, phase, cost = values(solver.best), solver.phase.value, solver.cost.value
     zero, false = lang.constant(0, type), lang.constant(False, lang.BOOL)
-    held = solvers_fixed(spec)
+    held = (*solvers_fixed(spec), *options.shared)
     is_fixed = [entry != 0 for entry in algebra.share([lang.constant(j in held, type) for j in range(algebra.size)])]
     at_bound = [flag & ~fixed for flag, fixed in zip(solver.at_bound(parameters), is_fixed, strict=False)]
     at_bound = at_bound if spec.wanted.holds_bounds else []
     is_held = [fixed | flag for fixed, flag in zip(is_fixed, at_bound or [false] * len(is_fixed), strict=True)]
     cholesky = algebra.factor(normal, [select(flag, math.inf, zero) for flag in is_held])
+    store_coupling = couple(spec, algebra, normal, cholesky, parameters, cost) if options.shared else None
     variances, inverse = cholesky.invert()
     is_entry = algebra.gather(lambda j: lang.constant(1, type))
     inflation, reach = algebra.totals(
@@ -160,14 +190,13 @@ def report(
     vanished = have_vanished(algebra, normal, parameters, variances, values(solver.scale), reach)
     is_gone = [flag & (phase == Phase.CONVERGED) for flag in vanished]  # a slow fit is to go on, not to start again
     columns = zip(normal.diagonal, is_held, is_gone, is_entry, strict=True)
-    (missing,) = algebra.totals(
-        [select(held | ((entry >= faintest(type)) & ~gone), 0, one) for entry, held, gone, one in columns]
-    )
+    lacking = [select(held | ((entry >= faintest(type)) & ~gone), 0, one) for entry, held, gone, one in columns]
+    (missing,), diagonal = algebra.totals(lacking), normal.diagonal
     limit: Operand = min(_LARGEST_INFLATION[type.itemsize], problem.largest_inflation if provisional else math.inf)
     if (accuracy := problem.accuracy(type)) is not None:  # columns that differ only by their errors are the same
         limit = lang.minimum(lang.maximum(0.1 / (accuracy.slopes * accuracy.slopes), _USUAL_INFLATION), limit)
     could_exist = missing == 0
-    is_determined = (inflation < limit) & is_resolved(spec, algebra, points, normal, parameters, reach)
+    is_determined = (inflation < limit) & (has_digits := is_resolved(spec, algebra, points, normal, parameters, reach))
     if provisional and options.floors and options.loss == "poisson" and not spec.layout.has("noise"):
         # Below a background of zero, the model nears zero somewhere. That point's weight then passes for convergence.
         floors = algebra.share([fit_number(spec, low, fit) for low, _ in options.floors])
@@ -176,6 +205,7 @@ def report(
         answer = problem.answer(constants, parameters, normal, inverse, float(np.finfo(spec.wanted.type).eps))
         parameters, inverse = answer.parameters, sandwich(answer.jacobian, inverse)
         variances, could_exist = [row[j] for j, row in enumerate(inverse)], could_exist & answer.exists
+        diagonal = answer.diagonal or diagonal
         if at_bound:
             at_bound, is_allowed = _bounds_reached(spec, fit, parameters, at_bound)
             could_exist &= is_allowed
@@ -191,7 +221,9 @@ def report(
     for failure in (Phase.TOO_FEW_POINTS, Phase.INVALID_INPUT, Phase.NOT_FINITE):
         status = select(phase == failure, Status[failure.name], status)
     has_numbers = phase < Phase.TOO_FEW_POINTS
-    dof = lang.maximum(normal.count * problem.rows_per_point - (algebra.size - len(options.fixed)), 0)
+    dof = lang.maximum(
+        normal.count * problem.rows_per_point - (algebra.size - len(options.fixed) - len(options.shared)), 0
+    )
     spread = select(lang.scalar("absolute_sigma", I32) != 0, 1, select(dof > 0, cost / dof.to(type), math.nan))
     if type == F64 and (spec.wanted.type == F32 or spec.wanted.is_narrowed) and not problem.transforms:
         is_lost = is_lost_in_float32(algebra, normal, parameters, variances, spread)
@@ -203,13 +235,25 @@ def report(
             for p, variance, flag in zip(parameters, variances, is_held, strict=True)
         ]
         status = select(algebra.totals([doubt.to(type) for doubt in doubts])[0] > 0, Status.SINGULAR, status)
-    errors = _Errors(spec, select(has_numbers & is_determined, spread, math.nan), has_numbers)
+    has_errors, lacks_error = is_determined, [flag.to(type) for flag in at_bound]
+    if spec.wanted.keeps_errors and not provisional and not options.shared:
+        is_open = _undetermined(algebra, diagonal, variances, lacking, limit)
+        is_partial = (status == Status.SINGULAR) & has_digits & _is_level(algebra, normal, phase, is_held)
+        is_partial &= algebra.totals(is_open)[0] > 0
+        has_errors |= is_partial
+        lacks_error = [
+            select(is_partial, flag, 0) + old
+            for flag, old in zip(is_open, lacks_error or [zero] * len(is_open), strict=True)
+        ]
+    errors = _Errors(spec, select(has_numbers & has_errors, spread, math.nan), has_numbers)
+    prior_chi2 = Priors.of(spec, fit).cost(algebra.everywhere(values(solver.best))) if options.priors else None
+    chi2 = cost if prior_chi2 is None else lang.maximum(cost - prior_chi2, 0)
     labels = Labelling(options, algebra.everywhere(parameters) if options.widths else [], *bounds_of(spec, fit))
-    flag_of = algebra.lookup([flag.to(type) for flag in at_bound]) if at_bound else lambda j: zero
+    flag_of = algebra.lookup(lacks_error) if lacks_error else lambda j: zero
 
     def put(i: Operand, j: Operand, entry: Value) -> None:
         entry = labels.signed(i, labels.signed(j, entry))
-        entry = errors.covariance(i, j, entry, flag_of(i) + flag_of(j) > 0 if at_bound else false)
+        entry = errors.covariance(i, j, entry, flag_of(i) + flag_of(j) > 0 if lacks_error else false)
         out.covariance(labels.place(i), labels.place(j), entry)
 
     def put_parameter(j: Operand, value: Value) -> None:
@@ -231,8 +275,12 @@ def report(
                 each_entry(team, inverse, put)
             else:
                 cholesky.each_of_inverse(put)
+        if store_coupling is not None:
+            store_coupling(fit)
         with lang.when(team.is_leader):
-            out.summary(status, select(has_numbers, cost, math.nan), normal.count, dof, solver.iterations.value)
+            out.summary(status, select(has_numbers, chi2, math.nan), normal.count, dof, solver.iterations.value)
+            if prior_chi2 is not None:
+                out.prior_chi2(select(has_numbers, prior_chi2, math.nan))
             if provisional:
                 is_sound = is_determined & ((phase == Phase.CONVERGED) | (phase == Phase.OUT_OF_ITERATIONS))
                 with lang.when(~is_sound & (phase != Phase.TOO_FEW_POINTS)):

@@ -7,6 +7,7 @@ import numpy as np
 from ..._expr.graph import Expression
 from ..._status import Status
 from ..maths.problem import Problem
+from ..maths.ties import Ties
 from ..plan import Plan
 
 
@@ -58,6 +59,10 @@ class Options(NamedTuple):
     peaks: tuple[tuple[tuple[int, ...], ...], ...] = ()
     search: Literal["directions", "consensus"] | None = None  # how far `search_shapes` goes for a shape's start
     zone: str | None = None  # the `method` by which a shape's least-squares fit is then replaced
+    ties: Ties = ()  # the solver sees these parameters as `fixed`
+    shared: tuple[int, ...] = ()  # held at their start, but their columns of J are summed
+    is_warm: bool = False  # after the first pass of a shared fit, a start in "warm" that is not NaN comes first
+    priors: tuple[tuple[int, Source, Source], ...] = ()  # a parameter's place, its mean and its sd
 
 
 class Attempt(NamedTuple):
@@ -78,6 +83,7 @@ class OutputSpec(NamedTuple):
     at_bound: bool
     holds_bounds: bool = True  # else errors are as SciPy's, which takes no notice of a bound that is reached
     is_narrowed: bool = False  # the host is to round these float64 results to float32
+    keeps_errors: bool = False  # of the parameters that a singular fit does determine
 
 
 class KernelSpec(NamedTuple):

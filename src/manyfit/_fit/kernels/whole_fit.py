@@ -10,7 +10,7 @@ from ..maths.solver import assign, values
 from . import deferral
 from .algebra.base import Summing
 from .fit_list import WorkItems, append, fit_in, slot_range
-from .passes import algebra_for, begin, moment_rows, origin_of, trial_rows
+from .passes import algebra_for, begin, moment_rows, origin_of, trial_rows, with_priors
 from .points import Points, batch_offset
 from .report import Outputs, report
 from .spec import KernelSpec, OutputSpec
@@ -55,6 +55,7 @@ def whole_fits(spec: KernelSpec) -> None:
         with lang.loop() as go_on_if:
             rows = trial_rows(spec, algebra, points.fit, constants, solver)
             normal = algebra.normal(*algebra.accumulate(points, rows), rows.factors)
+            normal = with_priors(spec, algebra, points.fit, solver, normal)
             solver.advance(normal)
             last.normal = normal
             go_on_if(goes_on(solver.is_running))
@@ -65,7 +66,7 @@ def whole_fits(spec: KernelSpec) -> None:
         report(spec, algebra, solver, constants, last.normal, task, points, is_real)
 
 
-def leave_out(wanted: OutputSpec, size: int, dtype: np.dtype, batch_axes: int) -> None:
+def leave_out(wanted: OutputSpec, size: int, dtype: np.dtype, batch_axes: int, has_priors: bool = False) -> None:
     """List the fits that `where` chooses, and mark the others as skipped."""
     for slot, is_real in lang.Team(1).problems(*slot_range()):
         fit = fit_in(slot)
@@ -74,4 +75,4 @@ def leave_out(wanted: OutputSpec, size: int, dtype: np.dtype, batch_axes: int) -
         with lang.when(is_real & is_chosen):
             append("chosen", fit)
         with lang.when(is_real & ~is_chosen):
-            Outputs(wanted, size, fit).skipped()
+            Outputs(wanted, size, fit).skipped(has_priors)

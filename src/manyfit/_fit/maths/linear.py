@@ -132,6 +132,10 @@ class Unrolled(Cholesky):
             solution.insert(0, _less_products(vector[i], row, solution) * self._inverse_diagonal[i])
         return solution
 
+    def lower(self) -> Matrix:
+        """The rows of Uᵀ, up to the diagonal."""
+        return [[*column, 1 / inverse] for column, inverse in zip(self._columns, self._inverse_diagonal, strict=True)]
+
     def invert(self) -> tuple[Vector, Matrix]:
         places = range(len(self._columns))
         # The columns of V = U⁻¹, down to the diagonal; the inverse is VVᵀ.

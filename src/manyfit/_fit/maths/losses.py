@@ -9,6 +9,7 @@ from collections.abc import Callable
 from ... import _lang as lang
 from ..._lang import F32, I32, Value, maths, select
 from ..._lang.maths.basic import FORMATS
+from ..._lang.maths.special import scaled_bessel_i
 from .linear import add_up
 from .problem import Linearisation, Point, Row
 
@@ -50,7 +51,10 @@ ROBUST: dict[str, _Robust] = {
 # From a start that is further than f_scale from most points, a level loss sees none of them. So starts are first
 # followed under a loss that has a slope everywhere, at the share of f_scale that makes it as narrow.
 FIRST_UNDER = {"tukey": ("cauchy", 0.4)}
-LOSSES = ("linear", *ROBUST, "poisson")
+LIKELIHOODS = ("poisson", "rician")  # their noise is known, and their cost is -2·log L but for a term of the data alone
+LOSSES = ("linear", *ROBUST, *LIKELIHOODS)
+# The Fisher information of a Rician of signal √t is 1/(1 + N(t)/(t·D(t))), to 2e-4. These are N and D, in rising powers.
+_RICIAN_INFORMATION = (1, 2.51479, 0.33331, 0.085615), (1, 2.51312, 0.60103, 0.17123)
 
 
 def _robust(rows: list[Row], rho: _Robust, curvature_floor: Value) -> list[Row]:
@@ -108,6 +112,24 @@ def _poisson(row: Row, point: Point) -> Row:
     return Row(excess, row.parts, cost=cost).times(weight)
 
 
+def _rician(row: Row, point: Point) -> Row:
+    """Fisher scoring on (d - m)² - 2·log(exp(-dm)·I₀(dm)), with the magnitudes d and m in units of sigma.
+
+    It pulls m towards d·I₁(dm)/I₀(dm). `row` is unweighted.
+    """
+    assert row.model is not None
+    assert point.weight is not None
+    data, model = point.y[0] * point.weight, abs(row.model) * point.weight
+    excess, (zeroth, first) = data - model, (scaled_bessel_i(order, data * model) for order in (0, 1))
+    square = lang.minimum(model * model, 1e6)
+    numerator, denominator = (maths.horner(square, each) for each in _RICIAN_INFORMATION)
+    information = square * denominator / (square * denominator + numerator)
+    inverse_root = select(square > 1e-30, maths.rsqrt(information), 0)
+    pull = (data * (first / zeroth) - model) * inverse_root
+    parts = row.times(information * inverse_root * select(row.model < 0, -point.weight, point.weight)).parts
+    return Row(pull, parts, cost=lang.maximum(excess * excess - 2 * maths.log(zeroth), 0))
+
+
 def weighed(
     plain: Linearisation, loss: str = "linear", fixed: tuple[int, ...] = (), curvature_floor: Value | None = None
 ) -> Linearisation:
@@ -118,6 +140,8 @@ def weighed(
         return [zero if j in fixed else entry for j, entry in enumerate(entries)]
 
     def at(point: Point) -> list[Row]:
+        if loss == "rician":
+            return [_rician(row._replace(parts=free(row.parts)), point) for row in plain.at(point)]
         rows = [row._replace(parts=free(row.parts)).times(point.weight) for row in plain.at(point)]
         if loss in ROBUST:
             assert curvature_floor is not None

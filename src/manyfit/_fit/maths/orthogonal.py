@@ -137,7 +137,8 @@ class Orthogonal(Curve):
         )
         inflation = dot(*([matrix[j][j] for j in self.basis + self.others] for matrix in (lengths, variances)))
         exists = inflation < (1e-3 / float(np.finfo(inflation.type).eps)) ** 2
-        return Answer([dot(row, parameters) for row in jacobian], jacobian, exists)
+        diagonal = [row[j] for j, row in enumerate(lengths)]
+        return Answer([dot(row, parameters) for row in jacobian], jacobian, exists, diagonal)
 
 
 def forms_of(curve: Curve, fixed: Collection[int], bounded: Collection[int]) -> tuple[Curve, Curve]:

@@ -73,6 +73,7 @@ class Answer(NamedTuple):
     parameters: Vector
     jacobian: Matrix  # of these parameters by the solver's
     exists: Value
+    diagonal: Vector | None = None  # of JᵀJ by these parameters
 
 
 class Accuracy(NamedTuple):

@@ -122,7 +122,10 @@ class State:
 
 
 class Solver(State):
-    """`bounds` are two empty lists if there are none. A fit that needs over `most_steps` is left to a later solver."""
+    """`bounds` are two empty lists if there are none. A fit that needs over `most_steps` is left to a later solver.
+
+    Those of the `fixed` parameters that are `shared` have columns, and are held all the same. `priors` count as data.
+    """
 
     def __init__(
         self,
@@ -135,7 +138,10 @@ class Solver(State):
         fixed: tuple[int, ...],
         most_steps: int | None,
         leaves_valleys: bool,
+        shared: tuple[int, ...] = (),
+        priors: Value | None = None,
     ) -> None:
+        self._shared, self._priors = shared, priors
         self._problem, self._algebra, (self._lower, self._upper), type = problem, algebra, bounds, algebra.type
         self._loss, self._fixed, self._most_steps, self._leaves_valleys = loss, fixed, most_steps, leaves_valleys
         self._epsilon = float(np.finfo(type).eps)
@@ -191,13 +197,12 @@ class Solver(State):
         cost = without_outliers(normal, self._loss)
         least = select(reach > 0, cost * (1e3 * self._epsilon), cost)
         self.radius.value = _root(lang.maximum(reach, least))
+        needed: lang.Operand = max(1, self._algebra.size - len(self._fixed))
+        needed = needed if self._priors is None else lang.maximum(needed - self._priors, 1)
         for is_wrong, ending in (
             (~is_finite, Phase.NOT_FINITE),
             (~is_valid, Phase.INVALID_INPUT),
-            (
-                normal.count * self._problem.rows_per_point < max(1, self._algebra.size - len(self._fixed)),
-                Phase.TOO_FEW_POINTS,
-            ),
+            (normal.count * self._problem.rows_per_point < needed, Phase.TOO_FEW_POINTS),
         ):
             self.phase.value = select(is_wrong, ending, self.phase.value)
 
@@ -302,6 +307,9 @@ class Solver(State):
         damped_gain = Var(0, type)
         with lang.loop() as go_on_if:
             extra = [damping.value * entry for entry in scale]
+            if self._shared:
+                flags = algebra.share([lang.constant(j in self._shared, type) for j in range(algebra.size)])
+                extra = [select(flag != 0, math.inf, entry) for flag, entry in zip(flags, extra, strict=True)]
             cholesky = algebra.factor(
                 normal, [select(h.value, math.inf, e) for h, e in zip(held, extra, strict=True)] if held else extra
             )

@@ -10,6 +10,7 @@ import dask.array as da
 import numpy as np
 
 from ..._text import printable
+from .propagation import derived
 from .result import FitResult
 from .statuses import warn_of_failures
 
@@ -31,6 +32,21 @@ class LazyFitResult(FitResult):
     @functools.cached_property
     def at_bound(self) -> Any:
         return da.zeros(self.params.shape, chunks=self.params.chunks, dtype=bool)
+
+    def _on_host(self, array: Any) -> Any:
+        return array
+
+    def _delivered(self, values: Any) -> Any:
+        return values
+
+    def derive(self, f: Any) -> Any:
+        if self.covariance is None:
+            return super().derive(f)
+        found = derived(f, self.names, *(np.ones((0,) + (len(self.names),) * n) for n in (1, 2)))  # which checks f
+        function, types = functools.partial(derived, f, self.names), (self.params.dtype,) * 2
+        return found._make(
+            da.apply_gufunc(function, "(p),(p,q)->(),()", self.params, self.covariance, output_dtypes=types)
+        )
 
     predict = _after_computing("predict")
     residuals = _after_computing("residuals")

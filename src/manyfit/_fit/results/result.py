@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,8 @@ from ..._status import Status
 from ..._text import printable
 from ..._trace import TraceError
 from ..arguments.predictors import TracedModel
-from . import ARRAYS
+from ..maths.losses import LIKELIHOODS
+from . import ARRAYS, COUPLING, POSTERIOR
 from .statuses import count_statuses
 
 
@@ -32,6 +33,8 @@ class FitResult:
         params: Shape `(*batch, P)`.
         stderr, covariance: Shapes `(*batch, P)` and `(*batch, P, P)`, or None with `covariance=False`.
         chi2: The weighted sum of squared residuals; twice SciPy's cost for a robust loss; Poisson's deviance.
+        prior_chi2: What the priors add to the cost, which `chi2` leaves out.
+        aic, bic: Akaike's and the Bayesian information criterion, to compare models of the same data.
         n_points, dof: The points that were not missing, and the real numbers among them less the free parameters.
         n_iter: The steps that were tried.
         status, success: Each fit's `Status`, and whether that is `CONVERGED`.
@@ -67,7 +70,50 @@ class FitResult:
 
     @property
     def compiled(self) -> bool:
-        return self._curve is None or self._curve.source["x"] != "host"
+        return self._curve is None or not self._curve.source.get("is_called", self._curve.source["x"] == "host")
+
+    @functools.cached_property
+    def prior_chi2(self) -> Any:
+        """Zero, unless the fit had priors and brought its own."""
+        return self._delivered(self._on_host(self.chi2) * 0)
+
+    @property
+    def aic(self) -> Any:
+        return self._criterion(lambda count: 2)
+
+    @property
+    def bic(self) -> Any:
+        return self._criterion(np.log)
+
+    def _criterion(self, penalty: Callable[[Any], Any]) -> Any:
+        """-2·log L, but for a term of the data alone, and a `penalty` for each free parameter."""
+        if self._curve is None or "loss" not in self._curve.source:
+            cause = "a shape has" if self._curve is None else "this result's file does not name its loss, so it has"
+            raise AttributeError(f"{cause} no aic or bic. See chi2 and dof.")
+        chi2, source = self._on_host(self.chi2), self._curve.source
+        count = self._on_host(self.n_points) * (2.0 if self._curve.is_complex else 1.0)
+        with np.errstate(all="ignore"):
+            misfit = chi2 if source["loss"] in LIKELIHOODS else count * np.log(chi2 / count)
+            return self._delivered((misfit + source["free"] * penalty(count)).astype(chi2.dtype))
+
+    def _on_host(self, array: Any) -> Any:
+        return to_numpy(array)
+
+    def derive(self, f: str | Callable[..., Any]) -> Any:
+        """The named pair `(value, stderr)` of a quantity that follows from the parameters, for every fit.
+
+        `f` is a formula such as `"Ktrans/ve"`, or a function whose arguments are named as parameters are, or that takes
+        them all in order. The error is propagated to first order, with all correlations.
+        """
+        from .propagation import derived
+
+        found = derived(f, self.names, to_numpy(self.params), self._covariance("derive"))
+        return found._make(map(self._delivered, found))
+
+    def _covariance(self, task: str) -> np.ndarray:
+        if self.covariance is None:
+            raise ValueError(f"{task} needs the covariance, which this result lacks. Fit without covariance=False.")
+        return to_numpy(self.covariance)
 
     @property
     def groups(self) -> Any:
@@ -79,7 +125,7 @@ class FitResult:
 
     def _arrays(self) -> dict[str, Any]:
         """Those of `ARRAYS` that it holds."""
-        return {name: array for name in ARRAYS if (array := vars(self).get(name)) is not None}
+        return {name: array for name in (*ARRAYS, *COUPLING, *POSTERIOR) if (array := vars(self).get(name)) is not None}
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.params, self.covariance))
@@ -105,14 +151,26 @@ class FitResult:
         """`fit.at[i, j]` is the result of one fit; slices give several."""
         return _Picker(self)
 
-    def predict(self, x: Any, groups: Any = None) -> Any:
+    def predict(self, x: Any, groups: Any = None, *, return_std: bool = False) -> Any:
         """The fitted model at `x`, which is shared or per fit as in the call, laid out like `y`.
 
-        With `groups`, one label per point, each point gets its own group's curve.
+        With `groups`, one label per point, each point gets its own group's curve. `return_std` gives the pair of the
+        curve and its standard error, which leaves out the noise of a new measurement.
         """
         if self._curve is None:
             raise TypeError("a shape is not a function of x, so it has no predict. See params, and residuals(points).")
-        return self._evaluate("predict", x, None, groups)
+        fitted = self._evaluate("predict", x, None, groups)
+        if not return_std:
+            return fitted
+        from .propagation import curve_errors
+
+        def curves(params: np.ndarray) -> np.ndarray:
+            moved = FitResult(self.names, {"params": params}, self.device, self._index, self._curve)
+            return to_numpy(moved.predict(x, groups))
+
+        params, is_exact = to_numpy(self.params), self._curve.source["x"] not in ("host", "curve")
+        std = curve_errors(curves, params, self._covariance("return_std"), to_numpy(self.at_bound), is_exact)
+        return fitted, self._delivered(std.astype(params.dtype))
 
     def residuals(self, x: Any, y: Any = None, groups: Any = None, *, neighbors: Any = None) -> Any:
         """`y` minus the fitted model, unweighted. For a shape, `residuals(points)` gives signed distances.
@@ -222,10 +280,13 @@ class FitResult:
         columns |= {name: to_numpy(getattr(self, name)).reshape(-1) for name in ("chi2", "n_points", "dof", "n_iter")}
         words = [each.name.lower() for each in Status]
         columns["status"] = pd.Categorical.from_codes(to_numpy(self.status).reshape(-1), words)
-        index = self._index
-        if index is None and len(self._batch) > 1:
-            index = pd.MultiIndex.from_product(list(map(range, self._batch)))
-        return pd.DataFrame(columns, index=index)
+        return pd.DataFrame(columns, index=self._frame_index())
+
+    def _frame_index(self) -> Any:
+        import pandas as pd
+
+        is_grid = self._index is None and len(self._batch) > 1
+        return pd.MultiIndex.from_product(list(map(range, self._batch))) if is_grid else self._index
 
     def __repr__(self) -> str:
         counts, params = count_statuses(to_numpy(self.status)), to_numpy(self.params)

@@ -42,14 +42,14 @@ def _shape(names: tuple[str, ...]) -> str:
     return shape_named_by(names)
 
 
-def save(fit: Any, path: _store.PathLike) -> None:
+def save(fit: Any, path: _store.PathLike, kind: str = KIND) -> None:
     """`fit` is a `FitResult`."""
     groups = None if fit._index is None else _labels(fit._index)
     curve = fit._curve and {name: getattr(fit._curve, name) for name in ("axes", "is_complex", "grid", "source")}
     settings = {"names": fit.names, "device": fit.device, "groups": groups, "curve": curve}
     if curve is None:
         settings["shape"] = _shape(fit.names)
-    _store.save(path, _store.Stored(KIND, settings, {name: to_numpy(array) for name, array in fit._arrays().items()}))
+    _store.save(path, _store.Stored(kind, settings, {name: to_numpy(array) for name, array in fit._arrays().items()}))
 
 
 def _function(source: Mapping[str, Any], names: tuple[str, ...], function: Any) -> Any:
@@ -72,7 +72,7 @@ def _function(source: Mapping[str, Any], names: tuple[str, ...], function: Any) 
 def read(stored: _store.Stored, function: Any) -> tuple[tuple[str, ...], dict[str, Any], str, Any, TracedModel | None]:
     """The arguments of `FitResult`."""
     settings, names, curve = stored.settings, tuple(map(str, stored.settings["names"])), None
-    absent = {"stderr", "covariance", "at_bound"} - stored.arrays.keys()  # the others must be there
+    absent = {"stderr", "covariance", "at_bound", "prior_chi2"} - stored.arrays.keys()  # the others must be there
     arrays = {name: stored.arrays[name][()] for name in ARRAYS if name not in absent}
     if arrays["params"].shape != (*np.shape(arrays["status"]), len(names)):
         raise ValueError("its arrays do not match its names")

@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from ..._backends import Arguments
+from ..._backends import Arguments, Queue
 from ..._progress import Progress
 from ..._sizes import ceil_div
 from ..._status import Status
 from ..kernels.fit_list import FitList
+from ..kernels.knowledge.ties import fill_ties
 from ..kernels.spec import Options, Source
 from ..kernels.starts.first import guess_starts, keep_best_start
 from ..kernels.whole_fit import leave_out
@@ -21,6 +22,7 @@ from ..maths.losses import FIRST_UNDER
 from ..maths.models.terms import Terms
 from ..plan import SCRATCH_BYTES, FitShape, lanes_for_lists, plan_fit, plan_guess, plan_pieces, plan_sample
 from .chunk import Chunk
+from .job import Form
 from .launches import Launcher, solve_whole_fits
 from .phases import solve_in_phases
 
@@ -41,7 +43,7 @@ def solve_here(launcher: Launcher) -> None:
 def run(chunk: Chunk, progress: Progress, solve: Solve = solve_here) -> None:
     """`solve` makes each attempt. Plans follow from the whole call's fits, so that all chunks round alike."""
     job, queue = chunk.job, chunk.queue
-    parts = [(FitList(0, chunk.fits), math.prod(job.batch), job.points)]
+    parts = [(FitList(0, chunk.fits), job.sampling.fits if job.sampling else math.prod(job.batch), job.points)]
     if job.bins is not None:
         listed = chunk.arrays["by_length"].memory, queue.place(np.array([chunk.fits], np.int32))
         parts = [(FitList(first, stop, *listed), stop - first, longest) for first, stop, longest in job.bins]
@@ -58,9 +60,18 @@ def run(chunk: Chunk, progress: Progress, solve: Solve = solve_here) -> None:
                     from .shapes import zones
 
                     zones(chunk, shape, chosen)
+                if job.form.options.ties and not job.form.options.shared:
+                    tie(queue, job.form, chosen, chunk.arguments(job.form.wanted.type, chosen))
             if fits.room > timely:
                 queue.finish()
             progress.advance(piece.room)
+
+
+def tie(queue: Queue, form: Form, fits: FitList, args: Arguments) -> None:
+    """Fill the tied parameters' columns in the results among `args`."""
+    lanes, (type, _, covariance, *_), size = lanes_for_lists(queue.target, 128), form.wanted, form.problems[0].size
+    key = fill_ties, lanes, form.options.ties, size, type, covariance
+    queue.launch(key, ceil_div(fits.room, lanes), args, work=50 * size * fits.room)
 
 
 def _host_pieces(fits: FitList, shape: FitShape, starts: int) -> Iterator[FitList]:
@@ -78,7 +89,7 @@ def _chosen(chunk: Chunk, fits: FitList) -> FitList:
     form, chosen, lanes = chunk.job.form, chunk.new_list(fits.room), lanes_for_lists(chunk.target, 256)
     key = leave_out, lanes, form.wanted, form.problems[0].reported, chunk.arrays["where"].dtype, chunk.layout.batch_axes
     args = chunk.arguments(form.wanted.type, fits, chosen.to_append_to("chosen"))
-    chunk.queue.launch(key, ceil_div(fits.room, lanes), args, work=200 * fits.room)
+    chunk.queue.launch((*key, bool(form.options.priors)), ceil_div(fits.room, lanes), args, work=200 * fits.room)
     return chunk.shortened(chosen)
 
 
@@ -122,7 +133,7 @@ def _find_starts(chunk: Chunk, shape: FitShape, piece: FitList, fits: FitList) -
     lanes = lanes_for_lists(target, 64)
     key = keep_best_start, lanes, attempt.type, size
     queue.launch(key, ceil_div(fits.room, lanes), launcher.arguments(), work=20 * tasks)
-    return options._replace(start=start), prepared
+    return options._replace(start=start, is_warm=False), prepared
 
 
 def _fit_sample(chunk: Chunk, shape: FitShape, fits: FitList, options: Options, args: Arguments) -> bool:

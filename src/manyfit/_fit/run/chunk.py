@@ -33,7 +33,7 @@ class Chunk:
         self.layout, numbers, self._is_adjacent = _lay_out(job.form.roles, described, shape, len(job.batch))
         numbers = numbers if self.layout.neighbors is None else numbers | {"cloud": views[0].shape[-1]}
         self.fits = math.prod(views[0].shape[: len(job.batch)])
-        self._outputs = outputs
+        self.outputs = outputs
         self.unread = outputs["status"]  # for a buffer that a kernel must be given, but will not use
         self._args = {**numbers, **job.settings, **outputs, **{name: view.memory for name, view in self.arrays.items()}}
         self._numbers: dict[np.dtype, Arguments] = {}
@@ -53,10 +53,7 @@ class Chunk:
     def arguments(self, type: np.dtype, fits: FitList, *more: Arguments) -> dict[str, Any]:
         """For one launch on these fits, which computes in `type`."""
         if type not in self._numbers:
-            with np.errstate(over="ignore"):  # the fit then fails in float32, and is redone
-                numbers = np.array(self.job.numbers, type)
-            rest = {"numbers": self.queue.place(numbers)} if len(numbers) > len(SharedNumbers.ARGUMENTS) else {}
-            self._numbers[type] = dict(zip(SharedNumbers.ARGUMENTS, numbers.tolist(), strict=False)) | rest
+            self._numbers[type] = shared_numbers(self.job, type, self.queue)
             if self.job.program is not None:
                 from ..maths.whole_curve import arguments_for
 
@@ -72,13 +69,20 @@ class Chunk:
         views[:columns] = [
             view[(*[slice(None)] * len(self.job.batch), slice(None, None, step))] for view in views[:columns]
         ]
-        return Chunk(self.job, self.queue, views, self._outputs, self.may_wait)
+        return Chunk(self.job, self.queue, views, self.outputs, self.may_wait)
 
     def new_list(self, room: int) -> FitList:
         return FitList(0, room, self.queue.allocate(4 * room), self.queue.counter())
 
     def shortened(self, fits: FitList) -> FitList:
         return fits._replace(stop=self.queue.read_counter(fits.count)) if self.may_wait and fits.count else fits
+
+
+def shared_numbers(job: Job, type: np.dtype, queue: Queue) -> Arguments:
+    with np.errstate(over="ignore"):  # the fit then fails in float32, and is redone
+        numbers = np.array(job.numbers, type)
+    rest = {"numbers": queue.place(numbers)} if len(numbers) > len(SharedNumbers.ARGUMENTS) else {}
+    return dict(zip(SharedNumbers.ARGUMENTS, numbers.tolist(), strict=False)) | rest
 
 
 @functools.lru_cache(256)

@@ -54,12 +54,16 @@ def _numbers(chunk: Chunk, source: Source, fits: np.ndarray) -> Any:
     return filled(Input(chunk.arrays[f"table{source.table}"]))[(*places, source.place)]
 
 
-def _differences(launcher: Launcher, start: np.ndarray) -> Differences:
-    chunk, listed, options = launcher.chunk, launcher.fits, launcher.spec.options
-    assert chunk.job.host is not None
+def _fits_of_tasks(launcher: Launcher) -> np.ndarray:
+    listed = launcher.fits
     fits = np.arange(listed.first, listed.stop)
     fits = fits if listed.list is None else _array(listed.list, I32, (listed.stop,))[fits]
-    fits = fits.repeat(launcher.tasks // listed.room)
+    return fits.repeat(launcher.tasks // listed.room)
+
+
+def _differences(launcher: Launcher, fits: np.ndarray, start: np.ndarray) -> Differences:
+    chunk, options = launcher.chunk, launcher.spec.options
+    assert chunk.job.host is not None
     lower, upper = np.full(start.shape, -math.inf), np.full(start.shape, math.inf)
     for j, (low, high) in enumerate(options.bounds):
         lower[:, j], upper[:, j] = _numbers(chunk, low, fits), _numbers(chunk, high, fits)
@@ -74,7 +78,12 @@ def solve_on_host(launcher: Launcher) -> None:
     state = begin(launcher, sums := new_sums(launcher))
     solver = _fields(launcher, state)
     trial, phase, cost = solver["trial"], solver["phase"], solver["cost"]
-    model = _differences(launcher, trial)
+    model = _differences(launcher, fits := _fits_of_tasks(launcher), trial)
+    priors = [
+        (j, *(np.broadcast_to(_numbers(launcher.chunk, source, fits), fits.shape) for source in (mean, sd)))
+        for j, mean, sd in launcher.spec.options.priors
+        if j not in launcher.spec.options.shared
+    ]
     tables = {"model_table": Memory.of(model.table), "model_accuracy": Memory.of(model.accuracy)}
     launcher = launcher._replace(args={**launcher.args, **tables, "model_row": model.table.shape[-1]})
     partials = _array(sums.partials, F64, (launcher.tasks, sums.segments, sums_per_pass(launcher.shape.parameters)))
@@ -85,6 +94,8 @@ def solve_on_host(launcher: Launcher) -> None:
             new = model.evaluate(running, trial)
             evaluate(launcher, state, sums)
             found = partials[new, :, -1].sum(axis=1)
+            for j, mean, sd in priors:
+                found += ((trial[new, j] - mean[new]) / sd[new]) ** 2
             is_tried, is_lost = (phase[new] == Phase.TRIAL) | (phase[new] == Phase.PROBE), ~np.isfinite(found)
             has_risen = is_tried & (found > cost[new] * (1 + 1e-13) + solver["noise"][new])
             doubted = new[has_risen & ~is_lost & (phase[new] == Phase.TRIAL)]

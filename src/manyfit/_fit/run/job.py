@@ -11,6 +11,7 @@ from ..._arrays.call import Outputs
 from ..._arrays.view import Shape
 from ..._lang import BOOL, F32, F64, I8, I32, Target
 from ..._status import Status
+from ..kernels.knowledge.coupling import Coupling
 from ..kernels.spec import Attempt, Options, OutputSpec
 from ..maths.problem import Problem
 from ..plan import TYPICAL_PASSES, work_per_point, work_per_step
@@ -37,6 +38,20 @@ class Form(NamedTuple):
         return *first, careful, *([Attempt(fast, widest, False, True)] if self.options.floors else [])
 
 
+class Sampling(NamedTuple):
+    """The arguments of `posterior`."""
+
+    draws: int
+    steps: int
+    chains: int
+    seed: int
+    fits: int = 0  # of the whole call
+
+    def outputs(self, batch: Shape, size: int, type: np.dtype) -> Outputs:
+        outputs = dict.fromkeys(("mean", "std", "r_hat", "ess"), ((*batch, size), type)) | {"agree": (batch, BOOL)}
+        return outputs | {"draws": ((*batch, self.draws, size), type)} if self.draws else outputs
+
+
 class Job(NamedTuple):
     form: Form
     batch: Shape
@@ -49,6 +64,12 @@ class Job(NamedTuple):
     bins: list[tuple[int, int, int]] | None  # with groups: see `Grouping`
     host: "HostModel | None" = None  # a model that is called, not compiled
     program: "Program | None" = None  # of a whole curve
+    sampling: Sampling | None = None  # of the posterior, once the fits have ended
+
+    @property
+    def is_joint(self) -> bool:
+        """Whether it has shared parameters, and is not merely one pass of their solver."""
+        return bool(self.form.options.shared) and "warm" not in self.arrays
 
     @property
     def starts(self) -> int:
@@ -65,7 +86,8 @@ class Job(NamedTuple):
         """A core does a fit's operations, most of them fused, at twice the rate that the choice of a device assumes."""
         problem, fits = self.form.problems[0], math.prod(self.batch)
         each = self.work_per_point * self.points * (fits if self.bins is None else 1)
-        return (fits * work_per_step(problem.reported) + each) * (TYPICAL_PASSES // 2) * self.starts
+        runs = self.starts + (self.sampling.chains * self.sampling.steps if self.sampling else 0)
+        return (fits * work_per_step(problem.reported) + each) * (TYPICAL_PASSES // 2) * runs
 
     @property
     def outputs(self) -> Outputs:
@@ -80,4 +102,13 @@ class Job(NamedTuple):
         }  # fmt: skip
         if covariance:
             outputs |= {"stderr": ((*batch, size), type), "covariance": ((*batch, size, size), type)}
+        if self.form.options.priors:
+            outputs["prior_chi2"] = batch, type
+        if (shared := len(self.form.options.shared)) and "warm" in self.arrays:  # one pass, of several calls
+            outputs |= {
+                "coupling": ((*batch, Coupling.length(shared)), type),
+                "response": ((*batch, shared, size), type),
+            }
+        if self.sampling is not None:
+            outputs |= self.sampling.outputs(batch, size, type)
         return outputs | {"at_bound": ((*batch, size), BOOL)} if at_bound else outputs

@@ -31,12 +31,16 @@ class Launcher(NamedTuple):
     def arguments(self, *more: Arguments) -> Arguments:
         return self.chunk.arguments(self.spec.attempt.type, self.fits, self.args, *more)
 
-    def launch(self, kernel: Callable[[KernelSpec], None], tasks: int, *more: Arguments) -> None:
-        """With a team for each of `tasks`."""
+    def launch(
+        self, kernel: Callable[[KernelSpec], None], tasks: int, *more: Arguments, evaluates: bool = False
+    ) -> None:
+        """With a team for each of `tasks`. A kernel that `evaluates` the model, as `whole_fits` does, loops over them."""
         plan, shape = self.spec.plan, self.shape
         key, groups = (kernel, plan.lanes, self.spec), ceil_div(tasks * plan.team, plan.lanes)
         on_chip, work = plan.on_chip_bytes(shape), shape.work_per_fit * tasks
-        if kernel is whole_fits and (length := self.chunk.scratch_length(self.spec.attempt.problem, plan.team == 1)):
+        if (evaluates or kernel is whole_fits) and (
+            length := self.chunk.scratch_length(self.spec.attempt.problem, plan.team == 1)
+        ):
             nbytes = length * self.spec.attempt.type.itemsize
             groups = min(groups, groups_with_scratch(plan.lanes, nbytes, self.chunk.target))
             more += ({"scratch": self.chunk.queue.allocate(groups * plan.lanes * nbytes), "scratch_length": length},)

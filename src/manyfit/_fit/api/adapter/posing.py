@@ -1,12 +1,13 @@
 """SciPy's problem as the arguments of our `curve_fit`."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from ...arguments.knowledge.noise import whitened_model
 from ...arguments.signature import Signature, describe
-from ...results.statuses import warn_of_slowness
 from ..curves import DEFAULTS
 from .arguments import Settings, Start
 
@@ -37,11 +38,10 @@ def whitened(given: Given, matrix: np.ndarray) -> Given:
     if np.isnan(y).any():
         raise ValueError("with a covariance matrix as `sigma`, a batch cannot omit points. Fit those curves singly.")
 
-    def model(x: Any, *parameters: Any) -> np.ndarray:
-        return matrix @ np.broadcast_to(f(x, *parameters), len(matrix))
-
-    warn_of_slowness("the model is called on the host, since `sigma` is a covariance matrix. A 1-D one would compile.")
-    return _called(given, model, y=y @ matrix.T, jac=jac and (lambda *args: matrix @ jac(*args)), tol=1e-15)
+    changes = {"y": y @ matrix.T, "jac": jac and (lambda *args: matrix @ jac(*args)), "tol": 1e-15}
+    model = functools.partial(whitened_model, f, matrix)
+    signature = given.get("signature") or describe(f, given["x"], [1.0] * given["p0"].shape[-1])
+    return {**given, **changes, "model": model, "signature": signature._replace(function=model)}
 
 
 def as_residuals(given: Given, rho: Any = None, f_scale: float = 1.0) -> Given:

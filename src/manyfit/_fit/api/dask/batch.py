@@ -18,6 +18,7 @@ from ...arguments.prepare import prepare
 from ...results.dask import LazyFitResult
 from ...results.result import FitResult
 from ...results.statuses import warn_of_slowness
+from ...run.job import Job
 from ..local import fit_at_hand, fit_locally, fitted, result_of
 from .spanning import fit_across_chunks
 from .split import Cut, Splitter, computed, each_leaf, filled, has_known_shape, in_chunks, stack_shape
@@ -26,10 +27,10 @@ _MOST_PREDICTORS = 64  # rows of an x that may be SciPy's (k, n) array
 _calling = fork_safe_lock()  # a user's function may keep buffers, or use a library, that threads cannot share
 
 
-def _trial(split: Splitter, data_axes: Axes) -> tuple[FitResult, str | None]:
+def _trial(split: Splitter, data_axes: Axes) -> tuple[FitResult, str | None, Job]:
     """A corner of the batch, with every fit skipped: that checks the call and shows its result, but reads no chunk.
 
-    Also returns why the call is slow, if it is. A model is `tried` on the host only if its arguments are at hand.
+    Also returns why the call is slow, if it is, and its job. A model is `tried` on the host only if its arguments are at hand.
     """
 
     def corner(cut: Cut) -> Any:
@@ -43,21 +44,21 @@ def _trial(split: Splitter, data_axes: Axes) -> tuple[FitResult, str | None]:
 
     given = filled(split.template, list(map(corner, split.cuts))) | {"where": False, "device": "cpu"}
     job, posed = prepare(given | {"tried": not any(isinstance(cut.array, da.Array) for cut in split.cuts[1:])})
-    return result_of(posed, fitted(job, posed, given)), posed.slowness
+    return result_of(posed, fitted(job, posed, given)), posed.slowness, job
 
 
-def _prepared(arguments: Mapping[str, Any], main: str, data_axes: Axes) -> tuple[Splitter, FitResult, str | None]:
+def _prepared(arguments: Mapping[str, Any], main: str, data_axes: Axes) -> tuple[Splitter, FitResult, str | None, Job]:
     """As in a local call, an x with more axes than the points holds several predictors if the model can unpack it."""
     along, shape = data_axes.of_batch, stack_shape(arguments)
     called_by_rows = None
     if len(shape) > len(data_axes.of_points) and shape[0] <= _MOST_PREDICTORS:
         with contextlib.suppress(Exception):
             split = Splitter({**arguments, "x": tuple(arguments["x"])}, main, data_axes, along)
-            trial, slowness = _trial(split, data_axes)
+            trial, slowness, job = _trial(split, data_axes)
             if trial._curve is not None and trial._curve.source["x"] in ("host", "curve"):
-                called_by_rows = split, trial, slowness
+                called_by_rows = split, trial, slowness, job
             elif trial._curve is not None and trial._curve.source["x"] != "real":
-                return split, trial, slowness
+                return split, trial, slowness, job
     try:
         split = Splitter(arguments, main, data_axes, along)
         return split, *_trial(split, data_axes)
@@ -86,8 +87,7 @@ def _whole_fits(data: da.Array, batch_axes: tuple[int, ...]) -> da.Array:
     return data.rechunk(tuple("auto" if axis in batch_axes else -1 for axis in range(data.ndim)))
 
 
-def fit_lazily(arguments: Mapping[str, Any], main: str) -> FitResult:
-    """`main` names the data."""
+def _checked(arguments: Mapping[str, Any], main: str) -> tuple[dict[str, Any], Axes]:
     data, device = has_known_shape(arguments[main], main), arguments["device"]
     if arguments.get("groups") is not None:
         raise ValueError(f"groups needs all its points at once, but {main} is a Dask array. Pass {main}.compute().")
@@ -96,16 +96,29 @@ def fit_lazily(arguments: Mapping[str, Any], main: str) -> FitResult:
     else:
         is_flat = data.dtype.kind == "c" or main == "neighbors"
         data_axes = axes_of("points[..., 0]", data.shape if is_flat else data.shape[:-1], -1)
-    arguments = {**arguments, "device": device if device is None or isinstance(device, str) else find(device).name}
+    return {
+        **arguments,
+        "device": device if device is None or isinstance(device, str) else find(device).name,
+    }, data_axes
+
+
+def fit_lazily(arguments: Mapping[str, Any], main: str) -> FitResult:
+    """`main` names the data."""
+    (arguments, data_axes), data = _checked(arguments, main), arguments[main]
     if not data_axes.batch and any(data.numblocks[axis] > 1 for axis in data_axes.of_points):
         with contextlib.suppress(TraceError):
             return fit_across_chunks({**arguments, "route": "compiled"}, main, data_axes)
         return fit_at_hand(each_leaf(arguments, computed))  # a model that is called sees all points at once
+    return fit_by_chunks(arguments, main)[0]
 
+
+def fit_by_chunks(given: Mapping[str, Any], main: str) -> tuple[FitResult, Job]:
+    """With each fit in one chunk. The job is that of a corner of the batch."""
+    arguments, data_axes = _checked(given, main)
     batch_axes = data_axes.of_batch
-    arguments[main] = data = _whole_fits(data, batch_axes)
-    split, trial, slowness = _prepared(arguments, main, data_axes)
-    warn_of_slowness(slowness)
+    arguments[main] = data = _whole_fits(arguments[main], batch_axes)
+    split, trial, slowness, job = _prepared(arguments, main, data_axes)
+    warn_of_slowness(None if given.get("is_repeated") else slowness)
     template = split.template if trial.compiled else split.template | {"route": "host"}
     fields = {name: np.asarray(array) for name, array in trial._arrays().items()}
     record = np.dtype([(name, a.dtype, a.shape[len(batch_axes) :]) for name, a in fields.items()], align=True)
@@ -126,4 +139,4 @@ def fit_lazily(arguments: Mapping[str, Any], main: str) -> FitResult:
         align_arrays=False,
     )
     arrays = {name: packed[name] for name in fields}
-    return LazyFitResult(trial.names, arrays, arguments["device"] or "dask", None, trial._curve)
+    return LazyFitResult(trial.names, arrays, arguments["device"] or "dask", None, trial._curve), job

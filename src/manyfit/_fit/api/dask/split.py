@@ -80,6 +80,14 @@ class Splitter:
         for name in ("p0", "fixed"):
             if name in arguments:
                 template[name] = self._per_parameter(arguments[name], name, 1.0)
+        if "places" in arguments:
+            template["places"] = self._per_fit(arguments["places"], "places")
+        if "warm" in arguments:
+            template["warm"] = self._cut(arguments["warm"], "warm", self._batch_axes, 1, 1.0)
+        if isinstance(prior := arguments.get("prior"), Mapping):
+            template["prior"] = {key: self._prior(pair, f"prior[{key!r}]") for key, pair in prior.items()}
+        if arguments.get("noise_covariance") is not None:
+            template["noise_covariance"] = computed(arguments["noise_covariance"])
         bounds = arguments.get("bounds")
         if isinstance(bounds, Mapping):
             template["bounds"] = {key: self._pair(pair, self._per_fit) for key, pair in bounds.items()}
@@ -120,6 +128,9 @@ class Splitter:
         if isinstance(value, Mapping):
             return {key: self._per_fit(part, f"{name}[{key!r}]", stand_in) for key, part in value.items()}
         return computed(value) if np.ndim(value) < 2 else self._cut(value, name, self._batch_axes, 1, stand_in)
+
+    def _prior(self, pair: Any, name: str) -> Any:
+        return tuple(self._per_fit(part, name) for part in pair) if isinstance(pair, tuple | list) else pair
 
     @staticmethod
     def _pair(pair: Any, split: Callable[[Any, str, float], Any]) -> Any:

@@ -27,4 +27,8 @@ class Summing(Algebra):
         """Add up, in a fixed order, what `save` stored for consecutive segments."""
 
     @abstractmethod
+    def column(self, normal: NormalEquations, j: int) -> Vector:
+        """Of JᵀJ, while its factor has not been inverted."""
+
+    @abstractmethod
     def normal(self, count: Value, sums: Vector, factors: Vector) -> NormalEquations: ...

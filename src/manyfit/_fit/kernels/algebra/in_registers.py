@@ -111,5 +111,8 @@ class InRegisters(Summing):
         gradient = [raw[j, size] * factors[j] for j in places]
         return NormalEquations(raw[size, size], gradient, [upper[j, j] for j in places], matrix, count, sums[0])
 
+    def column(self, normal: NormalEquations, j: int) -> Vector:
+        return normal.matrix[j]
+
     def factor(self, normal: NormalEquations, extra: Vector) -> Cholesky:
         return Unrolled(normal.matrix, extra, self.team)

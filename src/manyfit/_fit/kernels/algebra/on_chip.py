@@ -126,6 +126,9 @@ class OnChip(Summing):
         self.team.barrier()
         return normal
 
+    def column(self, normal: NormalEquations, j: int) -> Vector:
+        return self.gather(lambda i: self.matrix[self.place(lang.minimum(i, j), lang.maximum(i, j))])
+
     def factor(self, normal: NormalEquations, extra: Vector) -> Cholesky:
         return _Looped(self, [a + b for a, b in zip(normal.diagonal, extra, strict=True)])
 

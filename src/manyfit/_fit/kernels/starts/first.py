@@ -56,6 +56,10 @@ def first_parameters(
     start = [
         own[j] if source.kind == "own" else fit_number(spec, source, fit) for j, source in enumerate(options.start)
     ]
+    for j in sorted(set(range(len(start))) - {*options.fixed}) if options.is_warm else ():
+        place, is_warm = fit.to(I64) * len(start) + j, lang.scalar("is_warm", I32) != 0
+        warm = lang.buffer("warm", spec.wanted.type).get(place, is_warm, math.nan).to(spec.attempt.type)
+        start[j] = select(lang.is_finite(warm), warm, start[j])
     lower, upper = bounds_of(spec, fit)
     for j, *_ in options.widths if spec.attempt.has_floors else ():
         start[j] = select(start[j] < lower[j], -start[j], start[j])
@@ -65,7 +69,7 @@ def first_parameters(
             _through_some_points(spec, algebra, points, draws) if origin else _scattered(start, lower, upper, draws)
         )
         start = [
-            old if j in options.fixed else select((trial_start == 0) | (draw < 0), old, new)
+            old if j in (*options.fixed, *options.shared) else select((trial_start == 0) | (draw < 0), old, new)
             for j, (old, new, draw) in enumerate(zip(start, others, draws, strict=True))
         ]
     for j, (low, high) in enumerate(zip(lower, upper, strict=True)):
@@ -86,7 +90,7 @@ def where_it_ended(spec: KernelSpec, fit: Value, start: Vector) -> tuple[Vector,
         steps = lang.constant(0, I32)
     else:
         is_kept &= steps >= CRAWLING_STEPS
-    for j in set(range(len(start))) - {*spec.options.fixed}:
+    for j in set(range(len(start))) - {*spec.options.fixed, *spec.options.shared}:
         found[j] = lang.buffer("params", spec.wanted.type)[fit.to(I64) * len(start) + j].to(spec.attempt.type)
         found[j] = lang.minimum(lang.maximum(found[j], lower[j]), upper[j]) if lower else found[j]
         is_kept &= lang.is_finite(found[j])

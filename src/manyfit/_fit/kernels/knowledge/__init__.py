@@ -1,0 +1,1 @@
+"""Kernels for ties, priors, shared parameters and posteriors."""
