@@ -182,8 +182,8 @@ def posterior(data: _Any, model: _Any, dim: _Any, p0: _Any = None, **options: _A
     """`manyfit.posterior` along `dim` at every other position of `data`, with arguments as `curve_fit` takes them here.
 
     Returns:
-        A Dataset with each parameter's mean under its name, `<name>_std`, `<name>_r_hat`, `<name>_ess`, `success` and the
-        fit's `status`. Unless `draws=0`, `<name>_draws` has the further dimension "draw".
+        A Dataset with each parameter's mean under its name, `<name>_std`, `<name>_r_hat`, `<name>_ess`, `success` and
+        the fit's `status`. Unless `draws=0`, `<name>_draws` has the further dimension "draw".
     """
     from ._fit.api.posterior import posterior as sample
 

@@ -48,11 +48,19 @@ CASES = {
     "skewed": (noisy(), {"sigma": 0.5}, gaussian(noisy())),
     "on a bound": (noisy(k=-0.1), {"sigma": 0.5}, gaussian(noisy(k=-0.1))),
     "unknown noise": (noisy(), {}, lambda m, a, k: -5 * np.log(((m - noisy()) ** 2).sum(-1))),
-    "prior": (noisy(), {"sigma": 0.5, "prior": {"k": (2, 0.5)}}, lambda m, a, k: gaussian(noisy())(m, a, k) - 2 * (k - 2) ** 2),
+    "prior": (
+        noisy(),
+        {"sigma": 0.5, "prior": {"k": (2, 0.5)}},
+        lambda m, a, k: gaussian(noisy())(m, a, k) - 2 * (k - 2) ** 2,
+    ),
     "poisson": (COUNTS, {"loss": "poisson"}, lambda m, a, k: stats.poisson.logpmf(COUNTS, m).sum(-1)),
-    "rician": (abs(noisy()), {"loss": "rician", "sigma": 0.5}, lambda m, a, k: stats.rice.logpdf(abs(noisy()), 2 * m, scale=0.5).sum(-1)),
+    "rician": (
+        abs(noisy()),
+        {"loss": "rician", "sigma": 0.5},
+        lambda m, a, k: stats.rice.logpdf(abs(noisy()), 2 * m, scale=0.5).sum(-1),
+    ),
     "whole curve": (noisy(), {"sigma": 0.5}, gaussian(noisy())),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ def compute(job: Job, posed: Posed, work: Callable[[Chunk], None], records: bool
 
 
 def with_plain_start(given: Mapping[str, Any]) -> Mapping[str, Any]:
-    """A model's own guess needs the curve as it is. So under correlated noise, a fit that ignores it gives the start."""
+    """A model's own guess needs the curve as it is. So under correlated noise, a plain fit gives the start."""
     if given.get("noise_covariance") is None or not isinstance(model := given["model"], Model) or not model._guess:
         return given
     if given["p0"] is not None and (not hasattr(given["p0"], "keys") or set(model.names) <= set(given["p0"].keys())):

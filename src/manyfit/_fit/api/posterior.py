@@ -41,7 +41,8 @@ def posterior(
     Args:
         model, x, y, p0: As for `curve_fit`. The model must compile.
         draws: How many to keep for each fit, evenly thinned over its chains.
-        steps: Of each chain, after a warm-up of half as many, and at least 100. The default is 200, or what `draws` needs.
+        steps: Of each chain, after a warm-up of half as many, or 100. The default is 200, or what `draws` needs, and
+            eight times that for the fits whose chains mix slowly.
         chains: For each fit. They start far apart, and in another mode if the bounds hold one that is about as likely.
         seed: The same seed gives the same draws, however the data are chunked.
         options: The keywords of `curve_fit`, except `shared` and the robust losses.
@@ -60,11 +61,12 @@ def posterior(
     if "absolute_sigma" not in options:
         given["absolute_sigma"] = given["sigma"] is not None or given["noise_covariance"] is not None
     draws, chains = checked_count(draws, "draws", 0), checked_count(chains, "chains", 1, _MOST_CHAINS)
+    may_extend = steps is None
     steps = max(_STEPS, math.ceil(draws / chains)) if steps is None else steps
     steps = checked_count(steps, "steps", _LEAST_STEPS, _MOST_STEPS)
     if draws > steps * chains:
         raise ValueError(f"draws is {draws:,}, but {chains} chains of {steps:,} steps make fewer. Raise steps.")
-    given |= {"shared": None, "sampling": Sampling(draws, steps + steps % 2, chains, given["seed"])}
+    given |= {"shared": None, "sampling": Sampling(draws, steps + steps % 2, chains, given["seed"], may_extend)}
     if is_from(y, "dask.array", "Array"):
         from .dask.batch import fit_by_chunks
         from .dask.split import has_known_shape

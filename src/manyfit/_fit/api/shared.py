@@ -77,7 +77,8 @@ def _in_passes(given: Given, batch: tuple[int, ...], job: Job, fit: Callable[[Gi
 
     def one_pass(_: bool) -> Mapping[str, Memory]:
         last[:] = [fit({**given, "warm": warm.copy(), "progress": False, "is_repeated": True})]
-        arrays.update({name: np.require(to_numpy(each), requirements="CW") for name, each in last[0]._arrays().items()})
+        for name, each in last[0]._arrays().items():
+            arrays[name] = np.require(to_numpy(each), requirements=["C", "W"])
         return {name: Memory.of(array) for name, array in (arrays | {"warm": warm}).items()}
 
     with Progress(given["progress"], math.prod(batch), "fitting") as bar, cpu_device()._queue() as queue:

@@ -191,7 +191,7 @@ def report(
     is_gone = [flag & (phase == Phase.CONVERGED) for flag in vanished]  # a slow fit is to go on, not to start again
     columns = zip(normal.diagonal, is_held, is_gone, is_entry, strict=True)
     lacking = [select(held | ((entry >= faintest(type)) & ~gone), 0, one) for entry, held, gone, one in columns]
-    (missing,), diagonal = algebra.totals(lacking), normal.diagonal
+    (missing,) = algebra.totals(lacking)
     limit: Operand = min(_LARGEST_INFLATION[type.itemsize], problem.largest_inflation if provisional else math.inf)
     if (accuracy := problem.accuracy(type)) is not None:  # columns that differ only by their errors are the same
         limit = lang.minimum(lang.maximum(0.1 / (accuracy.slopes * accuracy.slopes), _USUAL_INFLATION), limit)
@@ -205,7 +205,6 @@ def report(
         answer = problem.answer(constants, parameters, normal, inverse, float(np.finfo(spec.wanted.type).eps))
         parameters, inverse = answer.parameters, sandwich(answer.jacobian, inverse)
         variances, could_exist = [row[j] for j, row in enumerate(inverse)], could_exist & answer.exists
-        diagonal = answer.diagonal or diagonal
         if at_bound:
             at_bound, is_allowed = _bounds_reached(spec, fit, parameters, at_bound)
             could_exist &= is_allowed
@@ -237,7 +236,7 @@ def report(
         status = select(algebra.totals([doubt.to(type) for doubt in doubts])[0] > 0, Status.SINGULAR, status)
     has_errors, lacks_error = is_determined, [flag.to(type) for flag in at_bound]
     if spec.wanted.keeps_errors and not provisional and not options.shared:
-        is_open = _undetermined(algebra, diagonal, variances, lacking, limit)
+        is_open = _undetermined(algebra, problem.users_diagonal(constants, normal), variances, lacking, limit)
         is_partial = (status == Status.SINGULAR) & has_digits & _is_level(algebra, normal, phase, is_held)
         is_partial &= algebra.totals(is_open)[0] > 0
         has_errors |= is_partial

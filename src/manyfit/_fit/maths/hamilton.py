@@ -1,4 +1,4 @@
-"""Hamiltonian Monte Carlo within bounds, from which a trajectory bounces (Neal, 2011).
+"""Hamiltonian Monte Carlo within bounds, from which a trajectory bounces.
 
 The metric is a covariance LLᵀ. A momentum z is standard normal, and moves the parameters at the speed L·z. So if the
 posterior is near that Gaussian, two or three leapfrog steps reach an independent draw.

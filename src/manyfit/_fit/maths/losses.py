@@ -53,7 +53,7 @@ ROBUST: dict[str, _Robust] = {
 FIRST_UNDER = {"tukey": ("cauchy", 0.4)}
 LIKELIHOODS = ("poisson", "rician")  # their noise is known, and their cost is -2·log L but for a term of the data alone
 LOSSES = ("linear", *ROBUST, *LIKELIHOODS)
-# The Fisher information of a Rician of signal √t is 1/(1 + N(t)/(t·D(t))), to 2e-4. These are N and D, in rising powers.
+# The Fisher information of a Rician of signal √t is 1/(1 + N(t)/(t·D(t))), to 2e-4. N and D, in rising powers:
 _RICIAN_INFORMATION = (1, 2.51479, 0.33331, 0.085615), (1, 2.51312, 0.60103, 0.17123)
 
 

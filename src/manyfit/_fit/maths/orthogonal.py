@@ -126,19 +126,20 @@ class Orthogonal(Curve):
             rows[i] = [a if b.is_constant(0) else a - share * b for a, b in zip(rows[i], rows[j], strict=True)]
         return rows
 
+    def users_diagonal(self, constants: Vector, normal: NormalEquations) -> Vector:
+        matrix = sandwich(list(map(list, zip(*self._triangle(constants), strict=True))), normal.matrix)
+        return [row[j] for j, row in enumerate(matrix)]
+
     def answer(
         self, constants: Vector, parameters: Vector, normal: NormalEquations, inverse: Matrix, data_epsilon: float
     ) -> Answer:
-        triangle, jacobian = self._triangle(constants), self._inverse_triangle(constants)
+        jacobian = self._inverse_triangle(constants)
         # The columns themselves are rounded, so those that differ by little more than that are still one.
-        lengths, variances = (
-            sandwich(list(map(list, zip(*triangle, strict=True))), normal.matrix),
-            sandwich(jacobian, inverse),
-        )
-        inflation = dot(*([matrix[j][j] for j in self.basis + self.others] for matrix in (lengths, variances)))
+        lengths, variances = self.users_diagonal(constants, normal), sandwich(jacobian, inverse)
+        own = self.basis + self.others
+        inflation = dot([lengths[j] for j in own], [variances[j][j] for j in own])
         exists = inflation < (1e-3 / float(np.finfo(inflation.type).eps)) ** 2
-        diagonal = [row[j] for j, row in enumerate(lengths)]
-        return Answer([dot(row, parameters) for row in jacobian], jacobian, exists, diagonal)
+        return Answer([dot(row, parameters) for row in jacobian], jacobian, exists)
 
 
 def forms_of(curve: Curve, fixed: Collection[int], bounded: Collection[int]) -> tuple[Curve, Curve]:

@@ -73,7 +73,6 @@ class Answer(NamedTuple):
     parameters: Vector
     jacobian: Matrix  # of these parameters by the solver's
     exists: Value
-    diagonal: Vector | None = None  # of JᵀJ by these parameters
 
 
 class Accuracy(NamedTuple):
@@ -171,6 +170,10 @@ class Problem:
     def numbers(self) -> list[int]:
         """The places of the shared numbers that it computes with."""
         return []
+
+    def users_diagonal(self, constants: Vector, normal: NormalEquations) -> Vector:
+        """Of JᵀJ by the user's parameters, for a curve."""
+        return normal.diagonal
 
     def answer(
         self, constants: Vector, parameters: Vector, normal: NormalEquations, inverse: Matrix, data_epsilon: float

@@ -10,7 +10,7 @@ import dask.array as da
 import numpy as np
 
 from ..._text import printable
-from .propagation import derived
+from .propagation import Derived, derived
 from .result import FitResult
 from .statuses import warn_of_failures
 
@@ -42,10 +42,10 @@ class LazyFitResult(FitResult):
     def derive(self, f: Any) -> Any:
         if self.covariance is None:
             return super().derive(f)
-        found = derived(f, self.names, *(np.ones((0,) + (len(self.names),) * n) for n in (1, 2)))  # which checks f
+        derived(f, self.names, *(np.ones((0,) + (len(self.names),) * n) for n in (1, 2)))  # which checks f
         function, types = functools.partial(derived, f, self.names), (self.params.dtype,) * 2
-        return found._make(
-            da.apply_gufunc(function, "(p),(p,q)->(),()", self.params, self.covariance, output_dtypes=types)
+        return Derived(
+            *da.apply_gufunc(function, "(p),(p,q)->(),()", self.params, self.covariance, output_dtypes=types)
         )
 
     predict = _after_computing("predict")

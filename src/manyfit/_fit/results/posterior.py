@@ -10,13 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from ... import _store
 from ..._arrays import to_numpy
 from ..._arrays.kinds import is_from, kind_of
 from ..._backends import Device
 from ..._status import FitWarning, Status
 from ..._text import printable
-from ..kernels.knowledge.diagnostics import MOST_R_HAT
+from ..kernels.sampling.diagnostics import MOST_R_HAT
 from . import POSTERIOR
 from .result import FitResult
 from .statuses import users_depth
@@ -116,13 +115,13 @@ class Posterior:
         if self._is_lazy:
             return f"Posterior: {math.prod(batch):,} lazy fits of shape {batch}. compute() samples them."
         success = to_numpy(self.success)
-        head = f"Posterior: the chains agree for {np.count_nonzero(success):,} of {success.size:,} fits on {self.fit.device}"
-        rows = [to_numpy(getattr(self, name))[success if batch else None] for name in _SUMMARIES]
-        lines = [
-            f"{name} {'median' if batch else '='} {mean:.6g} ± {std:.2g}, r_hat {r_hat:.3f}, ess {ess:.0f}"
-            for name, mean, std, r_hat, ess in zip(names, *(np.median(each, 0) for each in rows if len(each)), strict=False)
-        ] if len(rows[0]) else []  # fmt: skip
-        return "\n  ".join([head, *lines])
+        lines = [f"Posterior: the chains agree for {np.count_nonzero(success):,} of {success.size:,} fits"]
+        if success.any() or not batch:
+            rows = [np.median(to_numpy(getattr(self, name))[success if batch else None], 0) for name in _SUMMARIES]
+            for name, mean, std, r_hat, ess in zip(names, *rows, strict=True):
+                sign = "median" if batch else "="
+                lines.append(f"{name} {sign} {mean:.6g} ± {std:.2g}, r_hat {r_hat:.3f}, ess {ess:.0f}")
+        return "\n  ".join(lines)
 
 
 def warn_of_disagreement(post: Posterior) -> None:
@@ -133,9 +132,8 @@ def warn_of_disagreement(post: Posterior) -> None:
         np.count_nonzero(~is_sampled & (status != Status.SKIPPED)),
     )
     causes = [f"{unfitted:,} could not be fitted (see fit.status)"] * bool(unfitted)
-    causes += [
-        f"the chains of {apart:,} disagree (r_hat ≥ {MOST_R_HAT}). Raise steps, or give bounds or a prior that leave one mode"
-    ] * bool(apart)
+    remedy = "Raise steps, or give bounds or a prior that leave one mode"
+    causes += [f"the chains of {apart:,} disagree (r_hat ≥ {MOST_R_HAT}). {remedy}"] * bool(apart)
     if causes:
         message = f"{apart + unfitted:,} of {status.size:,} posteriors failed: {', and '.join(causes)}."
         warnings.warn(message, FitWarning, stacklevel=users_depth())
@@ -144,8 +142,8 @@ def warn_of_disagreement(post: Posterior) -> None:
 def restore(stored: Any, device: Device | None = None, function: Any = None) -> Posterior:
     from .saving import read
 
-    names, arrays, *rest = read(stored, function)
+    names, arrays, place, index, curve = read(stored, function)
     own: Mapping[str, Any] = {
         name: stored.arrays[name][()] for name in POSTERIOR if name != "draws" or name in stored.arrays
     }
-    return Posterior(FitResult(names, arrays | dict(own), *rest))
+    return Posterior(FitResult(names, arrays | dict(own), place, index, curve))

@@ -105,10 +105,10 @@ class FitResult:
         `f` is a formula such as `"Ktrans/ve"`, or a function whose arguments are named as parameters are, or that takes
         them all in order. The error is propagated to first order, with all correlations.
         """
-        from .propagation import derived
+        from .propagation import Derived, derived
 
         found = derived(f, self.names, to_numpy(self.params), self._covariance("derive"))
-        return found._make(map(self._delivered, found))
+        return Derived(*map(self._delivered, found))
 
     def _covariance(self, task: str) -> np.ndarray:
         if self.covariance is None:

@@ -106,9 +106,9 @@ def _find_starts(chunk: Chunk, shape: FitShape, piece: FitList, fits: FitList) -
     prepared = {"first_prepared": first, "prepared": queue.allocate(room * size * shape.itemsize)}
     if guess is not None:
         plan = plan_guess(shape, target, any(isinstance(step[0], Terms) for step in guess))
-        Launcher(chunk, chunk.spec(attempt, job.form.options, plan), shape, fits, prepared).launch(
-            guess_starts, fits.room
-        )
+        untied = tuple(j for j in options.fixed if j not in dict(options.ties))  # a tied one's start says nothing
+        spec = chunk.spec(attempt, job.form.options._replace(fixed=untied), plan)
+        Launcher(chunk, spec, shape, fits, prepared).launch(guess_starts, fits.room)
     start = tuple(source if j in options.fixed else Source("prepared", j) for j, source in enumerate(options.start))
     if options.search:
         from .shapes import search

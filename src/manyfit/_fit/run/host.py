@@ -79,7 +79,7 @@ def solve_on_host(launcher: Launcher) -> None:
     solver = _fields(launcher, state)
     trial, phase, cost = solver["trial"], solver["phase"], solver["cost"]
     model = _differences(launcher, fits := _fits_of_tasks(launcher), trial)
-    priors = [
+    priors: list[tuple[Any, ...]] = [
         (j, *(np.broadcast_to(_numbers(launcher.chunk, source, fits), fits.shape) for source in (mean, sd)))
         for j, mean, sd in launcher.spec.options.priors
         if j not in launcher.spec.options.shared

@@ -45,6 +45,7 @@ class Sampling(NamedTuple):
     steps: int
     chains: int
     seed: int
+    may_extend: bool  # a fit that mixes slowly is sampled again, for longer
     fits: int = 0  # of the whole call
 
     def outputs(self, batch: Shape, size: int, type: np.dtype) -> Outputs:

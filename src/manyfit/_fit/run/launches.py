@@ -34,7 +34,7 @@ class Launcher(NamedTuple):
     def launch(
         self, kernel: Callable[[KernelSpec], None], tasks: int, *more: Arguments, evaluates: bool = False
     ) -> None:
-        """With a team for each of `tasks`. A kernel that `evaluates` the model, as `whole_fits` does, loops over them."""
+        """With a team for each of `tasks`. A kernel that `evaluates` the model must loop over them."""
         plan, shape = self.spec.plan, self.shape
         key, groups = (kernel, plan.lanes, self.spec), ceil_div(tasks * plan.team, plan.lanes)
         on_chip, work = plan.on_chip_bytes(shape), shape.work_per_fit * tasks

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._backends import Arguments
+from ..._backends import Arguments, KernelKey
 from ..._lang import F64, Target
 from ..._planning import overridable
 from ..._progress import Backlog, Progress
 from ..._sizes import ceil_div
 from ..kernels.fit_list import FitList
-from ..kernels.knowledge.chains import advance_chains, begin_chains, retune_metrics
-from ..kernels.knowledge.diagnostics import list_sampled, summarise_chains
+from ..kernels.sampling.chains import advance_chains, begin_chains, retune_metrics
+from ..kernels.sampling.diagnostics import list_sampled, summarise_chains
 from ..kernels.spec import Attempt, Source
 from ..plan import TYPICAL_PASSES, FitShape, Plan, lanes_for_lists, plan_fit, plan_pieces
 from .attempts import Solve, run, solve_here
@@ -21,9 +21,10 @@ from .chunk import Chunk
 from .job import Job, Sampling
 from .launches import Launcher
 
-# Each round of the warm-up: its share of the steps, the rate at which it tunes their length, and whether it gives a metric.
+# The rounds of the warm-up: a share of the steps, the rate at which they are tuned, and whether a metric follows.
 _WARM_UP = (0.15, 1.0, False), (0.25, 0.5, True), (0.35, 0.4, True), (0.25, 0.2, False)
 _LEAST_WARM_UP = 100
+_LONGER = 8  # times as many steps, for a fit that mixes slowly; its trace keeps one of so many
 _SEARCHES = 12  # trial starts over the bounds, the fit's own result included
 _MOST_POINTS_IN_FLOAT32 = 4096  # a longer sum's rounding would show in the energy
 _USUAL_LEAPS = 4
@@ -81,7 +82,8 @@ def _sample(launcher: Launcher, sampling: Sampling, backlog: Backlog) -> None:
     chunk, spec, fits, shape = launcher.chunk, launcher.spec, launcher.fits, launcher.shape
     queue, tasks, lanes = chunk.queue, fits.room * sampling.chains, lanes_for_lists(chunk.target, 64)
     warm_up, size = max(_LEAST_WARM_UP, sampling.steps // 2), shape.parameters
-    rounds = [*((round(share * warm_up), *rest) for share, *rest in _WARM_UP), (sampling.steps, 0.0, False)]
+    rounds = [(round(share * warm_up), rate, retunes) for share, rate, retunes in _WARM_UP]
+    rounds.append((sampling.steps, 0.0, False))
     arrays = {
         "chain_state": tasks * (2 * size + 2),
         "metrics": fits.room * size * (size + 1) // 2,
@@ -91,25 +93,24 @@ def _sample(launcher: Launcher, sampling: Sampling, backlog: Backlog) -> None:
     launcher = launcher._replace(args={**launcher.args, **args, "chains": sampling.chains, "seed": sampling.seed})
     launcher.launch(begin_chains, fits.room, evaluates=True)
 
-    def for_each_fit(kernel: Callable[..., None], rows: int, *more: object) -> None:
+    def for_each_fit(key: KernelKey, rows: int) -> None:
         given = launcher.arguments({"rows": rows, "draw_count": sampling.draws})
-        queue.launch((kernel, lanes, spec, *more), ceil_div(fits.room, lanes), given, work=30 * tasks * rows * size)
+        queue.launch(key, ceil_div(fits.room, lanes), given, work=30 * tasks * rows * size)
 
     work_per_step, done = tasks * _USUAL_LEAPS * shape.work_per_fit / TYPICAL_PASSES, 0
     at_once = max(1, int(_WORK_PER_LAUNCH_AND_UNIT * chunk.target.units / work_per_step))
-    for steps, rate, retunes in rounds:
-        for row in range(0, steps, at_once):
-            count = min(at_once, steps - row)
+    for rows, rate, retunes in rounds:
+        stop = done + rows * launcher.args["thinning"]
+        for first in range(done, stop, at_once):
+            count = min(at_once, stop - first)
             backlog.admit(count * work_per_step)
-            course = {"first_step": done + row, "stop_step": done + row + count, "first_row": row, "tuning_rate": rate}
-            longer = launcher._replace(
-                shape=shape._replace(work=ceil_div(shape.work * count * _USUAL_LEAPS, TYPICAL_PASSES))
-            )
-            longer.launch(advance_chains, tasks, course, evaluates=True)
-        done += steps
+            course = {"first_step": first, "stop_step": first + count, "round_step": done, "tuning_rate": rate}
+            longer = shape._replace(work=ceil_div(shape.work * count * _USUAL_LEAPS, TYPICAL_PASSES))
+            launcher._replace(shape=longer).launch(advance_chains, tasks, course, evaluates=True)
+        done = stop
         if retunes:
-            for_each_fit(retune_metrics, steps)
-    for_each_fit(summarise_chains, sampling.steps, sampling.draws > 0)
+            for_each_fit((retune_metrics, lanes, spec), rows)
+    for_each_fit((summarise_chains, lanes, spec, sampling.draws > 0), sampling.steps)
 
 
 def fit_and_sample(chunk: Chunk, progress: Progress, solve: Solve) -> None:
@@ -127,13 +128,22 @@ def fit_and_sample(chunk: Chunk, progress: Progress, solve: Solve) -> None:
     each = sampling.chains * shape.parameters * (max(sampling.steps, _LEAST_WARM_UP) + shape.parameters) * type.itemsize
     at_once = min(max(1, trace_bytes(target) // each), plan_pieces(shape, target, _SEARCHES, True).at_once)
     backlog, lanes = Backlog(queue.finish, 2 * _WORK_PER_LAUNCH_AND_UNIT * target.units), lanes_for_lists(target, 256)
+    slow = chunk.new_list(chunk.fits)
+
+    def sample(fits: FitList, thinning: int) -> None:
+        args = {**_search(chunk, shape, fits, draws), **slow.to_append_to("slow"), "thinning": thinning}
+        _sample(Launcher(chunk, spec, chains, fits, args), sampling, backlog)
+
+    key = list_sampled, lanes, job.form.wanted.type, shape.parameters, sampling.draws > 0
     for piece in FitList(0, chunk.fits).pieces(ceil_div(chunk.fits, ceil_div(chunk.fits, at_once))):
-        fits, key = (
-            chunk.new_list(piece.room),
-            (list_sampled, lanes, job.form.wanted.type, shape.parameters, sampling.draws > 0),
-        )
+        fits = chunk.new_list(piece.room)
         args = chunk.arguments(type, piece, fits.to_append_to("sampled"), {"draw_count": sampling.draws})
         queue.launch(key, ceil_div(piece.room, lanes), args, work=20 * piece.room)
         if (fits := chunk.shortened(fits)).room:
-            _sample(Launcher(chunk, spec, chains, fits, _search(chunk, shape, fits, draws)), sampling, backlog)
-        progress.advance(piece.room)
+            sample(fits, 1)
+        progress.advance(piece.room / 2)
+    count = queue.read_counter(slow.count) if sampling.may_extend and slow.count else 0
+    for piece in slow._replace(stop=count).pieces(at_once):
+        sample(piece, _LONGER)
+        progress.advance(piece.room / count * chunk.fits / 2)
+    progress.advance(0 if count else chunk.fits / 2)

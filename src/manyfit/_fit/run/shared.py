@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from ..._backends import Memory, Queue
-from ..._lang import F32, F64
+from ..._lang import F32, F64, Target
+from ..._planning import overridable
 from ..._progress import Progress
 from ..._sizes import ceil_div
 from ..kernels.fit_list import FitList
@@ -26,6 +27,12 @@ _MOST_PARTS, _LEAST_OF_A_LANE = 256, 8  # groups that add up the fits, and the f
 # What may be left to gain, in variances of one point: a tenth of a standard error if the last step is then taken.
 _LEFT = {False: 1e-2, True: 1e-5}
 _HOST_ERROR = 1e-10
+
+
+@overridable
+def plan_sample_of_fits(fits: int, target: Target) -> int:
+    """Every n-th fit is in the sample, or zero for none. On a GPU, a pass over a few takes as long as over many."""
+    return 31 if fits >= (2**15 if target.is_cpu else 2**20) else 0
 
 
 def solve_shared(job: Job, fits: int, queue: Queue, one_pass: Pass, progress: Progress) -> None:
@@ -71,7 +78,29 @@ def solve_shared(job: Job, fits: int, queue: Queue, one_pass: Pass, progress: Pr
 
 
 def run_shared(chunk: Chunk, progress: Progress, solve: Solve) -> None:
-    """For a chunk that holds all the fits."""
+    """For a chunk that holds all the fits. If the host may wait, many first converge on a sample."""
+    job, step = chunk.job, plan_sample_of_fits(chunk.fits, chunk.target)
+    if step and chunk.may_wait and job.bins is None and job.host is None:
+        cut = (*[slice(None)] * job.batch.index(max(job.batch)), slice(None, None, step))
+        views = [view[cut] for view in chunk.arrays.values()]
+        sample = Chunk(job._replace(batch=views[0].shape[: len(job.batch)]), chunk.queue, views, chunk.outputs, True)
+        _run_all(sample, Progress(False, 0, ""), solve)
+        chunk = Chunk(_going_on_from(sample, job), chunk.queue, list(chunk.arrays.values()), chunk.outputs, True)
+    _run_all(chunk, progress, solve)
+
+
+def _going_on_from(sample: Chunk, job: Job) -> Job:
+    form, numbers, success = job.form, list(job.numbers), np.empty(sample.fits, np.uint8)
+    sample.queue.read(success, sample.outputs["success"])
+    if success.any():
+        row = np.empty(form.problems[0].size, form.wanted.type)
+        sample.queue.read(row, sample.outputs["params"] + int(success.argmax()) * row.nbytes)
+        for j in form.options.shared:
+            numbers[form.options.start[j].place] = float(row[j])
+    return job._replace(numbers=tuple(numbers))
+
+
+def _run_all(chunk: Chunk, progress: Progress, solve: Solve) -> None:
     form, count = chunk.job.form, len(chunk.job.form.options.shared)
     size, each = form.problems[0].size, chunk.fits * form.wanted.type.itemsize
     lengths = {"coupling": Coupling.length(count), "response": count * size, "warm": size}

@@ -30,7 +30,8 @@ _calling = fork_safe_lock()  # a user's function may keep buffers, or use a libr
 def _trial(split: Splitter, data_axes: Axes) -> tuple[FitResult, str | None, Job]:
     """A corner of the batch, with every fit skipped: that checks the call and shows its result, but reads no chunk.
 
-    Also returns why the call is slow, if it is, and its job. A model is `tried` on the host only if its arguments are at hand.
+    Also returns why the call is slow, if it is, and its job. A model is `tried` on the host only if its arguments are
+    at hand.
     """
 
     def corner(cut: Cut) -> Any:

@@ -1,4 +1,4 @@
-"""`noise_covariance`. With C = LLᵀ, the errors of L⁻¹y are independent and of size one, so L⁻¹·model is fitted to it."""
+"""`noise_covariance`. With C = LLᵀ, the errors of L⁻¹y are independent and alike, so L⁻¹·model is fitted to it."""
 
 import functools
 from collections.abc import Callable, Mapping

@@ -62,7 +62,7 @@ def _priors(prior: Any, names: Sequence[str]) -> dict[int, tuple[Any, Any]]:
             raise ValueError(f"prior[{name!r}] must be a Gaussian's (mean, sd), such as (0.03, 0.02).")
         mean, sd = pair
         if (isinstance(mean, numbers.Real) and not math.isfinite(mean)) or (
-            isinstance(sd, numbers.Real) and not sd > 0
+            isinstance(sd, numbers.Real) and not float(sd) > 0
         ):
             raise ValueError(
                 f"prior[{name!r}] needs a finite mean and an sd above zero. A value that is certain goes in fixed."

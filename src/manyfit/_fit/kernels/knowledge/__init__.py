@@ -1,1 +1,1 @@
-"""Kernels for ties, priors, shared parameters and posteriors."""
+"""Kernels for ties, priors and shared parameters."""

@@ -1,7 +1,7 @@
 """What a fit tells about the shared parameters, once its own are at their minimum.
 
 With its own parameters first, JᵀJ = [[A, B], [Bᵀ, C]] and Jᵀr = [g, h]. A step δ of the shared ones moves the others by
--A⁻¹B·δ, which leaves normal equations for δ alone: the Schur complement C - BᵀA⁻¹B, and h - BᵀA⁻¹g. They add up over fits.
+-A⁻¹B·δ, which leaves normal equations for δ alone: the Schur complement C - BᵀA⁻¹B, and h - BᵀA⁻¹g. Those add up.
 """
 
 from collections.abc import Callable

@@ -29,6 +29,7 @@ from .priors import Priors
 _TOTALS = (
     5  # before the `Coupling`: the fits that take part, their dof, those that did before, those lost, and the fall
 )
+_LAST_STEP = 1e4  # times the tolerance is what such a step may gain, which keeps the errors' linearisation near
 _MOST_REPEATS = 3  # of the last pass, for fits that were lost in it and may succeed from their own start
 _LARGEST_INFLATION = {4: 1e5, 8: 1e12}  # of a variance, over that with all else held; beyond, rounding makes it up
 
@@ -92,6 +93,18 @@ class _Reduced(Problem):
         return Accuracy(error := lang.scalar("inner_error", type), error)
 
 
+class _OuterSolver(Solver):
+    """A pass is dear. So the last step needs none if the gains shrink so fast that it will leave next to nothing."""
+
+    def _verdict(self, normal: NormalEquations, gain: Value, size: Value) -> Value:
+        shrinking, ending = gain / self.last_gain.value, super()._verdict(normal, gain, size)
+        if self._lower:
+            return ending
+        tolerated = lang.scalar("tol", gain.type) * normal.cost
+        is_last = (shrinking > 0) & (gain * shrinking <= tolerated) & (gain <= _LAST_STEP * tolerated)
+        return select(is_last, Phase.CONVERGED, ending)
+
+
 class _Fit:
     """One fit's places in the arrays."""
 
@@ -124,8 +137,10 @@ class _Fit:
 
 
 def _each_fit(outer: Outer) -> Iterator[_Fit]:
-    first = lang.group() * lang.Team().size + lang.lane()
-    for fit in lang.count(first, lang.scalar("fits", I32), lang.groups() * lang.Team().size):
+    """Each group takes a run of them."""
+    fits, lanes = lang.scalar("fits", I32), lang.Team().size
+    each = ((fits - 1) // (lang.groups() * lanes) + 1) * lanes
+    for fit in lang.Team().share(lang.minimum(fits, each * (lang.group() + 1)), each * lang.group()):
         yield _Fit(outer, fit)
 
 
@@ -161,7 +176,7 @@ def _solver(outer: Outer, algebra: InRegisters) -> tuple[Solver, Priors]:
     start = [_rounded(outer, number(options.start[j])) for j in shared]
     lower, upper = ([_rounded(outer, number(options.bounds[j][k])) for j in shared if options.bounds] for k in (0, 1))
     known = {shared.index(j): (number(mean), number(sd)) for j, mean, sd in options.priors if j in shared}
-    solver = Solver(
+    solver = _OuterSolver(
         _Reduced(), algebra, start, (lower, upper), loss="linear", fixed=tuple(range(len(shared))),
         most_steps=None, leaves_valleys=False,
     )  # fmt: skip

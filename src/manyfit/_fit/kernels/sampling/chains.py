@@ -1,7 +1,7 @@
 """The kernels that sample a posterior. A team runs one chain of one fit, and leaves each step in `trace`.
 
-Between launches a chain's state lies in `chain_state`, and its fit's metric in `metrics`. Random numbers are keyed by the
-fit's place in the whole call, the chain and the step, so no draw depends on how the work is cut.
+Between launches a chain's state lies in `chain_state`, and its fit's metric in `metrics`. Random numbers are keyed by
+the fit's place in the whole call, the chain and the step, so no draw depends on how the work is cut.
 """
 
 import math
@@ -17,11 +17,11 @@ from ...maths.problem import Matrix, NormalEquations, Vector
 from ...maths.solver import assign, values
 from ..algebra.base import Summing
 from ..fit_list import fit_in, slot_range
+from ..knowledge.priors import Priors
 from ..passes import algebra_for, plain_rows
 from ..points import Points, batch_offset
 from ..spec import KernelSpec
 from ..starts.first import bounds_of
-from .priors import Priors
 
 _RIVAL = 8  # another minimum counts as a mode if it raises -2·log of the posterior by less than this
 _TRUST = 3  # the old metric counts as so many draws for each parameter
@@ -150,7 +150,7 @@ def begin_chains(spec: KernelSpec) -> None:
 
 
 def advance_chains(spec: KernelSpec) -> None:
-    """The steps from `first_step` to `stop_step`, which go into the trace's rows from `first_row` on."""
+    """The steps from `first_step` to `stop_step`, counted from `round_step`. A row of the trace takes `thinning`."""
     algebra, storage, count = algebra_for(spec), Storage(spec), len(free_places(spec))
     type, team, first_step = algebra.type, algebra.team, lang.scalar("first_step", I32)
     for task, is_real in team.problems(lang.constant(0, I32), storage.fits * storage.chains):
@@ -161,9 +161,10 @@ def advance_chains(spec: KernelSpec) -> None:
         factor = [[select(metric[i][i] > 0, entry, 0) for entry in row] for i, row in enumerate(factor)]
         dynamics = Dynamics(density.place_at, factor, density.lower, density.upper, team)
         *flat, length = state = [Var(storage.states[storage.in_state(k, task)]) for k in range(2 * count + 2)]
+        thinning = lang.scalar("thinning", I32)
         number = lang.buffer("places", I32)[batch_offset("places", spec.layout.batch_axes, fit)]
         for step in lang.count(first_step, lang.scalar("stop_step", I32)):
-            stream = Stream(lang.scalar("seed", U64), purpose=0, model=number, step=step)
+            stream = Stream(lang.scalar("seed", U64), purpose=thinning, model=number, step=step)
             blocks = range(math.ceil(randoms_for(count) / 4))
             randoms = [u for block in blocks for u in stream.uniforms(chain * _BLOCKS + block, type)]
             place, likely = dynamics.move(
@@ -176,7 +177,9 @@ def advance_chains(spec: KernelSpec) -> None:
                 whole[j] = evaluate(expression, type, whole)
             with lang.when(is_real & team.is_leader):
                 for j, value in enumerate(whole):
-                    storage.trace[storage.in_trace(step - first_step + lang.scalar("first_row", I32), j, task)] = value
+                    storage.trace[storage.in_trace((step - lang.scalar("round_step", I32)) // thinning, j, task)] = (
+                        value
+                    )
         team.barrier()
         with lang.when(is_real & team.is_leader):
             for k, value in enumerate(values(state)):

@@ -1,4 +1,4 @@
-"""What the chains' traces say: moments, thinned draws, split R̂ and the effective sample size (Gelman and others, 2013)."""
+"""What the chains' traces say: moments, thinned draws, split R̂ and the effective sample size."""
 
 import math
 
@@ -11,6 +11,7 @@ from ..starts.first import bounds_of
 from .chains import Storage
 
 MOST_R_HAT = 1.05
+_AMPLE = 0.25  # effective samples for each step; a fit with fewer goes on the list of the slow
 _LONGEST_LAG = 400
 _SUMMARIES = ("mean", "std", "r_hat", "ess")
 
@@ -59,7 +60,7 @@ class _Series:
         return origin + mean.value, within.value / (halves * (half - 1)).to(type), between.value / (halves - 1).to(type)
 
     def effective(self, variance: Value, between: Value) -> Value:
-        """Correlations come from the variogram, and are summed in pairs while those are positive and fall (Geyer, 1992)."""
+        """By Geyer's rule: correlations, from the variogram, are summed in pairs while those are positive."""
         type, longest = self._type, lang.minimum(self._steps // 2, _LONGEST_LAG)
         lag, last, time = Var(0, I32), Var(2, type), Var(-1, type)
         with lang.loop() as go_on_if:
@@ -84,7 +85,7 @@ def summarise_chains(spec: KernelSpec, has_draws: bool) -> None:
     storage, size, type = Storage(spec), spec.attempt.problem.size, spec.wanted.type
     steps, fixed = lang.scalar("rows", I32), spec.options.fixed
     for slot, is_real in lang.Team(1).problems(lang.constant(0, I32), storage.fits):
-        fit, agree = fit_in(storage.first + slot), Var(True, lang.BOOL)
+        fit, agree, is_ample = fit_in(storage.first + slot), Var(True, lang.BOOL), Var(True, lang.BOOL)
         held = [lang.constant(j in fixed, lang.BOOL) for j in range(size)]
         for k, (low, high) in enumerate(zip(*bounds_of(spec, fit), strict=True)):
             held[k] |= low == high
@@ -98,11 +99,14 @@ def summarise_chains(spec: KernelSpec, has_draws: bool) -> None:
             r_hat = select(is_held, 1, maths.sqrt(variance / within))
             ess = select(is_held, series.total, series.effective(variance, between))
             agree.value &= r_hat < MOST_R_HAT
+            is_ample.value &= ess >= series.total * _AMPLE
             with lang.when(is_real):
                 for name, value in zip(_SUMMARIES, (mean, maths.sqrt(variance), r_hat, ess), strict=True):
                     lang.buffer(name, type)[fit.to(I64) * size + j] = value.to(type)
         with lang.when(is_real):
             lang.buffer("agree", U8)[fit] = agree.value.to(U8)
+            with lang.when(~(agree.value & is_ample.value) & (lang.scalar("thinning", I32) == 1)):
+                append("slow", fit)
             if has_draws:
                 for draw in lang.count(0, draws := lang.scalar("draw_count", I64)):
                     place = (2 * draw + 1) * steps * storage.chains // (2 * draws)
