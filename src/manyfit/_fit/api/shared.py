@@ -34,6 +34,8 @@ _SAMPLE = 1024  # fits, whose median gives a shared parameter its start
 def _has_start(given: Given) -> bool:
     """Whether p0 holds one number for each shared parameter."""
     p0, shared = given["p0"], given["shared"]
+    if isinstance(p0, Mapping) and given["noise_covariance"] is not None:  # see `with_plain_start`
+        return False
     if isinstance(p0, Mapping) and isinstance(shared, str | tuple | list | set):
         names = [shared] if isinstance(shared, str) else shared
         return all(not isinstance(name, str) or isinstance(p0.get(name), numbers.Real) for name in names)
