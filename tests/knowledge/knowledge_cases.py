@@ -2,6 +2,7 @@
 
 import array
 import contextlib
+import warnings
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import manyfit as mf
 
 T = np.linspace(0, 4, 24)
 P0 = (80.0, 1.2, 8.0)
+KNOWN = {"sigma": 1.0, "prior": {"a": (75, 5)}, "tied": {"c": "10*k"}}
 _RESPONSE = np.array([0.2, 0.5, 0.3])
 
 
@@ -37,6 +39,14 @@ def as_its_kind(model):
 def curves(model=decay, count=12, noise=1.0, seed=0):
     rng = np.random.default_rng(seed)
     return rng.normal([model(T, rng.uniform(50, 100), 1, rng.uniform(5, 15)) for _ in range(count)], noise)
+
+
+def tiny_calls(device, model=decay, dtype="f4"):
+    t, y = T[::3].astype(dtype), curves(model, 2)[:, ::3].astype(dtype)
+    with warnings.catch_warnings(action="ignore", category=mf.FitWarning):
+        assert mf.curve_fit(model, t, y, P0, shared="k", device=device, **KNOWN).success.all()
+        options = {"bounds": {"k": (0.5, 2)}, "steps": 8, "chains": 1, "draws": 2, "device": device}
+        assert np.isfinite(mf.posterior(model, t, y, P0, **options, **KNOWN).draws).all()
 
 
 def solved(residuals, start, *, scaled=True, **options):

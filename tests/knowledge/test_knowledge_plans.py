@@ -1,6 +1,5 @@
 """Every plan takes priors, ties and shared parameters, and the GPU's kernels compile and have no race."""
 
-import warnings
 from dataclasses import replace
 from unittest import mock
 
@@ -8,7 +7,7 @@ import numpy as np
 import pytest
 from checkers import h100, nvrtc_compiles, oclgrind_report
 from fit_plans import PLANS, forced
-from knowledge_cases import P0, T, blurred, curves, decay
+from knowledge_cases import KNOWN, P0, T, blurred, curves, decay, tiny_calls
 
 import manyfit as mf
 from manyfit._backends import cpu_device
@@ -16,7 +15,6 @@ from manyfit._fit.kernels.spec import KernelSpec
 from manyfit._planning import override
 
 pytestmark = pytest.mark.slow
-KNOWN = {"sigma": 1.0, "prior": {"a": (75, 5)}, "tied": {"c": "10*k"}}
 
 
 @pytest.mark.parametrize("name", PLANS)
@@ -26,14 +24,6 @@ def test_every_plan_gives_the_same(device, name):
         fit = mf.curve_fit(decay, T, curves(), P0, shared="k", device=device, **KNOWN)
     for array in ("params", "covariance", "chi2", "prior_chi2"):
         np.testing.assert_allclose(getattr(fit, array), getattr(expected, array), 1e-5)
-
-
-def tiny_calls(device, model=decay, dtype="f4"):
-    t, y = T[::3].astype(dtype), curves(model, 2)[:, ::3].astype(dtype)
-    with warnings.catch_warnings(action="ignore", category=mf.FitWarning):
-        assert mf.curve_fit(model, t, y, P0, shared="k", device=device, **KNOWN).success.all()
-        options = {"bounds": {"k": (0.5, 2)}, "steps": 8, "chains": 1, "draws": 2, "device": device}
-        assert np.isfinite(mf.posterior(model, t, y, P0, **options, **KNOWN).draws).all()
 
 
 def test_oclgrind_finds_no_race():

@@ -136,6 +136,18 @@ def test_two_lifetimes_from_few_photons(device, dtype):
 
 
 @slow
+def test_fits_that_fail_and_recover_do_not_hold_up_the_others(device):
+    rng, t = np.random.default_rng(0), np.linspace(0, 10, 80)
+    y = rng.poisson(
+        decay(t, rng.uniform(20, 50, (2000, 1)), 1, 0.02)
+    )  # many have their minimum where the model is zero
+    with pytest.warns(mf.FitWarning, match="of 2,000 fits failed"):
+        fit = mf.curve_fit(decay, t, y, (30, 0.8, 0.1), shared="k", loss="poisson", device=device)
+    assert fit.success.mean() > 0.5
+    assert (abs(fit["k"] - 1) < 3 * fit.stderr[:, 1])[fit.success].all()
+
+
+@slow
 def test_dask_takes_one_pass_an_iteration(device):
     y, reads = curves(), []
 

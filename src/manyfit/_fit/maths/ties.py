@@ -1,5 +1,6 @@
 """Parameters that are formulas of the others."""
 
+import importlib.util
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -35,6 +36,13 @@ def with_ties(expression: Expression, ties: Ties) -> Expression:
     return pruned(list(steps), last)
 
 
+def _in_library(name: str) -> Callable[..., Any]:
+    """A tracer knows SciPy's error functions, but not the stand-ins that spare us SciPy."""
+    if name in ("erf", "erfc") and importlib.util.find_spec("scipy"):
+        return getattr(importlib.import_module("scipy.special"), name)
+    return numpy_function(name, ())
+
+
 def applied(expression: Expression, inputs: Sequence[Any]) -> Any:
     """By NumPy's and SciPy's functions, which take a tracer's stand-ins as well as numbers."""
     values: list[Any] = []
@@ -42,7 +50,8 @@ def applied(expression: Expression, inputs: Sequence[Any]) -> Any:
         if name in LEAVES:
             values.append(np.float64(operands[0]) if name == "const" else inputs[operands[0]])
         else:
-            values.append(numpy_function(name, ())(*(values[k] for k in operands)) * 1.0)
+            function = np.where if name == "where" else _in_library(name)
+            values.append(function(*(values[k] for k in operands)) * 1.0)
     return values[-1]
 
 

@@ -15,6 +15,8 @@ from ...maths.solver import products
 from ..algebra.base import Summing
 from ..spec import KernelSpec
 
+LARGEST_INFLATION = {4: 1e5, 8: 1e12}  # of a variance, over that with all else held; beyond, rounding makes it up
+
 
 class Coupling(NamedTuple):
     """One fit's, or the sum over many. It is stored as one row."""
@@ -52,8 +54,12 @@ def couple(
     gradient, entries = algebra.everywhere(normal.gradient), [algebra.everywhere(column) for column in columns]
     whole = [*(gradient[j] for j in shared), *(entries[a][shared[b]] for a, b in pairs)]
     row = [cost, reach + normal.magnitude if spec.options.loss == "linear" else reach]
-    row += [column[j] for column, j in zip(entries, shared, strict=True)]
-    row += [entry - part for entry, part in zip(whole, taken, strict=True)]
+    alone, count = [column[j] for column, j in zip(entries, shared, strict=True)], len(shared)
+    left = [entry - part for entry, part in zip(whole, taken, strict=True)]
+    # Where nothing but rounding is left of C, the fit says nothing, and its rounding must not drown the others.
+    tells = [left[count + a * (count + 1)] * (10 * LARGEST_INFLATION[type.itemsize]) > alone[a] for a in range(count)]
+    flags = [*tells, *tells, *(tells[a] & tells[b] for a, b in pairs)]
+    row += [lang.select(flag, entry, 0) for flag, entry in zip(flags, [*alone, *left], strict=True)]
 
     def store(fit: Value) -> None:
         with lang.when(algebra.team.is_leader):

@@ -23,7 +23,7 @@ from ...maths.solver import Phase, Solver, assign, values
 from ...plan import Plan
 from ..algebra.in_registers import InRegisters
 from ..spec import Options, OutputSpec, Source
-from .coupling import Coupling
+from .coupling import LARGEST_INFLATION, Coupling
 from .priors import Priors
 
 _TOTALS = (
@@ -31,7 +31,9 @@ _TOTALS = (
 )
 _LAST_STEP = 1e4  # times the tolerance is what such a step may gain, which keeps the errors' linearisation near
 _MOST_REPEATS = 3  # of the last pass, for fits that were lost in it and may succeed from their own start
-_LARGEST_INFLATION = {4: 1e5, 8: 1e12}  # of a variance, over that with all else held; beyond, rounding makes it up
+# Fits that fail in one pass and succeed in the next move the minimum about. After so many passes that lost some, it is
+# found once a step would gain less than this share of the noise's variance: a fifth of a standard error.
+_FLICKERS, _BLUR = 3, 0.04
 
 
 class Outer(NamedTuple):
@@ -48,7 +50,7 @@ class Outer(NamedTuple):
 
     @property
     def state_length(self) -> int:
-        return sum(Solver.lengths(len(self.options.shared))) + 1
+        return sum(Solver.lengths(len(self.options.shared))) + 2
 
     @property
     def verdict_length(self) -> int:
@@ -56,8 +58,8 @@ class Outer(NamedTuple):
 
     @property
     def kept_length(self) -> int:
-        """Of a fit, from the last pass that was accepted: its cost, its parameters and its response."""
-        return 1 + self.size * (1 + len(self.options.shared))
+        """Of a fit, from the last pass that was accepted: its cost, its parameters and its response. Then a flag."""
+        return 2 + self.size * (1 + len(self.options.shared))
 
 
 class _Verdict(NamedTuple):
@@ -96,8 +98,11 @@ class _Reduced(Problem):
 class _OuterSolver(Solver):
     """A pass is dear. So the last step needs none if the gains shrink so fast that it will leave next to nothing."""
 
+    blur: Value  # a gain below this is none
+
     def _verdict(self, normal: NormalEquations, gain: Value, size: Value) -> Value:
         shrinking, ending = gain / self.last_gain.value, super()._verdict(normal, gain, size)
+        ending = select(gain < self.blur, Phase.CONVERGED, ending)
         if self._lower:
             return ending
         tolerated = lang.scalar("tol", gain.type) * normal.cost
@@ -167,7 +172,7 @@ def _rounded(outer: Outer, value: Value) -> Value:
     return value.to(outer.wanted.type).to(outer.type)
 
 
-def _solver(outer: Outer, algebra: InRegisters) -> tuple[Solver, Priors]:
+def _solver(outer: Outer, algebra: InRegisters) -> tuple[_OuterSolver, Priors]:
     options, shared = outer.options, outer.options.shared
 
     def number(source: Source) -> Value:
@@ -194,9 +199,9 @@ def step_shared(outer: Outer) -> None:
     with lang.when(team.is_leader):
         algebra = InRegisters(count, type, lang.Team(1), Plan(1, 1))
         solver, priors = _solver(outer, algebra)
-        repeats, (vectors, reals, wholes) = Var(0, I32), solver.parts()
+        repeats, flickers, (vectors, reals, wholes) = Var(0, I32), Var(0, I32), solver.parts()
         state, stored = (
-            [*(v for vector in vectors for v in vector), *reals, *wholes, repeats],
+            [*(v for vector in vectors for v in vector), *reals, *wholes, repeats, flickers],
             lang.buffer("outer", type),
         )
         with lang.when(lang.scalar("passes", I32) > 0):
@@ -209,6 +214,9 @@ def step_shared(outer: Outer) -> None:
         normal = NormalEquations(cost, gradient, diagonal, matrix, (dof + fits).to(I64), size)
         normal = priors.added_to(normal, algebra, here := values(solver.trial))
         solver.cost.value = cost + fall + priors.cost(values(solver.best))
+        spread = select(lang.scalar("known_noise", I32) != 0, 1, select(dof > count, cost / (dof - count), math.nan))
+        flickers.value += (lost > 0).to(I32)
+        solver.blur = select(flickers.value >= _FLICKERS, spread * (_BLUR * count), 0)
         is_trial = (solver.phase.value == Phase.TRIAL) | (solver.phase.value == Phase.PROBE)
         solver.advance(normal._replace(cost=select(is_trial & (2 * lost > earlier), math.nan, normal.cost)))
         is_accepted = solver.phase.value != Phase.RETURN
@@ -226,13 +234,12 @@ def step_shared(outer: Outer) -> None:
         at_bound = solver.at_bound(last) or [lang.constant(False, lang.BOOL)] * count
         variances, inverse = algebra.factor(normal, [select(flag, math.inf, 0 * fits) for flag in at_bound]).invert()
         error = lang.scalar("inner_error", type)
-        limit = lang.minimum(0.1 / (error * error), _LARGEST_INFLATION[outer.wanted.type.itemsize])
+        limit = lang.minimum(0.1 / (error * error), LARGEST_INFLATION[outer.wanted.type.itemsize])
         is_determined = dot(variances, alone) < lang.maximum(limit, 1e4)
         for entry, flag in zip(normal.diagonal, at_bound, strict=True):
             is_determined &= (entry > 0) | flag
         failure = Status.ILL_CONDITIONED if outer.wanted.type == F32 else Status.SINGULAR
         status = select(solver.phase.value == Phase.CONVERGED, Status.CONVERGED, lang.constant(Status.MAX_ITER, I32))
-        spread = select(lang.scalar("known_noise", I32) != 0, 1, select(dof > count, cost / (dof - count), math.nan))
         _Verdict(
             is_accepted,
             select(is_determined, status, failure),
@@ -245,9 +252,14 @@ def step_shared(outer: Outer) -> None:
 
 
 def move_fits(outer: Outer) -> None:
-    """A start that is NaN sends a fit back to its own."""
+    """A start that is NaN sends a fit back to its own: one that failed, or was once moved out of its model's range."""
     verdict, size, shared, type = _Verdict.load(outer), outer.size, outer.options.shared, outer.wanted.type
+    flag = outer.kept_length - 1
     for fit in _each_fit(outer):
+        has_strayed = lang.buffer("status", I8)[fit.fit].to(I32) == Status.NOT_FINITE
+        has_strayed = (has_strayed & verdict.is_accepted & ~lang.is_nan(fit.kept(0))) | (fit.kept(flag) != 0)
+        has_strayed &= lang.scalar("passes", I32) > 0
+        fit.keep(flag, has_strayed.to(type))
         with lang.when(verdict.is_accepted):
             found = [fit.result("params", size, j) for j in range(size)]
             found += [fit.response(a, j) for a in range(len(shared)) for j in range(size)]
@@ -256,7 +268,7 @@ def move_fits(outer: Outer) -> None:
         step = [trial.to(type) - fit.kept(1 + j) for trial, j in zip(verdict.trial, shared, strict=True)]
         for j in range(size):
             moved = fit.kept(1 + j) + dot(step, [fit.kept(1 + size * (1 + a) + j) for a in range(len(shared))])
-            own = select(lang.is_nan(fit.kept(0)), math.nan, moved)
+            own = select(lang.is_nan(fit.kept(0)) | has_strayed, math.nan, moved)
             fit.put("warm", size, j, verdict.trial[shared.index(j)] if j in shared else own)
 
 

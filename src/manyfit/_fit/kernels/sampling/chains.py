@@ -180,7 +180,7 @@ def advance_chains(spec: KernelSpec) -> None:
                     storage.trace[storage.in_trace((step - lang.scalar("round_step", I32)) // thinning, j, task)] = (
                         value
                     )
-        team.barrier()
+        lang.barrier()  # all lanes, the spare ones too, have loaded the old state
         with lang.when(is_real & team.is_leader):
             for k, value in enumerate(values(state)):
                 storage.states[storage.in_state(k, task)] = value
@@ -204,5 +204,6 @@ def retune_metrics(spec: KernelSpec) -> None:
                     for total, other in zip(sums[i], offsets, strict=False):
                         total.value += (offset * (1 - share)) * other
         scale = 1 / (storage.chains * (rows - 1) + trust).to(type)
+        lang.barrier()  # the spare lanes have loaded the old metric
         with lang.when(is_real):
             storage.keep_metric(slot, [[total.value * scale for total in row] for row in sums])
