@@ -1,6 +1,6 @@
 """Perfusion fractions with honest intervals, from a simulated diffusion scan, drawn as ivim_intervals.png.
 
-At a signal-to-noise ratio of 20 the noise of a magnitude image is Rician, and the fraction's error bar is not symmetric.
+At a signal-to-noise ratio of 20 a magnitude image's noise is Rician, and the fraction's error bar is not symmetric.
 """
 
 import numpy as np

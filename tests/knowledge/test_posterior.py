@@ -68,7 +68,7 @@ CASES = {
 )
 def test_moments_match_quadrature(device, case):
     (y, options, log_density), model = CASES[case], smeared if case == "whole curve" else fall
-    post = mf.posterior(model, X, np.tile(y, (100, 1)), (2, 1), bounds=BOX, steps=400, device=device, **options)
+    post = mf.posterior(model, X, np.tile(y, (200, 1)), (2, 1), bounds=BOX, device=device, **options)
     mean, std = by_quadrature(log_density, model)
     assert (abs(post.mean.mean(axis=0) - mean) < 0.02 * std).all()
     np.testing.assert_allclose(np.sqrt((post.std**2).mean(axis=0)), std, 0.02)

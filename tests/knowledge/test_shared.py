@@ -8,6 +8,7 @@ from knowledge_cases import KINDS, P0, T, as_its_kind, assert_agrees, curves, de
 import manyfit as mf
 from manyfit._backends import find
 from manyfit._fit.api.shared import most_bytes_on_a_gpu
+from manyfit._fit.run.shared import plan_sample_of_fits
 from manyfit._planning import override
 
 pytestmark = pytest.mark.slow_on_pocl
@@ -145,6 +146,16 @@ def test_fits_that_fail_and_recover_do_not_hold_up_the_others(device):
         fit = mf.curve_fit(decay, t, y, (30, 0.8, 0.1), shared="k", loss="poisson", device=device)
     assert fit.success.mean() > 0.5
     assert (abs(fit["k"] - 1) < 3 * fit.stderr[:, 1])[fit.success].all()
+
+
+@slow
+def test_a_start_from_a_sample_saves_passes_and_changes_nothing(device):
+    y, p0 = curves(count=60), (5, 8.0, -40)
+    plain = mf.curve_fit(decay, T, y, p0, shared="k", device=device)
+    with override({plan_sample_of_fits: lambda *_: 3}):
+        fit = mf.curve_fit(decay, T, y.reshape(4, 15, -1), p0, shared="k", device=device)
+    assert_agrees(fit, plain.params.reshape(4, 15, 3), plain.covariance.reshape(4, 15, 3, 3))
+    assert fit.n_iter[0, 0] < plain.n_iter[0]
 
 
 @slow

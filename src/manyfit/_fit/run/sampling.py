@@ -25,7 +25,7 @@ from .launches import Launcher
 _WARM_UP = (0.15, 1.0, False), (0.25, 0.5, True), (0.35, 0.4, True), (0.25, 0.2, False)
 _LEAST_WARM_UP = 100
 _LONGER = 8  # times as many steps, for a fit that mixes slowly; its trace keeps one of so many
-_SEARCHES = 12  # trial starts over the bounds, the fit's own result included
+_SEARCHES = 32  # trial starts over the bounds, the fit's own result included
 _MOST_POINTS_IN_FLOAT32 = 4096  # a longer sum's rounding would show in the energy
 _USUAL_LEAPS = 4
 _WORK_PER_LAUNCH_AND_UNIT = 2e9
