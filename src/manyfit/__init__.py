@@ -12,16 +12,19 @@ from ._status import FitWarning, SlowModelWarning, Status
 if _typing.TYPE_CHECKING:
     from . import models
     from ._fit import *
+    from ._fit.api.posterior import posterior
+    from ._fit.results.posterior import Posterior
     from ._loading import load
     from ._nets import Population
     from ._rbm import RBM
     from ._reduce import *
 
 __all__ = [
-    "RBM", "DeviceArray", "DeviceError", "FitResult", "FitWarning", "Population", "SlowModelWarning", "Status",
+    "RBM", "DeviceArray", "DeviceError", "FitResult", "FitWarning", "Population", "Posterior", "SlowModelWarning",
+    "Status",
     "argmax", "argmin", "curve_fit", "devices", "fit_circle", "fit_circle_3d", "fit_cone", "fit_cylinder",
     "fit_ellipse", "fit_line", "fit_plane", "fit_sphere", "load", "map_reduce", "max", "mean", "min", "models",
-    "nanargmax", "nanargmin", "nanmax", "nanmean", "nanmin", "nanstd", "nansum", "nanvar", "std", "sum",
+    "nanargmax", "nanargmin", "nanmax", "nanmean", "nanmin", "nanstd", "nansum", "nanvar", "posterior", "std", "sum",
     "summarize", "to_device", "var",
 ]  # fmt: skip
 __version__ = "0.1.0"
@@ -30,6 +33,8 @@ __version__ = "0.1.0"
 # are not listed here are the reductions.
 _HOMES = {
     **dict.fromkeys(["FitResult", "curve_fit", *(name for name in __all__ if name.startswith("fit_"))], "._fit"),
+    "posterior": "._fit.api.posterior",
+    "Posterior": "._fit.results.posterior",
     "Population": "._nets",
     "RBM": "._rbm",
     "load": "._loading",
