@@ -11,7 +11,7 @@ from .._sizes import round_up
 from .base import Prepared, Queue
 from .memory import Arguments, Given, KernelKey, Memory, Phases, Step
 
-_MOST_STEPS = 32
+_MOST_STEPS = 96
 _ALIGNMENT = 256  # also the room for all counters, at the start of the scratch memory
 _ZEROS = np.zeros(_ALIGNMENT, np.uint8)
 _SCRATCH_KEPT = 2**22  # bytes, for each thread and device
