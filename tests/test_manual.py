@@ -70,7 +70,12 @@ def test_a_page_runs_from_top_to_bottom(page, readers_folder):
     in_a_process(check, str(page))  # where nothing that the page forgot has been imported
 
 
-@pytest.mark.parametrize("script", EXAMPLES, ids=lambda path: path.name)
+SLOW_EXAMPLES = {"global_lifetimes": pytest.mark.slow, "ivim_intervals": pytest.mark.slow}
+
+
+@pytest.mark.parametrize(
+    "script", [pytest.param(path, marks=SLOW_EXAMPLES.get(path.stem, ()), id=path.name) for path in EXAMPLES]
+)
 def test_an_example_shows_its_known_answer(script, readers_folder):
     pytest.importorskip("matplotlib").use("agg")
     check(f"examples/{script.name}")
@@ -131,6 +136,15 @@ def _(first, groups, models):
     assert_allclose(groups.shown[0].loc[["well A", "well B"], ["a", "k", "c"]], first.fit.params[0, :2], 1e-5)
     peaks, rise = models.shown
     assert_allclose([*peaks.params, *rise.params], [9, 3, 0.5, 4, 7, 0.3, 1, 5, 2], 1e-7)
+
+
+@checks("knowledge.md")
+def _(all_):
+    assert_scatters_about((100, 1), all_.tied.params[:, :2], all_.tied.stderr[:, :2])
+    assert abs(all_.joint["k"][0] - 1) < 3 * all_.joint.stderr[0, 1] < 0.003
+    assert (all_.guided.stderr[:, 2] < 0.2).all()
+    assert_scatters_about((100,), all_.area[:, None], all_.area_error[:, None])
+    assert abs(np.mean((all_.low < 1) & (all_.high > 1)) - 0.68) < 0.06
 
 
 @checks("models.md")
@@ -229,6 +243,18 @@ def _(example):
         start = [np.broadcast_to(value, example.good.shape)[spot] for value in example.start.values()]
         expected, _ = curve_fit(example.gaussian, grid, example.spots[spot].ravel(), start)
         assert_allclose((example.fit.params[spot] - expected) / example.fit.stderr[spot], 0, atol=0.05)
+
+
+@checks("global_lifetimes.py")
+def _(example):
+    fit = example.fit
+    assert (abs(fit.params[0, 0, 2:] - [0.6, 2.8]) < 3 * fit.stderr[0, 0, 2:]).all()
+    assert_allclose(np.std((fit["share"] - example.bound) / fit.stderr[..., 1]), 1, 0.05)
+
+
+@checks("ivim_intervals.py", r"\d of 400 posteriors failed")
+def _(example):
+    assert 92 <= number_after("hold the truth in", example.printed) <= 98
 
 
 @checks("learning_rate_sweep.py")
