@@ -171,6 +171,10 @@ class Problem:
         """The places of the shared numbers that it computes with."""
         return []
 
+    def users_diagonal(self, constants: Vector, normal: NormalEquations) -> Vector:
+        """Of JᵀJ by the user's parameters, for a curve."""
+        return normal.diagonal
+
     def answer(
         self, constants: Vector, parameters: Vector, normal: NormalEquations, inverse: Matrix, data_epsilon: float
     ) -> Answer:

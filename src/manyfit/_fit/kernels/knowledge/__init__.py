@@ -1,0 +1,1 @@
+"""Kernels for ties, priors and shared parameters."""
