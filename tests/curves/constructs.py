@@ -55,6 +55,13 @@ def slices_and_joins(t, a, b, c):
 
 
 @construct
+def runs_and_columns(t, a, b, c):
+    y, lags = bump(t, a, b, c), np.arange(0.5, stop=9 * b, step=0.5, dtype=float)
+    joined = np.r_[a, 1:4, b:c:3j, [c, 2], y[9:]] + np.c_[y, t, b * t] @ [1, c, a]
+    return joined + np.exp(-lags / a).sum() + np.arange(stop=4 * a, step=2).sum() * c
+
+
+@construct
 def differences(t, a, b, c):
     y = bump(t, a, b, c)
     return (
@@ -353,6 +360,66 @@ def a_series_of_many_terms(t, a, b, c):
     for n in range(1, 41):
         total += np.exp(-n * n * b * t / 9) / n**2
     return a * total / total.sum() + c * sum(np.cos(k * b * t) / k**2 for k in range(1, 30))
+
+
+@construct
+def runge_kutta_in_place(t, a, b, c):
+    def rates(y):
+        healthy, ill, _ = y
+        return np.asarray([-b * healthy * ill, b * healthy * ill - c * ill, c * ill])
+
+    y, states = np.array([a, 0.1, 0]), np.empty((len(t), 3))
+    states[0] = y
+    for i, h in enumerate(np.diff(t), 1):
+        k1 = rates(y)
+        k2 = rates(y + h / 2 * k1)
+        k3 = rates(y + h / 2 * k2)
+        y += h / 6 * (k1 + 2 * k2 + 2 * k3 + rates(y + h * k3))
+        states[i] = y
+    return states[:, 1]
+
+
+@construct
+def a_short_loop_of_costly_turns(t, a, b, c):
+    """The echoes of an extended phase graph."""
+    graph, echoes = np.zeros((3, 25), complex), np.zeros(12)
+    graph[0, 0] = graph[1, 0] = 1
+    cosine, sine, turned = np.cos(a / 2) ** 2, np.sin(a / 2) ** 2, 1j * np.sin(a)
+    pulse = np.array([[cosine, sine, -turned], [sine, cosine, turned], [-turned / 2, turned / 2, np.cos(a)]])
+
+    def dephased(graph):
+        graph = np.diag(np.exp([-c / 9, -c / 9, -c / 50])) @ graph
+        graph[0], graph[1] = np.roll(graph[0], 1), np.roll(graph[1], -1)
+        graph[1, -1] = 0
+        graph[0, 0] = np.conj(graph[1, 0])
+        return graph
+
+    for i in range(12):
+        graph = dephased(pulse @ dephased(graph))
+        echoes[i] = abs(graph[0, 0])
+    return b * np.interp(t, np.linspace(0, 4.5, 12), echoes)
+
+
+@construct
+def keys_that_are_turns(t, a, b, c):
+    doses, pairs, rests = {0: 2.0, 7: a, 290.0: 1, "unit": "mg"}, {(3, 1): (b, 2.0), (4, 1): (c, a)}, {5, 11, None}
+    level, levels = 0.0, np.zeros(300)
+    for i in range(300):  # too many to write out
+        if i in doses:
+            level += doses[i]
+        if i not in rests and i not in range(40, 20, -3):
+            level *= 1 - c / 20
+        first, second = pairs.get((i % 9, i % 2), (0, 0))
+        levels[i] = level + first * second + b * (i in [2, 60]) + (i in np.array([8, 70])) + ("unit" in doses)
+    return np.interp(t, np.linspace(0, 4.5, 300), np.cumsum(levels) / 100)
+
+
+@construct
+def special_functions_of_a_fixed_order(t, a, b, c):
+    y = np.ones(len(t))
+    for i in range(1, len(t)):
+        y[i] = special.lambertw(a * y[i - 1]).real + special.jv(2, b * t[i]) + special.kve(1, c + y[i - 1]) / 9
+    return y + special.lambertw(-c / (1 + y), -1).real + special.iv(2.5, y)
 
 
 # Convolutions

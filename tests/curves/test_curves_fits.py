@@ -16,6 +16,7 @@ from traced_curves import kinds_of_steps, program_of
 
 import manyfit as mf
 from manyfit._backends import cpu_device
+from manyfit._fit.arguments.whole import posing
 from manyfit._fit.plan import Plan, filling, groups_with_scratch, least_to_defer, plan_team
 from manyfit._planning import override
 
@@ -198,6 +199,16 @@ def test_the_kernel_does_not_depend_on_the_length_and_stores_only_what_it_must()
     assert {"stream"} == kinds_of_steps(washout, times(50)) & {"stream", "loop", "stored", "history"}
     for x, kind in ((times(50), "stream"), (times(50, even=False), "convolution")):
         assert {kind} == kinds_of_steps(CONSTRUCTS["exponentials-shifted"], x) & {"stream", "convolution"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["runge_kutta_in_place", "a_short_loop_of_costly_turns"])
+def test_a_costly_loop_is_not_written_out(name):
+    model, x = CONSTRUCTS[name], times(37)
+    with mock.patch.object(posing, "compiled", wraps=posing.compiled) as whole:
+        assert mf.curve_fit(model, x, noisy(model, x, 1), START, device="cpu").compiled
+    assert whole.called
+    assert kinds_of_steps(model, x) & {"loop", "stream"}
 
 
 def test_a_fit_keeps_the_curves_that_it_fitted_and_finds_new_ones(tmp_path):

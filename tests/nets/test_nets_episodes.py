@@ -132,7 +132,23 @@ class Plant:
         return np.where(state > 1, 1, state), float(state[0] > 0), state.max() > 0.99
 
 
-@pytest.mark.parametrize("step", [like_gym, in_place, filled, linear, Plant().step])
+REWARDS, MOVES = np.arange(12).reshape(3, 4) ** 2, np.array([[0.5, 0], [0, 0.4], [-0.3, 0.1]])
+
+
+def on_a_grid(state, action):
+    x, y = int(2.9 * np.tanh(state[0])), int(np.clip(4 * state[1], -4, 3))
+    is_blocked = (REWARDS % 5 == 1)[x, y]
+    place = state[:2] if is_blocked else state[:2] + MOVES[x] * action
+    return np.r_[place, state[y], REWARDS[1, y] / 50], REWARDS[x][y] + REWARDS[:, y].sum(), isinstance(3, int) and x > 1
+
+
+def test_an_index_out_of_range_ends_its_episode_with_nan():
+    nets, starts = mf.Population([1, 1], 1, device="cpu"), np.array([[2.5], [3], [-3], [-4], [np.inf]])
+    returns = nets.rollout(lambda s, a: (s, MOVES[int(s[0]), 0] < 0, False), starts, steps=2)
+    np.testing.assert_array_equal(returns, [[2, np.nan, 0, np.nan, np.nan]])
+
+
+@pytest.mark.parametrize("step", [like_gym, in_place, filled, linear, Plant().step, on_a_grid])
 def test_steps_as_people_write_them(step):
     check_rollout(mf.Population([4, 2], 3, dtype="float64", device="cpu"), step, STARTS, 6)
 
@@ -227,6 +243,7 @@ def until_small(state, action):
         (lambda s, a: (s[:3], 0, False), {}, "3 values for state, which must have 4"),
         (lambda s, a: (s, a, False), {}, "2 values for reward"),
         (lambda s, a: (s, a[2], False), {}, "out of bounds"),
+        (lambda s, a: (s, [1, 2, 3][int(s[0])], False), {}, "read from an array"),
         ("cart", {}, "step must be a function"),
         (linear, {"observe": sensors}, "5 values for the inputs, which must have 4"),
         (linear, {"state": STARTS[:, :3]}, "Pass observe="),

@@ -240,6 +240,11 @@ def matrices(x, a, b, c, d):
 
 
 @any_x
+def joins_by_index(x, a, b, c, d):
+    return np.polyval(np.r_[a, [b, 2], 1:3, c:d:3j] / 9, x / 4) + np.c_[x, d * x] @ np.r_[b, c]
+
+
+@any_x
 def sorts(x, *p):
     p = np.array(p)
     return np.sort(p)[1] * x + p[np.argsort(p[:3])][0] + np.exp([p[0], p[1]])[::-1][0] + np.hstack([p, 1]).mean()

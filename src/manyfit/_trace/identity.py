@@ -1,9 +1,10 @@
 """What a user's function is made of, as far as its names show: its code, its helpers' code and its switches."""
 
 import functools
+import linecache
 import sys
 from contextvars import ContextVar
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 _LIBRARIES = frozenset({"manyfit", "numpy", "scipy", "pandas", "numba", *sys.stdlib_module_names}) - {"__main__"}
@@ -31,6 +32,20 @@ def python_body(thing: Any) -> Any:
 
 def is_users_module(name: Any) -> bool:
     return str(name).partition(".")[0] not in _LIBRARIES
+
+
+def calling_frame() -> FrameType:
+    """The innermost that is not ours."""
+    frame = sys._getframe()
+    while frame.f_back and str(frame.f_globals.get("__name__")).partition(".")[0] in ("manyfit", "functools"):
+        frame = frame.f_back
+    return frame
+
+
+def has_source() -> bool:
+    """Whether the code that is being traced has, so that its loops can be rewritten."""
+    frame = calling_frame()
+    return bool(linecache.getlines(frame.f_code.co_filename, frame.f_globals))
 
 
 @functools.lru_cache(1024)

@@ -23,7 +23,10 @@ from .vectors import holds_traced
 
 MOST_PATHS = 64
 _MOST_FORKS = 24  # on one path. More are a loop's, which is best given up at once.
+_MOST_ANYS = 6  # that hold on one path. More are those of a loop which runs until all its points have converged.
 _DEEPEST_JOIN = 200
+
+Fork = tuple[tuple[Expression, bool], bool]  # a condition, whether it is of one point, and whether it holds
 
 
 def _too_many() -> TraceError:
@@ -46,11 +49,13 @@ def _without_not(condition: Traced) -> tuple[Traced, bool]:
 class Path:
     """One run. It forks as its `script` says, and from there on takes the false side."""
 
-    def __init__(self, script: list[tuple[object, bool]], outer: Branching | None) -> None:
-        self.forks: list[tuple[object, bool]] = []
+    def __init__(self, script: list[Fork], outer: Branching | None) -> None:
+        self.forks: list[Fork] = []
         self.conditions: list[Traced] = []
         self.visits: dict[object, int] = dict(outer.visits) if outer else {}
         self._script = script
+        if sum(holds and not is_one for (_, is_one), holds in script) > _MOST_ANYS:
+            raise _too_many()
         self.decided: dict[object, bool] = dict(outer.decided) if outer else {}
 
     def decide(self, condition: Traced) -> bool:
@@ -93,12 +98,12 @@ def on_every_path(
     A result that is not one array needs a `join` of its own, which is called like `joined`.
     """
     outer, runs, errors = r.path, 0, list[Exception]()
-    counts = r.moves, r.point_reads
+    counts = r.moves, r.point_reads, r.point_writes
 
-    def follow(script: list[tuple[object, bool]]) -> Any:
+    def follow(script: list[Fork]) -> Any:
         nonlocal runs
         r.path = path = Path(script, outer)
-        r.moves, r.point_reads = counts
+        r.moves, r.point_reads, r.point_writes = counts
         try:
             result = run()
         except Exception as error:

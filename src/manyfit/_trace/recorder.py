@@ -54,7 +54,7 @@ class BaseRecorder(ABC):
         self.branches: list[Traced] = []  # the conditions on which it did
         self.may_raise = False  # on some of its paths
         self.loops = 0  # over all points at once
-        self.moves = self.point_reads = 0
+        self.moves = self.point_reads = self.point_writes = 0
         self.moved: dict[object, int] = {}  # the leaves that moves made, by their contents
         self.parts: list[weakref.ref[Any]] = []  # views of only some of an array's points
         self.is_finished = False
@@ -181,6 +181,10 @@ class BaseRecorder(ABC):
 
     @abstractmethod
     def iterate(self, array: Any) -> Iterator[Any]: ...
+
+    def looked_up(self, table: Any, index: Any) -> Any:
+        """The entries of a real or a written-out array at computed positions, if this recorder can; see `tables`."""
+        return None
 
     def reduce(self, name: str, operand: Traced) -> Any:
         return self.array_function(getattr(np, name), operand)

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from types import CodeType, TracebackType
 from typing import Any
 
-from .identity import is_users_module
+from .identity import calling_frame, is_users_module
 
 # While a function is traced: every refusal so far, since the function may catch them.
 raised: ContextVar[list[TraceError] | None] = ContextVar("raised", default=None)
@@ -55,12 +55,24 @@ def mixes_points(name: str) -> TraceError:
     return TraceError(f"it mixes points ({name}), but each must stand alone. {ELEMENTWISE}")
 
 
+def needs_a_number(kind: Any) -> str:
+    """Why a stand-in was asked for its `float`, `complex`, `int` or index, and what to do instead."""
+    if not is_users_module(module := calling_frame().f_globals.get("__name__")):
+        return f"it passes a parameter or x to {str(module).partition('.')[0]}, where a real number is needed."
+    if kind in (float, complex):
+        return "it turns a parameter or x into a Python number. Drop the float(), and use NumPy's functions for math's."
+    if kind is int:
+        return "it turns a parameter or x into a Python integer. Use np.trunc or np.floor."
+    return "it counts or indexes by a computed value. Keep counts fixed, read from an array, and write with np.where."
+
+
 def is_raised_on_purpose(entry: TracebackType) -> bool:
     return dis.opname[entry.tb_frame.f_code.co_code[entry.tb_lasti]] == "RAISE_VARARGS"
 
 
 def source_line(code: CodeType, line: int) -> str:
-    summary = traceback.FrameSummary(code.co_filename, line, code.co_name)
+    name = code.co_qualname.replace(".<locals>._manyfit_body", "").rpartition(".")[2]  # a loop's body is a function
+    summary = traceback.FrameSummary(code.co_filename, line, name)
     return f'\n  File "{summary.filename}", line {line}, in {summary.name}\n    {summary.line or ""}'
 
 

@@ -5,6 +5,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from .._expr.in_numpy import evaluate_in_numpy
 from .complexes import Complex
 from .recorder import BaseRecorder, Traced
@@ -71,10 +73,15 @@ def _exprel(r: BaseRecorder, x: Traced) -> Traced:
 
 def _fixed(r: BaseRecorder, operand: Any, what: str) -> float:
     """The number that an operand is, whatever the parameters and the point."""
-    expression = r.finish(r.lift(operand))
-    if any(step[0] in ("input", "array") for step in expression):
+    value = r.lift(operand)
+    if r.mixes:
+        real = r.constant(value)
+    else:
+        is_fixed = not any(step[0] in ("input", "array") for step in r.finish(value))
+        real = evaluate_in_numpy(r.finish(value), (), r.numbers, ()) if is_fixed else None
+    if real is None or np.size(real) != 1:
         raise TraceError(f"{what} is a parameter or an array, and only one fixed number compiles.")
-    return float(evaluate_in_numpy(expression, (), r.numbers, ()))
+    return float(np.ravel(real)[0])
 
 
 def _lambertw(r: BaseRecorder, z: Any, k: Any = 0, tol: Any = None) -> Complex:

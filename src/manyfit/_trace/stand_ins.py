@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .refusals import ELEMENTWISE, TraceError
+from .refusals import ELEMENTWISE, TraceError, needs_a_number
 
 Shape = tuple[int, ...]
 Owner = Any  # the `recorder.BaseRecorder` that made a stand-in, and that is built on this module
@@ -158,10 +158,7 @@ class Traced(StandIn):
     def _as_number(self, kind: Callable[[Any], Any]) -> Any:
         if (real := self.recorder.constant(self)) is not None:
             return kind(real)
-        raise TraceError(
-            "it turns a parameter or x into a Python number. Drop the float(), and use NumPy's functions for math's.",
-            numpy_too=1 < self.size < SELECTION,
-        )
+        raise TraceError(needs_a_number(kind), numpy_too=1 < self.size < SELECTION)
 
     __float__, __int__, __index__, __complex__ = map(
         functools.partial(functools.partialmethod, _as_number), (float, int, operator.index, complex)

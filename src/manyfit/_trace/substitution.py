@@ -102,6 +102,8 @@ class Substitution:
             return objects.Module(thing, self) if is_known else thing
         if kind is np.ndarray:
             return thing.view(Watched)
+        if thing is np.r_ or thing is np.c_:
+            return numpys.Joining(thing)
         if kind in (dict, list, tuple):
             return self._container(thing)
         if (distribution := stand_in_for(thing)) is not None:

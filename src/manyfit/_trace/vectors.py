@@ -45,6 +45,9 @@ class Watched(np.ndarray):
         return _product(np.dot, self, other) if out is None else super().dot(other, out)
 
     def __getitem__(self, index: Any) -> Any:
+        traced = None if type(index) is int else first_traced([index])
+        if traced is not None and (found := traced.recorder.looked_up(self, index)) is not None:
+            return found
         first = index[0] if type(index) is tuple and index else index
         recorder = None if type(first) is int else getattr(first, "recorder", None)
         if recorder is None or (hasattr(first, "is_generic") and self.shape != (recorder.points,)):

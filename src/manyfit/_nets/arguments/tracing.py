@@ -13,7 +13,7 @@ from ..._trace.checking import Trace, compare, made_up, outcome, uniform
 from ..._trace.driver import AS_IT_IS, first_that_works, ways
 from ..._trace.identity import fingerprint
 from ..._trace.refusals import as_refusal, run_users
-from ..._trace.substitution import Substitution
+from ..._trace.tables import TableRecorder, TableSubstitution
 from ..maths.dynamics import VectorFunction
 from .memory import carried
 
@@ -66,7 +66,7 @@ def traced(function: Any, role: Role) -> tuple[VectorFunction, list[float]]:
         _check_forgets(function, role)
 
     def attempt(substitute: int) -> tuple[VectorFunction, list[float]]:
-        recorder = Recorder()
+        recorder = TableRecorder()
         found = _record(recorder, function, role, substitute)
         if (known, found) not in _passed:
             _check(function, role, found, recorder)
@@ -86,7 +86,7 @@ def traced(function: Any, role: Role) -> tuple[VectorFunction, list[float]]:
     ) from None
 
 
-def _record(recorder: Recorder, function: Any, role: Role, substitute: int) -> VectorFunction:
+def _record(recorder: TableRecorder, function: Any, role: Role, substitute: int) -> VectorFunction:
     """The tracer follows one result through branches. So that is a choice among ours, by further inputs."""
     inputs, outputs = sum(role.arguments.values()), sum(role.results.values())
 
@@ -95,9 +95,10 @@ def _record(recorder: Recorder, function: Any, role: Role, substitute: int) -> V
 
     def chosen(*args: Any) -> Traced:
         is_plain = substitute in (False, AS_IT_IS)
-        result = run_users(function, *args) if is_plain else Substitution(recorder).run(function, *args)
-        choice = recorder.const(0)
-        for k, entry in enumerate(role.entries(result, lambda part: as_array(recorder, part))):
+        recorder.in_range.clear()
+        result = run_users(function, *args) if is_plain else TableSubstitution(recorder).run(function, *args)
+        choice, entries = recorder.const(0), role.entries(result, lambda part: as_array(recorder, part))
+        for k, entry in enumerate(recorder.unless_out_of_range(entries)):
             choice = recorder.apply("where", recorder.input(inputs + k), entry, choice)
         return choice
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..._expr.graph import LEAVES, needed_for
 from ..complexes import Complex
+from ..identity import has_source
 from ..recorder import BaseRecorder
 from ..refusals import ELEMENTWISE, TraceError
 from ..stand_ins import SELECTION, Shape, Traced
@@ -22,6 +23,7 @@ Move = Callable[[np.ndarray], Any]
 FEW = 16  # values that may each take steps of their own
 LONGEST_AXIS = 64  # that is written out
 _MOST_MOVES = 1024
+_MOST_WRITTEN_OUT = 1000  # steps of a loop that fills an array. A whole curve's loop compiles sooner, and runs faster.
 _LARGEST_SHARED = 2**16
 
 
@@ -106,6 +108,9 @@ def written(array: Traced, index: Any, value: Traced) -> Traced:
 
     if not chosen.any():
         return array
+    r.point_writes += value.size == 1 == chosen.sum() and array.size > FEW
+    if r.point_writes > FEW and len(r.steps) > _MOST_WRITTEN_OUT and has_source():
+        raise by_position()
     if chosen.all() and value.size in (1, array.size):
         order = np.arange(array.size).reshape(array.shape)
         if value.size == 1 or (value.shape == array.shape and np.array_equal(order[index], order)):

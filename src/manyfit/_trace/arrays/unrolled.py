@@ -160,6 +160,8 @@ class Unrolled(StandIn, np.lib.mixins.NDArrayOperatorsMixin):
         return tuple(outer), tuple(inner), tuple(axes)
 
     def __getitem__(self, index: Any) -> Any:
+        if not self.axes and (found := self.recorder.looked_up(self, index)) is not None:
+            return found
         outer, inner, axes = self._split(index)
         entries = self.entries[outer if any(item is ... for item in outer) else (*outer, ...)]  # always an array
         if all(isinstance(item, slice) and item == slice(None) for item in inner):

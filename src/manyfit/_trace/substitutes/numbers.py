@@ -37,7 +37,7 @@ class _LikeNumber(type):
 
 @functools.cache
 def conversion(real: type) -> type:
-    """For `float`, `complex` and NumPy's types of floats."""
+    """For `float`, `int`, `complex` and NumPy's types of floats."""
 
     def convert(cls: type, *args: Any, **options: Any) -> Any:
         if not holds_traced(args):
@@ -45,9 +45,10 @@ def conversion(real: type) -> type:
         if real is complex:
             return args[0] + 1j * (args[1] if args[1:] else 0)
         value = first_traced(args).recorder.array_function(np.asarray, args[0])  # type: ignore[union-attr]
-        if real is float and value.size != 1:
+        if real in (float, int) and value.size != 1:
             return real(value)
-        return (value.item() if real is float and value.shape else value).astype(real)
+        value = value.item() if real in (float, int) and value.shape else value
+        return value.astype(real) if isinstance(value, StandIn) else real(value)
 
     return _LikeNumber(real.__name__, (), {"__new__": convert, "dtype": np.dtype(real), "real": real})
 

@@ -151,6 +151,32 @@ def vectorized(r: BaseRecorder, real: Any, function: Callable[..., Any], *args: 
     return elementwise(r, at_once, [given[key] for key in keys])
 
 
+class Joining:
+    """For `np.r_` and `np.c_`."""
+
+    def __init__(self, real: Any) -> None:
+        self._real = real
+
+    def __getitem__(self, index: Any) -> Any:
+        items = index if type(index) is tuple else (index,)
+        parts = [[each.start, each.stop, each.step] if type(each) is slice else each for each in items]
+        if (traced := first_traced(parts)) is None:
+            return self._real[index].view(Watched) if not isinstance(items[0], str) else self._real[index]
+        if isinstance(items[0], str):
+            raise TraceError("it gives np.r_ or np.c_ a directive. Use np.concatenate or np.stack.")
+        r = traced.recorder
+        pieces = [self._run(r, each) if type(each) is slice else each for each in items]
+        if self._real is np.c_:
+            return r.array_function(np.column_stack, pieces)
+        return r.array_function(np.concatenate, [r.array_function(np.atleast_1d, each) for each in pieces])
+
+    def _run(self, r: BaseRecorder, item: slice) -> Any:
+        start = 0 if item.start is None else item.start
+        if isinstance(item.step, complex):
+            return r.array_function(np.linspace, start, item.stop, int(abs(item.step)))
+        return r.array_function(np.arange, start, item.stop, 1 if item.step is None else item.step)
+
+
 class Vectorize:
     """For the class `np.vectorize`, and for `np.frompyfunc`."""
 

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,11 @@ from ...driver import is_fatal
 from ...paths import Path, on_every_path
 from ...refusals import TraceError
 from ...stand_ins import SELECTION, StandIn, Traced
+from ...substitutes.numpys import Joining
 from ...vectors import holds_traced
 from ..loops import MOST_TURNS, Loop, entry, mapped
 from ..stand_ins import FEW, Listed, Recorder, as_array, broadcast, count_of
+from . import keys
 from .carrying import Carrying
 from .slots import slots_of
 from .source import ENDED, GO_ON
@@ -23,6 +25,7 @@ from .turns import Turns, turns_of
 
 _ALWAYS_PYTHONS = 3  # turns
 _MOST_WRITTEN_OUT = 256  # of a loop that cannot become the kernel's
+_MOST_SHORT_STEPS = 2000  # that a short loop records before it is made the kernel's after all
 _LONGEST_LIST = 4  # that stays a list in a loop which assigns into it
 
 
@@ -62,8 +65,10 @@ class _Indexed:
         ]
         if not holds_traced(parts) and not any(hasattr(part, "recorder") for part in parts):
             return array[index]
-        if array is np.r_ or array is np.c_:
-            return r.array_function(np.hstack if array is np.r_ else np.column_stack, items)
+        if isinstance(array, Joining) or array is np.r_ or array is np.c_:
+            return (array if isinstance(array, Joining) else Joining(array))[index]
+        if isinstance(array, Mapping):
+            return keys.value_of(r, array, index)
         if r.is_real(parts):
             items = tuple(
                 slice(*map(self._whole, (k.start, k.stop, k.step))) if type(k) is slice else self._whole(k)
@@ -88,6 +93,10 @@ class Hooks:
         """So that it takes a stand-in as an index."""
         return array if isinstance(array, StandIn) else _Indexed(self._r, array)
 
+    def is_in(self, item: Any, container: Any, is_negated: bool) -> Any:
+        found = keys.is_in(self._r, item, container)
+        return found if not is_negated else ~found if isinstance(found, Traced) else not found
+
     def writable(self, array: Any) -> Any:
         r = self._r
         if isinstance(array, np.ndarray) and array.shape and array.dtype.kind in ("biufc" if r.open_turns else "fc"):
@@ -109,7 +118,7 @@ class Hooks:
     def _best(
         self, turns: Turns | None, body: Any, python: Callable[[Any], Any], symbolic: Callable[[Any], Any]
     ) -> Any:
-        """A short loop is written out unless it branches, and so is one that must be. A `while` has no `turns`."""
+        """A short, cheap loop is written out unless it branches; so is one that must be. A `while` has no `turns`."""
         slots = slots_of(body)
         before = [slot.get() for slot in slots]
 
@@ -119,7 +128,7 @@ class Hooks:
 
         if turns is None or turns.length <= FEW:
             with contextlib.suppress(_Long), self._unforked():
-                return python(turns or _until(FEW, _Long()))
+                return python(self._while_cheap(turns or _until(FEW, _Long())))
             restore()
         try:
             return symbolic(slots)
@@ -138,6 +147,13 @@ class Hooks:
                 return python(turns or _until(MOST_TURNS, refusal))
             except TraceError:
                 raise refusal from None
+
+    def _while_cheap(self, items: Iterable[Any]) -> Iterator[Any]:
+        most = len(self._r.steps) + _MOST_SHORT_STEPS
+        for item in items:
+            if len(self._r.steps) > most:
+                raise _Long
+            yield item
 
     def _stays_real(self, turns: Turns, python: Callable[[Any], Any]) -> bool:
         """Whether its first turns record next to nothing, so that writing it out costs no code."""

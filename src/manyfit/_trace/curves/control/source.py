@@ -1,4 +1,4 @@
-"""A function's code, compiled again so that its loops, subscripts and calls go through the hooks of `running`.
+"""A function's code, compiled again so that its loops, subscripts, calls and `in` go through the hooks of `running`.
 
     for i in range(n):                      def _manyfit_body(_manyfit_item):
         c[i] = e * c[i - 1]         →           nonlocal c, i
@@ -135,6 +135,13 @@ class _Rewriter(ast.NodeTransformer):
         if self._locals is not None and isinstance(node.ctx, ast.Load):
             node.value = _expression(f"{HOOKS}.of(ARRAY)", node, ARRAY=node.value)
         return node
+
+    def visit_Compare(self, node: ast.Compare) -> Any:
+        self.generic_visit(node)
+        if self._locals is None or len(node.ops) > 1 or not isinstance(node.ops[0], ast.In | ast.NotIn):
+            return node
+        template = f"{HOOKS}.is_in(ITEM, CONTAINER, {isinstance(node.ops[0], ast.NotIn)})"
+        return _expression(template, node, ITEM=node.left, CONTAINER=node.comparators[0])
 
     def visit_ListComp(self, node: ast.ListComp) -> Any:
         self.generic_visit(node)

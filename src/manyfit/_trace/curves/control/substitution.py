@@ -18,7 +18,7 @@ from ..library.arrays import in_shape, shape_from
 from ..library.interpolation import evaluator
 from ..library.solvers import CALLING
 from ..stand_ins import Listed, Recorder, as_array
-from . import source, turns
+from . import keys, source, turns
 from .running import Hooks
 
 _FILLS = {"zeros": 0.0, "empty": 0.0, "ones": 1.0, "full": None}
@@ -62,6 +62,8 @@ class CurveSubstitution(Substitution):
             return self._int if function is int else self._list
         if kind is types.BuiltinMethodType and isinstance(function.__self__, np.ndarray):
             return functools.partial(self._method, function.__self__, function.__name__)
+        if kind is types.BuiltinMethodType and isinstance(function.__self__, dict) and function.__name__ == "get":
+            return functools.partial(keys.got, self.recorder, function.__self__)
         if kind is types.MethodType:
             owner = self._interpolant(function.__self__)
             return self(function) if owner is None else getattr(owner, function.__name__)

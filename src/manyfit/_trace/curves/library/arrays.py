@@ -247,9 +247,9 @@ def _unwrap(r: Recorder, p: Any, discont: Any = None, axis: int = -1, *, period:
     return p - period * np.cumsum(turns, axis)
 
 
-def arange(r: Recorder, *args: Any, dtype: Any = None) -> Traced:
-    g, (start, stop, step) = r.graph, (0, *args, 1)[:3] if len(args) == 1 else (*args, 1)[:3]
-    start, stop = r.lift(start), r.lift(stop)
+def arange(r: Recorder, start: Any = 0, stop: Any = None, step: Any = None, dtype: Any = None) -> Traced:
+    g, step = r.graph, 1 if step is None else step
+    start, stop = map(r.lift, (0, start) if stop is None else (start, stop))
     if g.is_integer(start.place) and g.is_integer(stop.place) and isinstance(step, int | np.integer):
         length = run_of(r, start.place, stop.place, int(step)).length
     else:
