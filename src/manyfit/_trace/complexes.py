@@ -146,7 +146,14 @@ def _multiply(a: Complex, b: Complex) -> Complex:
 
 
 def _divide(a: Complex, b: Complex) -> Complex:
-    top, bottom = (a, b.real) if _is_real(b) else (a * b.conj(), _plus(_times(b.real, b.real), b.imag * b.imag))
+    if b.real.recorder.is_literal and not _is_real(b):  # scaled, since the square of its size may overflow or vanish
+        size = np.maximum(abs(b.real), abs(b.imag))
+        unit = Complex(b.real / size, b.imag / size)
+        top, bottom = a * unit.conj(), unit.real * b.real + unit.imag * b.imag
+    elif _is_real(b):
+        top, bottom = a, b.real
+    else:
+        top, bottom = a * b.conj(), _plus(_times(b.real, b.real), b.imag * b.imag)
     return Complex(*(part if _is_zero(part) else part / bottom for part in (top.real, top.imag)))
 
 
