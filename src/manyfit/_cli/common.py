@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import _store
 from .._atomic import replace_file
+from .._files.dialect import Dialect
 from .._files.maps import MAP_KINDS
 from .._files.sources import kind_by_name, library, listed, locate
 from .._text import printable
@@ -51,12 +52,14 @@ def check_model_output(output: Path | None) -> None:
         raise ValueError("-o: a model is no text. Name a file for it.")
 
 
-def load_table(path: Path, output: Path | None = None, *, is_wide: bool = False, is_grouped: bool = False) -> Table:
+def load_table(
+    path: Path, dialect: Dialect, output: Path | None = None, *, is_wide: bool = False, is_grouped: bool = False
+) -> Table:
     """Read a command's input, after checking that the file it will write can be written."""
     from .._files.reading import read_table  # with pandas, which is slow to import
 
     check_outputs([path], output)
-    table = read_table(path, is_wide=is_wide, is_grouped=is_grouped)
+    table = read_table(path, dialect, is_wide=is_wide, is_grouped=is_grouped)
     for note in table.notes:
         say(note)
     table.tell = say
@@ -67,7 +70,10 @@ def number_columns(table: Table, named: Sequence[str] | None, ignored: Sequence[
     """Those that --column names, or else all that hold numbers."""
     names = [table.column(name, "--column") for name in named or table.numeric_names()]
     if not (names := [name for name in names if name not in ignored]):
-        raise ValueError(f"{table.source} has no column of numbers to use. Its columns are {listed(table.names)}.")
+        raise ValueError(
+            f"{table.source} has no column of numbers to use. Its columns are {listed(table.names)}. "
+            "If that is not how it is laid out, pass --separator, --header or --lines."
+        )
     if not named and (others := table.others([*names, *ignored])):
         say(f"left out what is not numbers: {listed(others)}.")
     return names

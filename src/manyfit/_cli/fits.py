@@ -9,12 +9,14 @@ import numpy as np
 import typer
 
 from .._files.arrays import ArrayFile, is_array, read_array
+from .._files.dialect import Dialect
 from .._files.maps import MAP_KINDS, check_maps, write_maps
 from .._plots.figure import image_format, save_figure
 from .._plots.maps import draw_maps
 from . import stacks
 from .common import check_outputs, load_table, output_kind, say, write_result
 from .options import DeviceOption, Each, Format, FormatOption, OutputOption, TableOrArray, Text, Texts, option
+from .table_options import reads_table
 
 if TYPE_CHECKING:
     from .._fit import FitResult
@@ -85,7 +87,9 @@ def _refuse(file: Path, what: str, **options: Any) -> None:
         raise ValueError(f"--{name} has no use with {file}, which is {what}. Leave it out.")
 
 
+@reads_table
 def circle(
+    dialect: Dialect,
     file: TableOrArray,
     x: Annotated[Text, option("--x", "COL", "Default: the column named x.")] = None,
     y: Annotated[Text, option("--y", "COL", "Default: the column named y.")] = None,
@@ -117,13 +121,14 @@ def circle(
     outputs.check([file], is_array(file))
     if is_array(file):
         _refuse(file, "an array", x=x, y=y, by=by, each=each, keep=keep, sigma=sigma)
+        dialect.refuse(file, "an array")
         origin = read_array(file)
         result = fit_circle(origin.values, **options)
         outputs.write_maps(result, origin, tuple(range(np.ndim(result.status), origin.values.ndim)))
         return
     from .points import Picker  # with pandas
 
-    table = load_table(file, is_grouped=bool(by) or each is Each.row)
+    table = load_table(file, dialect, is_grouped=bool(by) or each is Each.row)
     points = Picker(table, keep, by, sigma, each).circles(x, y)
     xy, figure = np.column_stack(list(points.x.values())), None
     result = fit_circle(xy, sigma=points.sigma, groups=points.keys, **options)
@@ -132,7 +137,9 @@ def circle(
     outputs.write_table(result, figure, [] if points.keys is None else list(points.keys))
 
 
+@reads_table
 def fit(
+    dialect: Dialect,
     file: TableOrArray,
     model: Annotated[
         str, option("--model", "FORMULA", "Names that are columns are predictors. Or a name in manyfit.models.")
@@ -187,6 +194,8 @@ def fit(
     if is_array(file):
         _refuse(file, "an array", y=y, by=by, each=each, keep=keep, sigma=sigma)
         outputs.check([file, where, *filter(stacks.is_file, sources.values())], True)
+        if not any(map(stacks.is_table, sources.values())):
+            dialect.refuse(file, "an array")
         origin = read_array(file)
         shape = origin.values.shape
         axes = stacks.point_axes(axis, (-2, -1) if curve.is_image else (origin.series_axis,), shape)
@@ -195,7 +204,9 @@ def fit(
         options |= {"axis": axes, "where": where and stacks.mask(where, origin, axes)}
         if not (axis or curve.is_image) and len(origin.axes.replace("YX", "")) > 1:
             say(f"the axes are {origin.axes}, and the points lie along {origin.axes[axes[0]]}. --axis names another.")
-        result = curve.fit(stacks.predictors(curve.names, sources, origin, axes), origin.values, settings, **options)
+        result = curve.fit(
+            stacks.predictors(curve.names, sources, origin, axes, dialect), origin.values, settings, **options
+        )
         outputs.write_maps(result, origin, axes)
         return
     _refuse(file, "a table", axis=axis, where=where)
@@ -204,7 +215,7 @@ def fit(
         raise ValueError(f"--plot cannot draw {model} for a table. Leave it out.")
     from .points import Picker  # with pandas
 
-    table = load_table(file, is_wide=each is Each.row, is_grouped=bool(by) or each is Each.row)
+    table = load_table(file, dialect, is_wide=each is Each.row, is_grouped=bool(by) or each is Each.row)
     points = Picker(table, keep, by, sigma, each).curves(curve.names, sources, y)
     result, figure = curve.fit(points.x, points.y, settings, sigma=points.sigma, groups=points.keys, **options), None
     if plot is not None and points.y is not None:

@@ -10,10 +10,12 @@ import typer
 
 from .. import _store
 from .._backends import requested
+from .._files.dialect import Dialect
 from .._files.sources import listed
 from .._status import Status
 from .common import check_model_output, check_outputs, load_table, save_model, say, write_result
 from .options import DeviceOption, FormatOption, ModelOption, OutputOption, Texts, option
+from .table_options import reads_table
 
 if TYPE_CHECKING:
     from .._files.tables import Table
@@ -22,7 +24,9 @@ FileArgument = Annotated[Path, typer.Argument(metavar="FILE", help="A table, or 
 _MOST_CLASSES = 1000
 
 
+@reads_table
 def train(
+    dialect: Dialect,
     file: FileArgument,
     target: Annotated[list[str], typer.Option(metavar="COL", help="A column to predict; may be repeated.")],
     inputs: Annotated[
@@ -52,7 +56,7 @@ def train(
     from .._nets.api.ensemble import NoMemberLeft, train_ensemble
 
     check_model_output(output)
-    table = load_table(file, output)
+    table = load_table(file, dialect, output)
     targets = list(dict.fromkeys(table.column(name, "--target") for name in target))
     columns = _input_names(table, inputs, targets)
     x, y, classes = _examples(table, columns, targets, classify)
@@ -73,7 +77,9 @@ def train(
     write_result({"net": nets, "best_epoch": history.best_epoch, **losses, "status": statuses}, None, format)
 
 
+@reads_table
 def predict(
+    dialect: Dialect,
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="From `manyfit nets train -o`.", show_default=False)],
     file: FileArgument,
     keep: Annotated[list[str] | None, typer.Option(metavar="COL", help="Copy a column over; may be repeated.")] = None,
@@ -95,7 +101,7 @@ def predict(
         if (len(inputs), len(classes or targets)) != (len(ensemble.inputs.centre), len(ensemble.targets.centre)):
             raise ValueError("its columns do not suit its layers")
     check_outputs([model], output)
-    table = load_table(file, output)
+    table = load_table(file, dialect, output)
     kept = [table.column(name, "--keep") for name in keep or ()]
     x = table.matrix([_same_column(table, name) for name in inputs])
     is_known = np.isfinite(x).all(axis=1)

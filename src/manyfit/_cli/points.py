@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from .._files.clocks import is_clock
 from .._files.sniff import is_number
 from .._files.sources import listed
 from .._files.tables import Table
@@ -42,7 +43,7 @@ class Picker:
         self._table, self._each = table, each
         self._by = list(dict.fromkeys(table.column(name, "--by") for name in by or []))
         self._sigma = sigma and table.column(sigma, "--sigma")
-        self._listed = f"The columns of {table.source} are {listed(table.names)}."
+        self._listed = f"The columns of {table.source} are {listed(table.names)}; --header names another line."
         if sigma and each:
             raise ValueError("--sigma does not go with --each. Use a long table, with a row for each point.")
 
@@ -165,6 +166,11 @@ class Picker:
         if not (y or self._each) and (y := table.find("y")):
             y = None if y in predictors.values() else y
             free = [name for name in free if name != y]
+        clocks = [name for name in table.clock_names() if name not in self._by] if not predictors else []
+        if "x" in names and len(clocks) == 1 and len(free) == 1 - bool(y):
+            free.insert(0, clocks[0])
+        elif "x" in names and clocks and self._each:
+            raise ValueError(f"x could be the clock times of {clocks[0]!r}, or not. Name its column with --x.")
         if "x" in names and not predictors and (len(free) > 1 if self._each else len(free) == 2 - bool(y)):
             predictors = {"x": free.pop(0)}
             say(f"x is column {predictors['x']!r}.")
@@ -183,11 +189,11 @@ class Picker:
         table = self._table
         if x or "x" not in names:
             raise ValueError("with --each row, the formula must call the header's numbers x, and --x has no use.")
-        columns = [name for name in table.names if is_number(name) and name not in self._by]
+        columns = [name for name in table.names if (is_number(name) or is_clock(name)) and name not in self._by]
         if not (table.has_header and columns):
             raise ValueError(
                 f"--each row takes x from the header, as in sample,0,0.5,1. {table.source} has no such line: "
-                "begin it with a word, above a column of labels."
+                "name it with --header."
             )
         columns = [table.column(name) for name in columns]
         if not self._by:

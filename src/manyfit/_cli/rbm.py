@@ -12,8 +12,10 @@ import typer
 from .. import _store
 from .._backends import requested
 from .._files.arrays import is_array, read_array
+from .._files.dialect import Dialect
 from .common import check_model_output, check_outputs, load_table, number_columns, save_model, say, write_result
 from .options import DeviceOption, FormatOption, ModelOption, OutputOption, TableOrArray, Texts, option
+from .table_options import reads_table
 
 if TYPE_CHECKING:
     from .._files.tables import Table
@@ -36,7 +38,9 @@ class _Units(NamedTuple):
     divide: float = 1.0
 
 
+@reads_table
 def train(
+    dialect: Dialect,
     file: TableOrArray,
     hidden: Annotated[int | None, typer.Option(min=1, help="Hidden units. Default: 64.")] = None,
     epochs: Annotated[int, typer.Option(min=1)] = 20,
@@ -63,7 +67,7 @@ def train(
     machine, units = (None, _Units()) if resume is None else _load(resume, device, None)
     if machine is not None and hidden not in (None, machine.n_hidden):
         raise ValueError(f"--hidden is {hidden}, but {resume} has {machine.n_hidden} hidden units. Leave it out.")
-    rows, units = _read(file, output, machine, units, columns, ignore, divide)
+    rows, units = _read(file, dialect, output, machine, units, columns, ignore, divide)
     machine = machine or RBM(rows.shape[1], hidden or 64, seed=seed, device=device)
     first = machine._state.epochs
     errors = machine.fit(
@@ -105,7 +109,9 @@ def sample(
     write_result(pd.DataFrame(rows.astype(int), columns=header), output, format)
 
 
+@reads_table
 def score(
+    dialect: Dialect,
     model: ModelArgument,
     file: TableOrArray,
     per_row: Annotated[bool, typer.Option("--per-row", help="Print each row's log-likelihood, not the mean.")] = False,
@@ -123,7 +129,7 @@ def score(
     from .._rbm.api.partition import AIS_STEPS
 
     machine, units = _load(model, device, output)
-    rows, _ = _read(file, output, machine, units, columns, ignore, divide)
+    rows, _ = _read(file, dialect, output, machine, units, columns, ignore, divide)
     log_z = machine.log_partition(method, steps=steps or AIS_STEPS, seed=seed, data=rows)
     scores = machine.log_likelihood(rows, log_z)
     if per_row:
@@ -155,6 +161,7 @@ def _load(path: Path, device: str | None, output: Path | None) -> tuple[RBM, _Un
 
 def _read(
     path: Path,
+    dialect: Dialect,
     output: Path | None,
     machine: RBM | None,
     units: _Units,
@@ -171,12 +178,13 @@ def _read(
         if named or ignored:
             raise ValueError(f"--column and --ignore are for tables, and {path} is an array. Leave them out.")
         check_outputs([path], output)
+        dialect.refuse(path, "an array")
         array = read_array(path).values
         if array.dtype.kind == "c" or array.ndim < 2 or not array.size:
             raise ValueError(f"{path} holds {array.dtype} of shape {array.shape}; save rows of real numbers.")
         values = array.reshape(len(array), -1)  # the first axis holds the rows, so that images need no flattening
     else:
-        table = load_table(path, output)
+        table = load_table(path, dialect, output)
         names = _column_names(table, units.columns, named, ignored)
         values = table.matrix(names)
     if machine is not None and values.shape[1] != machine.n_visible:

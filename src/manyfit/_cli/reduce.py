@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import numpy as np
 
 from .._files.arrays import is_array, read_array
+from .._files.dialect import Dialect
 from .._files.maps import MAP_KINDS, write_maps
 from .common import check_outputs, load_table, number_columns, output_kind, say, write_result
 from .options import DeviceOption, FormatOption, OutputOption, TableOrArray, Texts, option, parse_axes
+from .table_options import reads_table
 
 if TYPE_CHECKING:
     from .._files.tables import Table
@@ -19,7 +21,9 @@ _OPS = (
 )
 
 
+@reads_table
 def reduce(
+    dialect: Dialect,
     file: TableOrArray,
     op: Annotated[str, option("--op", "OP", _OPS)] = "sum",
     axis: Annotated[
@@ -61,17 +65,19 @@ def reduce(
                 "--by groups the rows of a table and writes a table, so it goes with no array file, --axis, argmin or "
                 "argmax. For arrays, use manyfit.reduce_by in Python."
             )
-        write_result(_by_label(load_table(file, output, is_grouped=True), by, columns, op, options), output, format)
+        table = load_table(file, dialect, output, is_grouped=True)
+        write_result(_by_label(table, by, columns, op, options), output, format)
         return
     names: Sequence[Any]
     if is_array(file):
         check_outputs([file], output)
+        dialect.refuse(file, "an array")
         origin = read_array(file)
         if columns:
             raise ValueError(f"--column is for tables, and {file} is an array. Leave it out.")
         a, names = origin.values, range(origin.values.shape[-1]) if origin.values.ndim else ()
     else:
-        origin, (a, names) = None, _numbers(load_table(file, output), columns, op)
+        origin, (a, names) = None, _numbers(load_table(file, dialect, output), columns, op)
     result = getattr(_reduce, op)(a, axis=axes, **options)
     fields = _fields(result, op, options)
     if output is not None and as_maps:

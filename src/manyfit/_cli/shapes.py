@@ -7,6 +7,7 @@ import numpy as np
 import typer
 
 from .._files.arrays import is_array, read_array
+from .._files.dialect import Dialect
 from .common import load_table
 from .fits import (
     ByOption,
@@ -32,6 +33,7 @@ from .options import (
     number,
     option,
 )
+from .table_options import reads_table
 
 
 class Shape(StrEnum):
@@ -56,7 +58,9 @@ def _options(kind: Shape, method: Text, bound: Texts, fix: Texts) -> dict[str, A
     )
 
 
+@reads_table
 def shape(
+    dialect: Dialect,
     kind: Annotated[Shape, typer.Argument(metavar="SHAPE", help=", ".join(Shape) + ".", case_sensitive=False)],
     file: TableOrArray,
     x: Annotated[Text, option("--x", "COL", "Default: the column named x.")] = None,
@@ -104,11 +108,12 @@ def shape(
     keys, titles = None, tuple("xyz")
     if is_array(file):
         _refuse(file, "an array", x=x, y=y, z=z, by=by, keep=keep, sigma=sigma)
+        dialect.refuse(file, "an array")
         points = (origin := read_array(file)).values
     else:
         from .points import Picker  # with pandas
 
-        picker = Picker(load_table(file, is_grouped=bool(by)), keep, by, sigma, None)
+        picker = Picker(load_table(file, dialect, is_grouped=bool(by)), keep, by, sigma, None)
         if kind in (Shape.circle, Shape.ellipse):
             if z:
                 raise ValueError(f"--z has no use with {kind}, which lies in the plane of --x and --y. See circle3d.")

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from .._files.arrays import ArrayFile, is_array, read_array
+from .._files.dialect import Dialect
 from .._files.grids import on_grid
 from .._files.sniff import is_number
 from .._files.sources import locate
@@ -19,6 +20,10 @@ def is_file(text: str) -> bool:
     return os.path.exists(text) or (":" in text and os.path.exists(locate(text).path))
 
 
+def is_table(text: str) -> bool:
+    return is_file(text) and not is_array(text)
+
+
 def _on_grid(path: Path, origin: ArrayFile, flag: str, lacks: Sequence[int] = ()) -> np.ndarray:
     other = read_array(path)
     try:
@@ -27,12 +32,12 @@ def _on_grid(path: Path, origin: ArrayFile, flag: str, lacks: Sequence[int] = ()
         raise ValueError(f"{flag}: {path} {error}. Resample it onto the data's grid.") from None
 
 
-def _values(text: str, count: int, origin: ArrayFile) -> np.ndarray:
+def _values(text: str, count: int, origin: ArrayFile, dialect: Dialect) -> np.ndarray:
     """A list such as 0,1,2.5, a start and a step such as 0:0.1, or a file that holds one row or column."""
     if is_file(text) and is_array(text):
         return _on_grid(Path(text), origin, "--x")
     if is_file(text):
-        table = load_table(Path(text))
+        table = load_table(Path(text), dialect)
         values = table.matrix(table.numeric_names() or table.names)
         if 1 not in values.shape:
             raise ValueError(f"--x: {text} has {values.shape[1]} columns of numbers. It must be one row or column.")
@@ -48,12 +53,12 @@ def _values(text: str, count: int, origin: ArrayFile) -> np.ndarray:
 
 
 def predictors(
-    names: Sequence[str], given: dict[str, str], origin: ArrayFile, axes: tuple[int, ...]
+    names: Sequence[str], given: dict[str, str], origin: ArrayFile, axes: tuple[int, ...], dialect: Dialect
 ) -> dict[str, np.ndarray]:
     """`x` and, over two axes, `y` count the points unless they are given."""
     shape = origin.values.shape
     points = tuple(shape[axis] for axis in axes)
-    found = {name: _values(text, math.prod(points), origin) for name, text in given.items()}
+    found = {name: _values(text, math.prod(points), origin, dialect) for name, text in given.items()}
     if not found:
         counted = dict(zip("xy", np.indices(points, float)[::-1], strict=False))
         found = {name: values for name, values in counted.items() if name in names}

@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
@@ -41,7 +41,8 @@ def read_array(path: Path | str) -> ArrayFile:
     """Raises ValueError for a file that is damaged or holds no plain numbers. Nothing is ever unpickled."""
     source = locate(path)
     with reading(source):
-        found = {"npy": _npy, "npz": _npz, "TIFF": _tiff, "NIfTI": _nifti, "HDF5": _hdf5}[source.kind](source)
+        readers = {"npy": _npy, "npz": _npz, "TIFF": _tiff, "NIfTI": _nifti, "HDF5": _hdf5, "NetCDF 3": _netcdf3}
+        found = readers[source.kind](source)
     if found.values.dtype.kind not in "biufc":
         raise ValueError(f"{path} holds {found.values.dtype}, not plain numbers. Save a numeric array.")
     return found
@@ -146,11 +147,18 @@ def _hdf5(source: Source) -> ArrayFile:
             values = np.asarray(data[()])
         is_netcdf = "_NCProperties" in file.attrs or source.path.suffix.lower() == ".nc"
         values = calibration.netcdf(values, data.attrs, is_netcdf)
-        return ArrayFile(values, source.kind, _time_axis(data))
+        dimensions = [(each.label or (each[0].name if len(each) else "")).rpartition("/")[2] for each in data.dims]
+        return ArrayFile(values, source.kind, _time_axis(dimensions))
 
 
-def _time_axis(data: Any) -> int:
+def _netcdf3(source: Source) -> ArrayFile:
+    with source.path.open("rb") as raw, library("scipy.io", source.kind).netcdf_file(raw, mmap=False) as file:
+        data = file.variables[source.choose(list(file.variables), "array")]
+        return ArrayFile(calibration.netcdf(data.data, vars(data), True), source.kind, _time_axis(data.dimensions))
+
+
+def _time_axis(dimensions: Sequence[str]) -> int:
     """That of a series of images or maps whose dimensions have names, and otherwise the last."""
-    names = [(each.label or (each[0].name if len(each) else "")).rpartition("/")[2].lower() for each in data.dims]
+    names = [name.lower() for name in dimensions]
     is_image = set(names[-2:]) in ({"x", "y"}, {"lat", "lon"}, {"latitude", "longitude"})
     return next((axis for axis, name in enumerate(names) if is_image and name in ("t", "time")), -1)

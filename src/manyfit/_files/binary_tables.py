@@ -11,12 +11,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .clocks import as_clock
 from .sniff import is_number
 from .sources import Source, library
 
 
-def _as_shown(cell: Any) -> str:
+def _is_duration(value: datetime.datetime, format: str, epoch: datetime.datetime) -> bool:
+    """Beyond 24 hours, a time that is shown without a date comes as one of the calendar's first days."""
+    return (value - epoch).days < 366 and not re.search("[dy]", re.sub(r"\[.*?\]", "", format), re.IGNORECASE)
+
+
+def _as_shown(cell: Any, decimal: str, epoch: datetime.datetime) -> str:
+    """Numbers get the `decimal` mark of those that are stored as text."""
     value = cell.value
+    if isinstance(value, float):
+        return str(value).replace(".", decimal)
+    if isinstance(value, datetime.time | datetime.timedelta) or (
+        isinstance(value, datetime.datetime) and _is_duration(value, cell.number_format, epoch)
+    ):
+        return as_clock(86_400 * library("openpyxl.utils.datetime", "xlsx").to_excel(value, epoch))
     if isinstance(value, int) and re.fullmatch("00+", cell.number_format or ""):  # 7 formatted as 007
         return str(value).zfill(len(cell.number_format))
     if isinstance(value, datetime.datetime):
@@ -24,7 +37,7 @@ def _as_shown(cell: Any) -> str:
     return "" if value is None else " ".join(str(value).splitlines())
 
 
-def sheet_as_lines(source: Source) -> tuple[list[str], list[str]]:
+def sheet_as_lines(source: Source, decimal: str) -> tuple[list[str], list[str]]:
     """A line of tab-separated text for each row, so that titles and headers are found as in any table. Also notes."""
     openpyxl = library("openpyxl", source.kind)
     with source.path.open("rb") as file, warnings.catch_warnings():
@@ -35,7 +48,7 @@ def sheet_as_lines(source: Source) -> tuple[list[str], list[str]]:
         filled = [sheet.title for sheet in book.worksheets if any(map(any, sheet.values))]
         with_numbers = (title for title in filled if any(is_number(str(v)) for row in book[title].values for v in row))
         title = source.choose(filled if source.part else [next(with_numbers, each) for each in filled[:1]], "sheet")
-        rows = [[_as_shown(cell) for cell in row] for row in book[title].rows]
+        rows = [[_as_shown(cell, decimal, book.epoch) for cell in row] for row in book[title].rows]
     text, width = io.StringIO(), max(map(len, rows))
     csv.writer(text, delimiter="\t", lineterminator="\n").writerows(row + [""] * (width - len(row)) for row in rows)
     is_guess = source.part is None and len(filled) > 1

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import gzip
 import io
 import re
 import sys
@@ -14,12 +13,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from . import binary_tables, sniff, strays
+from . import binary_tables, sniff, strays, text
+from .dialect import BLANKS, UNSTATED, Dialect
 from .sources import ARRAY_KINDS, listed, locate, reading
 from .tables import Table, as_text, is_numeric
 
 
-def read_table(path: Path | str, *, is_wide: bool = False, is_grouped: bool = False) -> Table:
+def read_table(
+    path: Path | str, dialect: Dialect = UNSTATED, *, is_wide: bool = False, is_grouped: bool = False
+) -> Table:
     """Read a file, or standard input for "-". Raises ValueError, naming the line where there is one.
 
     The user may have said that the header holds numbers (`is_wide`), or that labels keep rows apart (`is_grouped`).
@@ -31,12 +33,14 @@ def read_table(path: Path | str, *, is_wide: bool = False, is_grouped: bool = Fa
     if file.kind == "text":
         data = sys.stdin.buffer.read() if str(path) == "-" else file.path.read_bytes()
         with _named(source):
-            lines = sniff.decode(gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data).split("\n")
-        return _from_lines(source, lines, [], None, is_wide, is_grouped)
+            lines = text.decode(data, dialect.encoding)
+        return _from_lines(source, lines, [], dialect, False, is_wide, is_grouped)
     if file.kind == "xlsx":
+        dialect.refuse(source, "a workbook", ("header", "lines", "decimal", "missing"))
         with reading(file):
-            lines, notes = binary_tables.sheet_as_lines(file)
-        return _from_lines(source, lines, notes, "\t", is_wide, is_grouped)
+            lines, notes = binary_tables.sheet_as_lines(file, dialect.decimal or ".")
+        return _from_lines(source, lines, notes, dialect._replace(separator="\t"), True, is_wide, is_grouped)
+    dialect.refuse(source, f"a {file.kind} file", ("decimal", "missing"))
     with reading(file):
         frame = (binary_tables.cloud_columns if file.kind == "LAS" else binary_tables.parquet_columns)(file)
     if frame.empty:
@@ -44,7 +48,7 @@ def read_table(path: Path | str, *, is_wide: bool = False, is_grouped: bool = Fa
     columns = [column if is_numeric(column) else as_text(column) for _, column in frame.items()]
     cells = pd.DataFrame(dict(enumerate(columns))).set_axis(range(1, len(frame) + 1))
     names = [unicodedata.normalize("NFC", str(name).strip()) for name in frame.columns]
-    return Table(source, names, cells, None, [], True)
+    return Table(source, names, cells, None, [], True, dialect)
 
 
 @contextlib.contextmanager
@@ -55,58 +59,121 @@ def _named(source: str) -> Iterator[None]:
         raise ValueError(f"{source} cannot be read: {error}.") from None
 
 
+@contextlib.contextmanager
+def _pointing_to_the_rows(lines: list[str]) -> Iterator[None]:
+    """Adds the options that would help to a message that names none."""
+    try:
+        yield
+    except ValueError as error:
+        if "--" in str(error) or not str(error).startswith(("line ", "the header")):
+            raise
+        first, last = sniff.rows_of_numbers(lines)
+        is_part = first < last and (first > 2 or any(map(str.strip, lines[last:])))
+        remedy = "Or say how the table is laid out, with --separator, --header or --lines"
+        if is_part:
+            remedy = f"If the rows are lines {first} to {last}, pass --lines {first}:{last}"
+        raise ValueError(f"{error}. {remedy}") from None
+
+
+def _layout(all_lines: list[str], dialect: Dialect) -> tuple[list[str], sniff.Layout, list[int]]:
+    """The lines that count, without padding and trailing comments; their layout; and the closing line."""
+    lines = text.select(all_lines, dialect)
+    padded = [place for place, line in enumerate(lines) if "\0" in line]
+    for place in padded:
+        lines[place] = lines[place].replace("\0", "")
+    if closing := text.closing_line(lines):
+        lines[closing] = ""
+    layout = sniff.find_layout(lines, dialect)
+    if layout.separator == BLANKS and any(line.startswith("!") for line in all_lines[: layout.first_row]):
+        lines = [re.sub(r'^([^!"]*[^!"\s]\s*)!.*', r"\1", line) if "!" in line else line for line in lines]
+        layout = sniff.find_layout(lines, dialect)  # of Touchstone, where a comment may follow the numbers
+    last = next((place for place in reversed(range(len(lines))) if lines[place]), 0)
+    if damaged := [place for place in padded if layout.first_row <= place <= last]:
+        raise ValueError(
+            f"line {damaged[0] + 1} holds bytes that are not text. Name the file's --encoding, or leave the line out "
+            "with --lines"
+        )
+    return lines, layout, [closing + 1] if closing else []
+
+
 def _from_lines(
-    source: str, lines: list[str], notes: list[str], sheet_separator: str | None, is_wide: bool, is_grouped: bool
+    source: str,
+    all_lines: list[str],
+    notes: list[str],
+    dialect: Dialect,
+    is_sheet: bool,
+    is_wide: bool,
+    is_grouped: bool,
 ) -> Table:
-    with _named(source):
-        layout = sniff.find_layout(lines, sheet_separator)
-        strays.check_records(lines[: layout.first_row], layout.width)
+    first, last = dialect.lines
+    with _named(source), _pointing_to_the_rows(all_lines):
+        lines, layout, closing = _layout(all_lines, dialect)
+        if first and dialect.header is None and layout.header is None and not layout.skipped:
+            above = sniff.header_above(all_lines, layout)
+            if above is not None:
+                notes.append(f"{source}: took line {above + 1} for the header. --header names another, or 0 for none.")
+                dialect = dialect._replace(header=above + 1)
+                lines, layout, closing = _layout(all_lines, dialect)
+        strays.check_records(all_lines[: layout.first_row], layout.width)
         cells, comments = _parse(lines, layout)
         count: list[int] = []
         if len(cells) and layout.header is None:
             is_short = len(sniff.split(lines[cells.index[0] - 1], layout.separator)) < layout.width
-            count = [cells.index[0]] * strays.has_count(_filled(cells), is_short)
+            if is_short or dialect.header is None:
+                count = [cells.index[0]] * strays.has_count(_filled(cells), is_short)
             cells = cells.drop(count)
         _check_blanks(cells, lines, layout)
-        if len(cells) and (line := strays.header_of_numbers(_filled(cells), layout.header, is_wide)):
+        is_open = len(cells) and dialect.header is None
+        if is_open and (line := strays.header_of_numbers(_filled(cells), layout.header, is_wide)):
             title = [k for k in range(line - 1) if any(sniff.split(lines[k], layout.separator))]
             title = [k for k in title if not sniff.is_comment(lines[k], layout.separator, layout.width)]
             layout = dataclasses.replace(layout, header=cells.loc[line].tolist(), first_row=line, skipped=title)
             cells = cells.loc[line + 1 :]
-        below = strays.notes_below(cells, bool(layout.skipped)) if len(cells) else []
+        below = strays.notes_below(cells, bool(layout.skipped or dialect.header or first)) if len(cells) else []
         cells = cells.drop(below)
-        if len(cells):
+        if len(cells) and not last:
             strays.check_one_block(cells, lines, layout.header, is_grouped)
+        if layout.header is not None and (extra := (cells.iloc[:, len(layout.header) :] != "").any(axis=1)).any():
+            raise ValueError(f"line {extra.idxmax()} has more cells than the header's {len(layout.header)}")
     header = (layout.header or []) + [""] * layout.width
     kept = [place for place in cells.columns if header[place] or (cells[place] != "").any()]
     prefix = "column " * (is_wide and layout.header is not None)  # or else the column's number would pass for an x
     names = [header[place].lstrip("#").strip().replace("\n", " ") or f"{prefix}{place + 1}" for place in kept]
-    if layout.header is not None and (extra := [place for place in kept if place >= len(layout.header)]):
-        line = (cells[extra[0]] != "").idxmax()
-        raise ValueError(f"{source}, line {line}: there are more cells than the header's {len(layout.header)}.")
     cells = cells[kept].set_axis(range(len(kept)), axis=1)
     if cells.empty:
-        raise ValueError(f"{source} has a header but no rows.")
-    separator = None if sheet_separator else layout.separator
-    table = Table(source, names, cells, separator, notes, layout.header is not None)
-    summaries = strays.summaries(table, cells, is_grouped)
+        raise ValueError(f"{source} has a header but no rows. If it has some, pass --separator or --header.")
+    separator = None if is_sheet else layout.separator
+    table = Table(source, names, cells, separator, notes, layout.header is not None, dialect)
+    summaries = _summaries(table, cells, is_grouped, notes if last else None)
     for left_out, what in (
         ([line + 1 for line in layout.skipped], "the text above the table"),
         ([] if layout.units is None else [layout.units + 1], "the units below the header"),
         (comments, "the comments among the rows"),
         (count, "the count of the rows"),
         (summaries, "the summary of the rows"),
-        (below, "the text below the table"),
+        (below + closing, "the text below the table"),
     ):
         notes += [f"{source}: skipped {what} (line {listed(list(map(int, left_out)), 5)})."] if left_out else []
-    if any(map(sniff.is_number, layout.header or ())):
-        notes.append(f"{source}: took line {layout.first_row} for the header, though it holds numbers.")
-    if layout.header is None and strays.may_number_columns(cells):
-        notes.append(f"{source}: took line {table.line(0)} for data. If it only numbers the columns, remove it.")
-    notes += [] if summaries or is_grouped else strays.bare_summary(table, cells, lines)
-    if layout.separator == sniff.BLANKS and (name := _name_with_a_blank(lines, layout, table.line(0))):
+    if dialect.header is None and layout.units is None and any(map(sniff.is_number, layout.header or ())):
+        notes.append(f"{source}: took line {layout.first_row} for the header, though it holds numbers. See --header.")
+    if dialect.header is None and layout.header is None and strays.may_number_columns(cells):
+        line = table.line(0)
+        notes.append(f"{source}: took line {line} for data. If it only numbers the columns, pass --header {line}.")
+    notes += [] if summaries or is_grouped or last else strays.bare_summary(table, cells, lines)
+    if layout.separator == BLANKS and (name := _name_with_a_blank(lines, layout, table.line(0))):
         notes.append(f"{source}: took {name!r} for two columns' names. If it is one, quote it and name each column.")
     return table.only(~cells.index.isin(summaries)) if summaries else table
+
+
+def _summaries(table: Table, cells: pd.DataFrame, is_grouped: bool, notes: list[str] | None) -> list[int]:
+    """Where the user has named the last line, a row that only looks like a summary is data, with one of the `notes`."""
+    try:
+        return strays.summaries(table, cells, is_grouped)
+    except ValueError as error:
+        if notes is None:
+            raise
+        notes.append(f"{str(error).partition(', not data. ')[0]}, but --lines includes it.")
+        return []
 
 
 def _filled(cells: pd.DataFrame) -> pd.DataFrame:
@@ -117,7 +184,9 @@ def _parse(lines: list[str], layout: sniff.Layout) -> tuple[pd.DataFrame, list[i
     """Every row that holds something, as stripped text, indexed by line number; and the comments among them."""
     body = lines[layout.first_row :]
     comments = [
-        k for k, line in enumerate(body) if "#" in line and sniff.is_comment(line, layout.separator, layout.width)
+        k
+        for k, line in enumerate(body)
+        if ("#" in line or "!" in line) and sniff.is_comment(line, layout.separator, layout.width)
     ]
     for place in comments:
         body[place] = ""
@@ -127,7 +196,7 @@ def _parse(lines: list[str], layout: sniff.Layout) -> tuple[pd.DataFrame, list[i
     try:
         cells = pd.read_csv(
             io.StringIO("\n".join([layout.separator.join(["-"] * width), *body])),  # this line fixes the width
-            sep=r"\s+" if layout.separator == sniff.BLANKS else layout.separator,
+            sep=r"\s+" if layout.separator == BLANKS else layout.separator,
             engine="c" if is_ascii else "python",
             header=None,
             dtype=object if is_flat else str,
@@ -168,7 +237,7 @@ def _name_with_a_blank(lines: list[str], layout: sniff.Layout, first_line: int) 
 
 
 def _check_blanks(cells: pd.DataFrame, lines: list[str], layout: sniff.Layout) -> None:
-    if layout.separator == sniff.BLANKS:
+    if layout.separator == BLANKS:
         for line in cells.index[cells[layout.width - 1] == ""]:
             if len(sniff.split(lines[line - 1], layout.separator)) < layout.width:
                 if layout.header and (cells[layout.width - 1] == "").all():

@@ -1,19 +1,18 @@
-"""Working out how a text table was saved: its encoding, its separator, and where its header stands."""
+"""Working out how a text table was saved: its separator, and where its header stands."""
 
 import contextlib
 import csv
 import itertools
 import re
-import unicodedata
 from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import charset_normalizer
+from . import units
+from .clocks import is_clock
+from .dialect import BLANKS, MISSING, Dialect
 
-BLANKS = " "
-MISSING = frozenset({"", "na", "n/a", "nan", "#n/a", "null", "none", "-", "–", "—"})
-
+COMMENT_MARKS = ("#", "!")
 _SEPARATORS = ("\t", ";", "|", ",", BLANKS)
 _NUMBER = re.compile(
     r"[-+−－]?(\d+([.,．'’\u00a0\u202f]\d+)*\.?|[.,]\d+)([eE][-+−]?\d+)?|[-+]?inf(inity)?", re.IGNORECASE
@@ -21,12 +20,10 @@ _NUMBER = re.compile(
 _DATE = re.compile(r"\d\d?\.\d\d?\.\d\d(\d\d)?|\d{4}\.\d\d?\.\d\d?")
 _SPACED = re.compile(r"[-+−]?[1-9]\d{0,2}( \d{3})+([.,]\d+)?")  # blanks between thousands
 _PADDED = re.compile(r'("[^"]*"|[^\t;,]*)([\t;,])\2*')  # one cell, as a spreadsheet saves a title or a note
-_UNIT = re.compile(r"[(\[].*[)\]]|")
 _SHEET_ERROR = re.compile(r"\s*#(N/A|[A-Z/0]+[!?])")
-_PLAIN_COMMENT = re.compile(r"\s*#(\s|#|$)")
+_PLAIN_COMMENT = re.compile(r"\s*[#!](\s|[#!]|$)")
 _RECORD = re.compile(r"\s*##[^,;\t=]*=")  # of JCAMP-DX
 _SAMPLE_LINES = 400
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
 @dataclass(frozen=True)
@@ -37,21 +34,6 @@ class Layout:
     first_row: int  # counted from 0, like every line here
     skipped: list[int]  # lines above it that are neither empty, comments nor the header
     units: int | None = None  # the line between the header and the rows
-
-
-def decode(data: bytes) -> str:
-    """Raises ValueError for what is not text."""
-    # A table is mostly digits and punctuation, which the usual threshold takes for noise.
-    match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0).best()
-    if match is None:
-        raise ValueError("it is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV or xlsx")
-    text = str(match).replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise ValueError(f"line {line} holds bytes that are not text. Remove them, or save the table as CSV")
-    if "```" in text:  # the fence around a table that was pasted from a page
-        text = re.sub(r"(?m)^```\w*$", "", text)
-    return unicodedata.normalize("NFC", text)
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -73,8 +55,8 @@ def is_value(cell: str) -> bool:
 
 
 def is_comment(line: str, separator: str, width: int) -> bool:
-    """A line that begins with # is a comment, unless it reads as a row whose first cell is a label such as #7."""
-    if not line.lstrip().startswith("#") or _SHEET_ERROR.match(line):
+    """A line that begins with # or ! is a comment, unless it reads as a row whose first cell is a label such as #7."""
+    if not line.lstrip().startswith(COMMENT_MARKS) or _SHEET_ERROR.match(line):
         return False
     first, *rest = split(line, separator)
     is_label = len(first) > 1 and not first[1].isspace() and (first[1:].isdigit() or not is_number(first[1:]))
@@ -86,7 +68,7 @@ def _used(cells: list[str]) -> int:
     return max((place + 1 for place, cell in enumerate(cells) if cell), default=0)
 
 
-def _separator(lines: Sequence[str]) -> str:
+def _separator(lines: Sequence[str], decimal: str | None) -> str:
     """The one that splits most lines, and into the largest share of numbers, unless it cuts another's cells apart."""
     lines = [line for line in lines if not (padded := _PADDED.fullmatch(line)) or is_number(padded[1])] or lines
 
@@ -97,8 +79,10 @@ def _separator(lines: Sequence[str]) -> str:
         return splits, sum(map(is_value, cells)) / max(1, len(cells))
 
     merits = {separator: merit(separator) for separator in _SEPARATORS}
+    if decimal == "," and not any('"' in line for line in lines[-len(lines) // 2 :]):
+        merits[","] = False, -1.0
     best = max(merits, key=merits.__getitem__)
-    may_be_decimal = best == "," and not re.search(r",\S*,", lines[-1])
+    may_be_decimal = best == "," and decimal != "." and not re.search(r",\S*,", lines[-1])
     if may_be_decimal and all(merits[BLANKS]) and _header_has_only(BLANKS, ",", lines):
         best = BLANKS
     stronger = [each for each in _SEPARATORS[: _SEPARATORS.index(best)] if all(merits[each])]
@@ -169,16 +153,16 @@ def _join_wrapped(sample: dict[int, str], lines: Sequence[str], separator: str) 
     return ends
 
 
-def find_layout(lines: Sequence[str], separator: str | None = None) -> Layout:
+def find_layout(lines: Sequence[str], dialect: Dialect) -> Layout:
     """Raises ValueError if there is no table, or if it can be read in two ways."""
     sample = _sample(lines)
     stated = re.fullmatch(r'"?sep=(.)"?', lines[0]) if lines else None  # Excel's own hint
     if stated:
         del sample[0]
-    plain = [line for line in sample.values() if not line.lstrip().startswith("#")] or list(sample.values())
+    plain = [line for line in sample.values() if not line.lstrip().startswith(COMMENT_MARKS)] or list(sample.values())
     if not plain:
         raise ValueError("it is empty")
-    separator = separator or (stated[1] if stated else _separator(plain))
+    separator = dialect.separator or (stated[1] if stated else _separator(plain, dialect.decimal))
     ends = _join_wrapped(sample, lines, separator)
     rows = {number: cells for number, line in sample.items() if _used(cells := split(line, separator))}
     if not rows:
@@ -187,41 +171,83 @@ def find_layout(lines: Sequence[str], separator: str | None = None) -> Layout:
     body = body[len(body) // 3 :]
     width = Counter(map(len, body)).most_common(1)[0][0]
     comments = {number: sample[number] for number in rows if is_comment(sample[number], separator, width)}
-    rows = {number: cells for number, cells in rows.items() if number not in comments}
+    typed, missing = rows, dialect.missing_words - MISSING
+    rows = {
+        number: ["NA" if cell.lower() in missing and not is_number(cell) else cell for cell in cells]
+        for number, cells in rows.items()
+        if number not in comments
+    }
     if not rows:
         raise ValueError("it holds only comments")
     used = Counter(map(_used, body)).most_common(1)[0][0]
     full = {number: cells for number, cells in rows.items() if len(cells) >= used}
-    place = _header_line(full, used) if full else None
+    if dialect.header is None:
+        place = _header_line(full, used) if full else None
+    elif (place := dialect.header - 1 if dialect.header else None) is not None and place not in typed:
+        raise ValueError(f"--header names line {dialect.header}, which is empty")
     if place is not None:
         skipped = [number for number in rows if number < place]
-        units = _units_line(rows, place)
-        last = units or place
-        return Layout(separator, rows[place], max(width, len(rows[place])), ends.get(last, last + 1), skipped, units)
+        below = _units_line(rows, place)
+        last, names = below or place, _names(typed[place], width, separator)
+        if dialect.header and separator == BLANKS and len(names) != width:
+            raise ValueError(
+                f"line {dialect.header} has {len(names)} names, but the rows have {width} cells. "
+                f"Pass --separator, or --header 0 --lines {dialect.header + 1}: to number the columns"
+            )
+        return Layout(separator, names, max(width, len(names)), ends.get(last, last + 1), skipped, below)
 
     first = next((number for number, cells in rows.items() if is_number(cells[0]) or number in full), 0)
     skipped = [number for number in rows if number < first]
-    if separator == "," and width == 2 and skipped and all(cell.isdigit() for row in body for cell in row[1:]):
+    is_open = separator == "," and not (dialect.separator or dialect.decimal)
+    if is_open and width == 2 and skipped and all(cell.isdigit() for row in body for cell in row[1:]):
         raise ValueError(
             f"line {skipped[-1] + 1} names one column, but the rows have two. "
-            "Name both or, if the commas are decimal, put sep=; on a first line"
+            "Pass --decimal comma if the commas are decimal, and otherwise --separator comma"
         )
-    above = [split(line.lstrip("# \t"), separator) for number, line in comments.items() if number < first]
+    above = [split(line.lstrip("#! \t"), separator) for number, line in comments.items() if number < first]
     is_named = above and len(above[-1]) == width and not any(map(is_number, above[-1]))  # as numpy.savetxt writes it
-    return Layout(separator, above[-1] if is_named else None, width, first, skipped)
+    return Layout(separator, above[-1] if is_named and dialect.header is None else None, width, first, skipped)
+
+
+def _names(cells: list[str], width: int, separator: str) -> list[str]:
+    """A header's cells, less what only introduces them, such as the % or the Data: before the names."""
+    has_lead = separator == BLANKS and len(cells) == width + 1 and re.fullmatch(r"\W+|.*:", cells[0])
+    return cells[1:] if has_lead else [cells[0].removeprefix("!"), *cells[1:]]
+
+
+def header_above(lines: Sequence[str], layout: Layout) -> int | None:
+    """The names of rows that begin in the middle of a table: the nearest line above that is no row, if it fits."""
+    filled = (number for number in reversed(range(layout.first_row)) if lines[number].strip(' \t,;|"'))
+    for number in filled:
+        cells = split(lines[number], layout.separator)
+        if len(_names(cells, layout.width, layout.separator)) != layout.width:
+            return None
+        if not any(map(is_number, cells)):
+            above = split(lines[number - 1], layout.separator) if number else []
+            is_units = units.belong_to(cells, above) or (units.are_bracketed(cells) and len(above) == len(cells))
+            return number - is_units if 2 * sum(map(bool, cells)) >= _used(cells) > (layout.width > 1) else None
+    return None
+
+
+def rows_of_numbers(lines: Sequence[str]) -> tuple[int, int]:
+    """The first and last of the longest run of lines that are mostly numbers, counted from 1; zeros without one."""
+
+    def is_row(line: str) -> bool:
+        cells = re.findall(r'[^\s,;|"]+', line[:200])
+        return 2 * sum(is_number(cell) or is_clock(cell) for cell in cells) >= max(1, len(cells))
+
+    runs = (list(run) for found, run in itertools.groupby(range(len(lines)), lambda k: is_row(lines[k])) if found)
+    longest = max(runs, key=len, default=[-1])
+    return longest[0] + 1, longest[-1] + 1
 
 
 def _units_line(rows: dict[int, list[str]], header: int) -> int | None:
-    """A line below the header that holds only units in brackets and dashes, or one word above all the numbers."""
     below = [number for number in rows if number > header][:2]
     if len(below) < 2 or any(map(is_number, rows[below[0]])):
         return None
-    cells = rows[below[0]]
-    over_numbers = [cell for cell, under in zip(cells, rows[below[1]], strict=False) if cell and is_number(under)]
-    is_marked = all(_UNIT.fullmatch(cell) or cell == "-" for cell in cells)
-    is_repeated = len(over_numbers) > 1 and len(set(over_numbers)) == 1 and over_numbers[0].isalpha()
-    is_units = (is_marked and over_numbers) or (is_repeated and over_numbers[0].lower() not in MISSING)
-    return below[0] if is_units else None
+    cells, under = (rows[number] for number in below)
+    over_numbers = [cell for cell, value in zip(cells, under, strict=False) if cell and is_number(value)]
+    return below[0] if units.are_units(cells, over_numbers) else None
 
 
 def _header_line(rows: dict[int, list[str]], width: int) -> int | None:
@@ -229,7 +255,7 @@ def _header_line(rows: dict[int, list[str]], width: int) -> int | None:
     names: list[int] = []
     numeric_lines = 0
     for number, cells in rows.items():
-        if any(map(is_number, cells)):
+        if any(map(is_number, cells)) or is_clock(cells[0]):
             numeric_lines += 1
             if names or numeric_lines > 2:
                 break
@@ -241,7 +267,9 @@ def _header_line(rows: dict[int, list[str]], width: int) -> int | None:
         return next(iter(rows))
     if names:
         below = rows[names[-1]]
-        is_units = len(names) > 1 and (all(map(_UNIT.fullmatch, below)) or len(set(below)) < len(set(rows[names[-2]])))
+        if units.belong_to(below, rows.get(names[-1] - 1, [])):
+            return names[-1] - 1
+        is_units = len(names) > 1 and (units.are_bracketed(below) or len(set(below)) < len(set(rows[names[-2]])))
         return names[-2] if is_units else names[-1]
     (number, first), *rest = rows.items()
     for column, cell in enumerate(first):

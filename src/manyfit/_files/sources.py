@@ -14,8 +14,11 @@ _KINDS = {
     ".h5": "HDF5", ".hdf5": "HDF5", ".nc": "HDF5", ".las": "LAS", ".laz": "LAS",
     ".xlsx": "xlsx", ".xlsm": "xlsx", ".parquet": "Parquet", ".pq": "Parquet",
 }  # fmt: skip
-_MARKS = {np.lib.format.MAGIC_PREFIX: "npy", b"\x89HDF\r\n": "HDF5", b"PAR1\x15": "Parquet", b"LASF\0": "LAS"}
-ARRAY_KINDS = ("npy", "npz", "TIFF", "NIfTI", "HDF5")
+_MARKS = {
+    np.lib.format.MAGIC_PREFIX: "npy", b"\x89HDF\r\n": "HDF5", b"PAR1\x15": "Parquet", b"LASF\0": "LAS",
+    b"CDF\x01": "NetCDF 3", b"CDF\x02": "NetCDF 3",
+}  # fmt: skip
+ARRAY_KINDS = ("npy", "npz", "TIFF", "NIfTI", "HDF5", "NetCDF 3")
 
 
 class Source(NamedTuple):
@@ -23,7 +26,7 @@ class Source(NamedTuple):
 
     path: Path
     part: str | None
-    kind: str  # one of _KINDS' values, or "text"
+    kind: str  # one of _KINDS' or _MARKS' values, or "text"
 
     def choose(self, parts: Sequence[str], what: str) -> str:
         """The part that was named, or else the only one."""
@@ -48,11 +51,11 @@ def locate(name: Path | str) -> Source:
             if os.path.isfile(text[:place]):
                 path, part = Path(text[:place]), text[place + 1 :].replace(os.sep, "/")
     kind = kind_by_name(path)
-    if kind == "text" and text != "-" and path.is_file():
+    if kind in ("text", "HDF5") and text != "-" and path.is_file():
         with path.open("rb") as file:
             head = file.read(8)
         kind = next((kind for mark, kind in _MARKS.items() if head.startswith(mark)), kind)
-    if part is not None and kind not in ("npz", "HDF5", "xlsx", "TIFF"):
+    if part is not None and kind not in ("npz", "HDF5", "NetCDF 3", "xlsx", "TIFF"):
         raise ValueError(f"{path} has no parts. Leave out :{part}.")
     return Source(path, part, kind)
 

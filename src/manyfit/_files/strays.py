@@ -51,22 +51,22 @@ def _value(cell: str) -> float:
 def has_count(cells: pd.DataFrame, is_short: bool) -> bool:
     """Whether a table without a header begins with the number of its rows. A short line lacks separators too."""
     first, rows, width = [cell for cell in cells.iloc[0] if cell], len(cells) - 1, cells.shape[1]
+    line = cells.index[0]
+    remedy = f"Pass --header 0 if it is data, and otherwise --lines {line + 1}:"
     if rows > 1 and width == 2 and sorted(first) == sorted([str(rows), "2"]):
-        raise ValueError(
-            f"line {cells.index[0]} could be data or the count of the rows and columns. Remove it, or add a header"
-        )
+        raise ValueError(f"line {line} could be data or the count of the rows and columns. {remedy}")
     if not rows or not all(map(str.isdecimal, first)) or (len(first) > 1 and first[1:] != [str(width)]):
         return False
-    is_equal, line = first[0] == str(rows), cells.index[0]
+    is_equal = first[0] == str(rows)
     if is_equal and len(first) < width and (is_short or (width > 2 and len(first) == 1)):
         return True
     if is_short and len(first) == 1 and not is_equal and any(cells.iloc[1, 1:]):
         raise ValueError(
             f"line {line} holds only {first[0]}, which is not the count of the {rows} rows below it. "
-            "Remove the line or, if it is data, write NA in its other cells"
+            f"Skip it with --lines {line + 1}: or, if it is data, write NA in its other cells"
         )
     if is_equal and rows > 1 and len(first) == 1 and not cells.iloc[1:, 0].str.isdecimal().any():
-        raise ValueError(f"line {line} could be data or the count of the rows below it. Remove it, or add a header")
+        raise ValueError(f"line {line} could be data or the count of the rows below it. {remedy}")
     return False
 
 
@@ -109,10 +109,9 @@ def header_of_numbers(cells: pd.DataFrame, header: Sequence[str] | None, is_expe
         if is_odd and is_expected:
             return line
     if is_odd and not is_expected:
-        number = rows[0][is_number.argmax()]
         raise ValueError(
-            f"line {line} could be a header of numbers or a row of data. If it is the header, write its numbers "
-            f"as names, such as c{number}; if it is data, put a line that names each column above it"
+            f"line {line} could be a header of numbers or a row of data. "
+            f"Pass --header {line} if it is the header, and --header 0 if it is data"
         )
     return None
 
@@ -168,12 +167,13 @@ def bare_summary(table: Table, cells: pd.DataFrame, lines: Sequence[str]) -> lis
         if is_total(row, start):
             raise ValueError(
                 f"{table.source}, line {table.line(row)} holds the totals of the rows above, and looks like a "
-                "summary. Remove it or, if it is data, the empty row above it."
+                f"summary. Pass --lines :{table.line(start - 1)} to leave it out, "
+                f"or --lines :{table.line(-1)} if it is data."
             )
     last = len(table) - 1
     if is_apart or (2 < last < _MOST_ROWS_IN_A_REPORT and is_total(last, last)):
         line, cause = (table.line(start), "stands apart") if is_apart else (table.line(last), "holds the totals")
-        return [f"{table.source}: took line {line} for data, though it {cause}. If it is a summary, remove it."]
+        return [f"{table.source}: took line {line} for data, though it {cause}. --lines :{line - 1} leaves it out."]
     return []
 
 
@@ -189,7 +189,7 @@ def summaries(table: Table, cells: pd.DataFrame, is_grouped: bool) -> list[int]:
     def refuse(labels: pd.Series, row: int) -> None:
         raise ValueError(
             f"{table.source}, line {table.line(row)}: {labels.iloc[row]!r} looks like a summary, not data. "
-            "Remove such rows or, if they are data, rename them."
+            f"Choose the rows with --lines; if all are data, pass --lines :{table.line(-1)}."
         )
 
     places = np.arange(len(cells))
@@ -251,7 +251,8 @@ def check_one_block(cells: pd.DataFrame, lines: Sequence[str], header: Sequence[
         if between & {"##TITLE", "##END"} or (turns_back and between & above) or (repeats and not is_labelled):
             starts.append(numbers[row])
     if starts:
+        end = numbers[numbers < min(starts)].max(initial=1)
         raise ValueError(
             f"it holds several blocks, and another begins at line {min(starts)}. "
-            "Save each in a file of its own or, to pool them, remove the lines between them"
+            f"Choose one, as with --lines :{end}, or pool them with --lines :{numbers[-1]}"
         )

@@ -6,6 +6,7 @@ import contextlib
 import copy
 import functools
 import re
+import shlex
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -13,7 +14,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from . import sniff
+from . import clocks, sniff
+from .dialect import Dialect
 from .sources import listed
 
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+(?:{1}\d*)?"  # thousands, with the two marks left open
@@ -35,12 +37,14 @@ class Table:
     _separator: str | None
     notes: list[str]
     has_header: bool
+    _dialect: Dialect
 
     def __post_init__(self) -> None:
         self.tell: Callable[[str], None] = self.notes.append  # takes the doubts that arise when a column is used
         self._all_cells = self._cells  # how numbers are written is judged by all the rows, also in a part of them
         self._checked: set[str] = set()
         self._places = _places(self.names)
+        self._missing = self._dialect.missing_words
 
     def __len__(self) -> int:
         return len(self._cells)
@@ -56,7 +60,7 @@ class Table:
     def header_numbers(self, names: Sequence[str]) -> np.ndarray:
         """Columns' names, read as the cells below them are."""
         cells = pd.DataFrame(list(names), index=[self.line(0) - 1] * len(names), dtype=str)
-        header = Table(self.source, ["x"], cells, self._separator, [], True)
+        header = Table(self.source, ["x"], cells, self._separator, [], True, self._dialect._replace(missing=()))
         header.tell = self.tell
         header._decimal_mark = self._decimal_mark or header._decimal_mark
         header._proven_mark = self._proven_mark or header._proven_mark
@@ -77,7 +81,8 @@ class Table:
             found = self.find(self.names[int(name) - 1])
         if found is None:
             raise ValueError(
-                f"{option}{option and ': '}{self.source} has no column {name!r}. Its columns are {listed(self.names)}."
+                f"{option}{option and ': '}{self.source} has no column {name!r}. Its columns are {listed(self.names)}. "
+                "If its names stand in another line, pass --header."
             )
         return found
 
@@ -93,14 +98,18 @@ class Table:
             if is_numeric(column):
                 names.append(name)
                 continue
-            cells = [cell for cell in column.array[:1000].tolist() if cell.lower() not in sniff.MISSING]
-            cells = cells or column[~column.str.lower().isin(sniff.MISSING)].head(1000).tolist()
+            cells = [cell for cell in column.array[:1000].tolist() if cell.lower() not in self._missing]
+            cells = cells or column[~column.str.lower().isin(self._missing)].head(1000).tolist()
             numbers = list(filter(sniff.is_value, cells))
             if len(numbers) < len(cells):  # among words, 007 is a label
                 numbers = [cell for cell in numbers if not re.fullmatch("0[0-9]+", cell)]
             if cells and 2 * len(numbers) >= len(cells):
                 names.append(name)
         return names
+
+    def clock_names(self) -> list[str]:
+        """The columns that begin with a clock time. They are numbers only where they are asked for by name."""
+        return [name for place, name in enumerate(self.names) if self._holds_clocks(self._cells[place])]
 
     def labels(self, name: str) -> np.ndarray:
         """As typed, so that 007 and NA stay what they are. An empty cell is an error."""
@@ -112,32 +121,59 @@ class Table:
         return cells.to_numpy(object)
 
     def numbers(self, name: str) -> np.ndarray:
-        """Float64, with NaN for an empty cell or a word for one, such as NA."""
+        """Float64, with NaN for an empty cell or a word for one, such as NA. Clock times become seconds."""
+        values = self._numbers(name)
+        return np.where(np.isin(values, self._fill_values), np.nan, values) if self._fill_values else values
+
+    def _holds_clocks(self, cells: pd.Series) -> bool:
+        filled = () if is_numeric(cells) else (cell for cell in cells.array if cell.lower() not in self._missing)
+        return clocks.is_clock(next(iter(filled), ""))
+
+    def _seconds(self, typed: pd.Series, name: str) -> np.ndarray:
+        is_missing = typed.str.lower().isin(self._missing)
+        seconds = np.where(is_missing, np.nan, clocks.as_seconds(typed))
+        self._refuse(typed, np.isnan(seconds) & ~is_missing, name, "is not a clock time like those above it", True)
+        problem = "seems to lie on the next day. Write the hours on from 24, or choose one day with --lines"
+        self._refuse(typed, pd.Series(clocks.passes_midnight(seconds)), name, problem)
+        if name not in self._checked:
+            self.tell(f"{self.source}, column {name!r}: read the clock times as seconds.")
+            self._checked.add(name)
+        return seconds
+
+    def _numbers(self, name: str) -> np.ndarray:
         typed = self._cells[self._places[name][0]]
         if is_numeric(typed):
-            return typed.to_numpy(float)
+            is_short = self._fill_values and typed.dtype == np.float32  # whose -999.9 is not float64's
+            return (typed.mask(typed.isin(np.float32(self._fill_values))) if is_short else typed).to_numpy(float)
+        if self._holds_clocks(typed):
+            return self._seconds(typed, name)
+        if self._dialect.missing:
+            typed = typed.mask(typed.str.lower().isin(self._missing), "")
         self._check_thousands(name)
         if self._decimal_mark != "," and "_" not in "".join(plain := typed.to_numpy(object)):
             with contextlib.suppress(ValueError):
                 return plain.astype(float)
             with contextlib.suppress(ValueError):
-                return np.where(typed.str.lower().isin(sniff.MISSING), "nan", plain).astype(float)
-        cells = typed.mask(typed.str.lower().isin(sniff.MISSING), "nan")
+                return np.where(typed.str.lower().isin(self._missing), "nan", plain).astype(float)
+        cells = typed.mask(typed.str.lower().isin(self._missing), "nan")
         cells = cells.str.translate(_PLAIN).str.replace("(\\d)['’ \u00a0\u202f](\\d{3})\\b", r"\1\2", regex=True)
         if self._decimal_mark is None:
             is_open = cells.str.fullmatch(_GROUPED.format(",", r"\.")) & ~cells.str.contains(".", regex=False)
-            self._refuse(typed, is_open, name, "could hold a decimal comma or thousands. Write it with a decimal point")
+            self._refuse(typed, is_open, name, "could hold a decimal comma or thousands. Pass --decimal comma or point")
         decimal, thousands = (",", ".") if self._decimal_mark == "," else (".", ",")
         is_grouped = cells.str.fullmatch(_GROUPED.format(re.escape(thousands), re.escape(decimal)))
         cells = cells.mask(is_grouped, cells.str.replace(thousands, "", regex=False))
         mixed = cells.str.contains(thousands, regex=False) & cells.map(sniff.is_number)
-        problem = f"has a {thousands!r}, but the table's decimal mark is {decimal!r}. Use one"
+        problem = f"has a {thousands!r}, but the table's decimal mark is {decimal!r}. Use one, or pass --decimal"
         self._refuse(typed, mixed, name, problem if self._separator else "is stored as text. Store it as a number")
         cells = cells.str.replace(decimal, ".", regex=False)
         is_number = cells.str.fullmatch(
             r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf(?:inity)?|nan)", case=False
         )
-        self._refuse(typed, ~is_number, name, "is not a number. Correct it, or leave the cell empty")
+        if not is_number.all():
+            problem = "could be hours and minutes, or minutes and seconds. Write it as h:mm:ss"
+            self._refuse(typed, typed.str.fullmatch(clocks.SHORT_CLOCK), name, problem)
+            self._refuse(typed, ~is_number, name, "is not a number", True)
         return cells.to_numpy(object).astype(float)
 
     def matrix(self, names: Sequence[str]) -> np.ndarray:
@@ -156,14 +192,20 @@ class Table:
             is_far = 1000**0.5 * least < whole < 1000  # nearer to the whole numbers as thousands than as decimals
             is_foreign = self._separator == ";" and mark == "." and whole < 1000  # semicolons go with decimal commas
             if is_far and (is_padded or self._separator == ";"):
-                problem = f"could hold a decimal {mark!r} or thousands. Drop the mark or, if it is decimal, append a 0"
+                problem = f"could hold a decimal {mark!r} or thousands. Pass --decimal point or comma"
                 self._refuse(marked, marked != "", name, problem)
             if self._separator and (is_padded or is_far or is_foreign):
                 self.tell(
                     f"{self.source}, line {marked.index[0]}, column {name!r}: took the {mark!r} of {marked.iloc[0]} "
-                    "for a decimal mark. If it stands between thousands, remove it."
+                    "for a decimal mark. If it stands between thousands, name the other mark with --decimal."
                 )
         self._checked.add(name)
+
+    @functools.cached_property
+    def _fill_values(self) -> list[float]:
+        """The numbers of --missing, since -999 is also written -999.00."""
+        plain = (word.translate(_PLAIN).replace(",", ".") for word in self._dialect.missing if sniff.is_number(word))
+        return pd.to_numeric(pd.Series(plain, dtype=object), errors="coerce").tolist()
 
     @functools.cached_property
     def _loose_places(self) -> dict[str, list[int]]:
@@ -183,6 +225,8 @@ class Table:
     @functools.cached_property
     def _proven_mark(self) -> str | None:
         """By the numbers that can be read in only one way; None if there is none."""
+        if self._dialect.decimal:
+            return self._dialect.decimal
         votes = {".": 0, ",": 0}
         for cell in self._sample:
             if marks := [mark for mark in cell if mark in ".,"]:
@@ -192,9 +236,12 @@ class Table:
                     votes[marks[-1]] += 1
         return max(votes, key=votes.__getitem__) if any(votes.values()) else None
 
-    def _refuse(self, cells: pd.Series, is_bad: pd.Series, name: str, problem: str) -> None:
+    def _refuse(self, cells: pd.Series, is_bad: pd.Series, name: str, problem: str, is_word: bool = False) -> None:
         if is_bad.any():
             line, cell = next(cells[is_bad.to_numpy(bool)].items())
+            if is_word:
+                problem += f". Correct it, pass --missing {shlex.quote(cell[:60])} if it means no value, "
+                problem += "or choose the rows with --lines"
             raise ValueError(f"{self.source}, line {line}, column {name!r}: {cell[:60]!r} {problem}.")
 
 
