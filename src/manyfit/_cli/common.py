@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import io
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .. import _store
 from .._atomic import replace_file
 from .._files.dialect import Dialect
-from .._files.maps import MAP_KINDS
+from .._files.maps import MAP_KINDS, write_maps
 from .._files.sources import kind_by_name, library, listed, locate
 from .._text import printable
 from .options import Format
 
 if TYPE_CHECKING:
+    from .._files.arrays import ArrayFile
     from .._files.tables import Table
+
+_EACH_MAP = "{name}"
 
 
 def say(message: str) -> None:
@@ -38,6 +41,34 @@ def check_outputs(inputs: Sequence[Path | str | None], *outputs: Path | None) ->
             raise ValueError(f"{output} is an input, and would be lost. Name another file to write.")
     if len({output.resolve() for output in named}) < len(named):
         raise ValueError("two results would go to the same file. Give each its own.")
+
+
+def map_files(output: Path, names: Iterable[str], inputs: Sequence[Path | str | None]) -> dict[str, Path]:
+    """A file for each map, which can be written, if the output's name has a place for theirs. Otherwise none."""
+    if _EACH_MAP not in output.name:
+        return {}
+    files = {name: output.with_name(output.name.replace(_EACH_MAP, name)) for name in names}
+    check_outputs(inputs, *files.values())
+    seen: dict[str, str] = {}
+    for name in files:
+        if (twin := seen.setdefault(name.casefold(), name)) != name:
+            raise ValueError(f"the maps {twin} and {name} would be one file on Windows and macOS. Rename one.")
+    return files
+
+
+def save_maps(
+    output: Path,
+    maps: Mapping[str, Any],
+    origin: ArrayFile | None,
+    used: Sequence[int],
+    inputs: Sequence[Path | str | None],
+) -> None:
+    parts = {path: {name: maps[name]} for name, path in map_files(output, maps, inputs).items()} or {output: maps}
+    notes = [
+        note.replace(str(path), str(output)) for path in parts for note in write_maps(path, parts[path], origin, used)
+    ]
+    for note in dict.fromkeys(notes):
+        say(note)
 
 
 def save_model(output: Path | None, stored: _store.Stored) -> None:
@@ -84,6 +115,8 @@ def output_kind(output: Path | None, format: Format | None, *, allows_maps: bool
     kind = "text" if output is None else kind_by_name(output)
     if kind not in ("text", "xlsx", "Parquet", *(MAP_KINDS if allows_maps else ())):
         raise ValueError(f"this result cannot be written as {kind}. End the name in .csv, .json, .xlsx or .parquet.")
+    if output is not None and _EACH_MAP in output.name and kind not in MAP_KINDS:
+        raise ValueError(f"{_EACH_MAP} in -o is for an array's maps, in .npy, .tif or .nii. A table is one file.")
     if kind != "text" and format is not None:
         raise ValueError(f"--format {format} does not go with {output}, which would be {kind}. Drop one of them.")
     if kind in ("xlsx", "Parquet"):

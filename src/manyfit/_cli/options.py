@@ -16,6 +16,11 @@ class Format(StrEnum):
     json = "json"
 
 
+class Precision(StrEnum):
+    float32 = "float32"
+    float64 = "float64"
+
+
 class Each(StrEnum):
     """A wide table has a fit in each of these."""
 

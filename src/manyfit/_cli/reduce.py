@@ -7,8 +7,8 @@ import numpy as np
 
 from .._files.arrays import is_array, read_array
 from .._files.dialect import Dialect
-from .._files.maps import MAP_KINDS, write_maps
-from .common import check_outputs, load_table, number_columns, output_kind, say, write_result
+from .._files.maps import MAP_KINDS
+from .common import check_outputs, load_table, number_columns, output_kind, save_maps, say, write_result
 from .options import DeviceOption, FormatOption, OutputOption, TableOrArray, Texts, option, parse_axes
 from .table_options import reads_table
 
@@ -81,8 +81,7 @@ def reduce(
     result = getattr(_reduce, op)(a, axis=axes, **options)
     fields = _fields(result, op, options)
     if output is not None and as_maps:
-        for note in write_maps(output, fields, origin, range(a.ndim) if axes is None else axes):
-            say(note)
+        save_maps(output, fields, origin, range(a.ndim) if axes is None else axes, [file])
         return
     kept = [] if axes is None else sorted(set(range(a.ndim)) - {each % a.ndim for each in axes})
     write_result(_as_frame(fields, kept, names if a.ndim == 2 and kept == [1] else None), output, format)

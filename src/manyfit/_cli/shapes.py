@@ -18,7 +18,6 @@ from .fits import (
     SigmaOption,
     StartsOption,
     _given,
-    _Outputs,
     _refuse,
 )
 from .options import (
@@ -33,6 +32,7 @@ from .options import (
     number,
     option,
 )
+from .outputs import Outputs
 from .table_options import reads_table
 
 
@@ -104,7 +104,7 @@ def shape(
     options = _options(kind, method, bound, fix) | _given(loss=loss, f_scale=f_scale, starts=starts, device=device)
     if tolerance is not None and not tolerance >= 0:
         raise ValueError(f"--tolerance is {tolerance:g}; give a distance, in the points' units.")
-    (outputs := _Outputs(output, format, plot)).check([file], is_array(file))
+    (outputs := Outputs(output, format, plot, [file])).check(is_array(file))
     keys, titles = None, tuple("xyz")
     if is_array(file):
         _refuse(file, "an array", x=x, y=y, z=z, by=by, keep=keep, sigma=sigma)

@@ -1,9 +1,11 @@
-"""What `manyfit fit` needs for an array file: the x of its curves, and the mask."""
+"""What `manyfit fit` needs for an array file: the x of its curves, and the maps of mask, parameters and noise."""
 
+import contextlib
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from .._files.grids import on_grid
 from .._files.sniff import is_number
 from .._files.sources import locate
 from .common import load_table, say
-from .options import number, parse_axes
+from .options import Texts, assignments, interval, number, parse_axes
 
 
 def is_file(text: str) -> bool:
@@ -76,12 +78,60 @@ def predictors(
     return found
 
 
-def mask(path: Path, origin: ArrayFile, axes: tuple[int, ...]) -> np.ndarray:
-    values = _on_grid(path, origin, "--where", axes)
+def _per_fit(values: np.ndarray, path: Path | str, flag: str, origin: ArrayFile, axes: tuple[int, ...]) -> np.ndarray:
     batch = tuple(n for axis, n in enumerate(origin.values.shape) if axis not in axes)
     if [n for n in values.shape if n != 1] != [n for n in batch if n != 1]:
-        raise ValueError(f"--where: {path} has shape {values.shape}, but the fits have shape {batch}.")
-    return ((values != 0) & (values == values)).reshape(batch)
+        raise ValueError(f"{flag}: {path} has shape {values.shape}, but the fits have shape {batch}.")
+    return values.reshape(batch)
+
+
+def mask(path: Path, origin: ArrayFile, axes: tuple[int, ...]) -> np.ndarray:
+    values = _per_fit(_on_grid(path, origin, "--where", axes), path, "--where", origin, axes)
+    return (values != 0) & (values == values)
+
+
+def number_or_map(text: str, flag: str, origin: ArrayFile, axes: tuple[int, ...]) -> float | np.ndarray:
+    with contextlib.suppress(ValueError):
+        return float(text)
+    if not (is_file(text) and is_array(text)):
+        raise ValueError(f"{flag} has {text!r}, which is not a number like 1.5, nor an array file that exists.")
+    return _per_fit(_on_grid(Path(text), origin, flag, axes), text, flag, origin, axes)
+
+
+def noise(text: str, origin: ArrayFile, axes: tuple[int, ...]) -> float | np.ndarray:
+    """A number, a map, or an array like the data. It broadcasts to them."""
+    if is_file(text) and is_array(text) and read_array(text).values.size == origin.values.size:
+        values = _on_grid(Path(text), origin, "--sigma")
+        if values.shape == origin.values.shape:
+            return values
+    found = number_or_map(text, "--sigma", origin, axes)
+    return found if isinstance(found, float) else np.expand_dims(found, axes)
+
+
+def kept_points(
+    keep: Texts, x: dict[str, np.ndarray], predictor: Callable[[str], str], axes: tuple[int, ...]
+) -> Callable[[Any], Any]:
+    """What cuts the data, or whatever broadcasts to them, down to the points of --keep."""
+    if not keep:
+        return lambda values: values
+    is_kept: Any = True
+    for name, text in assignments(keep, "--keep", "x=200:"):
+        if (values := x.get(predictor(name))) is None:
+            raise ValueError(f"--keep names {name!r}, but an array has only its predictors: {', '.join(x)}.")
+        if len(axes) > 1 or values.ndim > 1:
+            raise ValueError("--keep needs points along one axis, which all fits share. Make the others NaN instead.")
+        low, high = interval(text, "--keep")
+        if not (is_kept := is_kept & (low <= values) & (values <= high)).any():
+            span = f"{np.fmin.reduce(values):g} to {np.fmax.reduce(values):g}"
+            raise ValueError(f"--keep {name}={text} leaves no points; {name} runs from {span}.")
+    places = np.flatnonzero(is_kept)
+    part = slice(places[0], places[-1] + 1) if (np.diff(places) == 1).all() else places  # a slice stays mapped
+
+    def cut(values: Any) -> Any:
+        axis = axes[0] if np.ndim(values) > 1 else 0
+        return values[(*[slice(None)] * axis, part)] if np.ndim(values) and values.shape[axis] > 1 else values
+
+    return cut
 
 
 def point_axes(text: str | None, default: tuple[int, ...], shape: tuple[int, ...]) -> tuple[int, ...]:

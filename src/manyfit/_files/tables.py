@@ -6,7 +6,6 @@ import contextlib
 import copy
 import functools
 import re
-import shlex
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -240,8 +239,8 @@ class Table:
         if is_bad.any():
             line, cell = next(cells[is_bad.to_numpy(bool)].items())
             if is_word:
-                problem += f". Correct it, pass --missing {shlex.quote(cell[:60])} if it means no value, "
-                problem += "or choose the rows with --lines"
+                problem += f". Correct it, pass --missing {cell if cell.isalpha() and len(cell) < 20 else 'WORD'} "
+                problem += "if it means no value, or choose the rows with --lines"
             raise ValueError(f"{self.source}, line {line}, column {name!r}: {cell[:60]!r} {problem}.")
 
 
