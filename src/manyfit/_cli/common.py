@@ -63,7 +63,7 @@ def save_maps(
     used: Sequence[int],
     inputs: Sequence[Path | str | None],
 ) -> None:
-    parts = {path: {name: maps[name]} for name, path in map_files(output, maps, inputs).items()} or {output: maps}
+    parts = {path: {name: maps[name]} for name, path in map_files(output, maps, inputs).items()} or {output: {**maps}}
     notes = [
         note.replace(str(path), str(output)) for path in parts for note in write_maps(path, parts[path], origin, used)
     ]

@@ -109,7 +109,7 @@ def _from_lines(
     with _named(source), _pointing_to_the_rows(all_lines):
         lines, layout, closing = _layout(all_lines, dialect)
         if first and dialect.header is None and layout.header is None and not layout.skipped:
-            above = sniff.header_above(all_lines, layout)
+            above = sniff.header_above(all_lines, layout, dialect)
             if above is not None:
                 notes.append(f"{source}: took line {above + 1} for the header. --header names another, or 0 for none.")
                 dialect = dialect._replace(header=above + 1)
@@ -141,7 +141,9 @@ def _from_lines(
     names = [header[place].lstrip("#").strip().replace("\n", " ") or f"{prefix}{place + 1}" for place in kept]
     cells = cells[kept].set_axis(range(len(kept)), axis=1)
     if cells.empty:
-        raise ValueError(f"{source} has a header but no rows. If it has some, pass --separator or --header.")
+        raise ValueError(
+            f"{source} has a header but no rows. If it has some, pass --separator, --header or --encoding."
+        )
     separator = None if is_sheet else layout.separator
     table = Table(source, names, cells, separator, notes, layout.header is not None, dialect)
     summaries = _summaries(table, cells, is_grouped, notes if last else None)

@@ -23,6 +23,7 @@ _PADDED = re.compile(r'("[^"]*"|[^\t;,]*)([\t;,])\2*')  # one cell, as a spreads
 _SHEET_ERROR = re.compile(r"\s*#(N/A|[A-Z/0]+[!?])")
 _PLAIN_COMMENT = re.compile(r"\s*[#!](\s|[#!]|$)")
 _RECORD = re.compile(r"\s*##[^,;\t=]*=")  # of JCAMP-DX
+_FAULTS = frozenset({"overflow", "ovrflw", "underflow", "overrange"})  # readings, though not missing ones unasked
 _SAMPLE_LINES = 400
 
 
@@ -171,9 +172,10 @@ def find_layout(lines: Sequence[str], dialect: Dialect) -> Layout:
     body = body[len(body) // 3 :]
     width = Counter(map(len, body)).most_common(1)[0][0]
     comments = {number: sample[number] for number in rows if is_comment(sample[number], separator, width)}
-    typed, missing = rows, dialect.missing_words - MISSING
+    typed, top = rows, min(rows)
+    missing = (dialect.missing_words | _FAULTS) - MISSING
     rows = {
-        number: ["NA" if cell.lower() in missing and not is_number(cell) else cell for cell in cells]
+        number: ["NA" if number > top and cell.lower() in missing and not is_number(cell) else cell for cell in cells]
         for number, cells in rows.items()
         if number not in comments
     }
@@ -215,14 +217,15 @@ def _names(cells: list[str], width: int, separator: str) -> list[str]:
     return cells[1:] if has_lead else [cells[0].removeprefix("!"), *cells[1:]]
 
 
-def header_above(lines: Sequence[str], layout: Layout) -> int | None:
+def header_above(lines: Sequence[str], layout: Layout, dialect: Dialect) -> int | None:
     """The names of rows that begin in the middle of a table: the nearest line above that is no row, if it fits."""
+    missing = (dialect.missing_words | _FAULTS) - {""}
     filled = (number for number in reversed(range(layout.first_row)) if lines[number].strip(' \t,;|"'))
     for number in filled:
         cells = split(lines[number], layout.separator)
         if len(_names(cells, layout.width, layout.separator)) != layout.width:
             return None
-        if not any(map(is_number, cells)):
+        if not any(is_number(cell) or cell.lower() in missing for cell in cells):
             above = split(lines[number - 1], layout.separator) if number else []
             is_units = units.belong_to(cells, above) or (units.are_bracketed(cells) and len(above) == len(cells))
             return number - is_units if 2 * sum(map(bool, cells)) >= _used(cells) > (layout.width > 1) else None

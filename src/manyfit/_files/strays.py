@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from . import sniff
+from .dialect import MISSING
 from .tables import Table
 
 _MOST_ROWS_IN_A_REPORT = 10_000  # a longer table is not added up just to look for a total
@@ -104,7 +105,7 @@ def header_of_numbers(cells: pd.DataFrame, header: Sequence[str] | None, is_expe
         is_word = re.fullmatch(_CORNERS, corner, re.IGNORECASE) and (len(corner) > 1 or is_ordered)
         stands_out = all(is_numbered[1:]) or alone_even or (steps.size and (far_off or alone_whole))
         is_odd = is_word or (is_ordered and (is_expected or stands_out))
-        if is_odd and corner.lower() not in sniff.MISSING and all(map(sniff.is_number, labels)):
+        if is_odd and corner.lower() not in MISSING and all(map(sniff.is_number, labels)):
             return line  # text over a column of numbers
         if is_odd and is_expected:
             return line

@@ -143,7 +143,9 @@ class Table:
         typed = self._cells[self._places[name][0]]
         if is_numeric(typed):
             is_short = self._fill_values and typed.dtype == np.float32  # whose -999.9 is not float64's
-            return (typed.mask(typed.isin(np.float32(self._fill_values))) if is_short else typed).to_numpy(float)
+            return (typed.mask(typed.isin(np.array(self._fill_values, np.float32))) if is_short else typed).to_numpy(
+                float
+            )
         if self._holds_clocks(typed):
             return self._seconds(typed, name)
         if self._dialect.missing:
@@ -163,8 +165,9 @@ class Table:
         is_grouped = cells.str.fullmatch(_GROUPED.format(re.escape(thousands), re.escape(decimal)))
         cells = cells.mask(is_grouped, cells.str.replace(thousands, "", regex=False))
         mixed = cells.str.contains(thousands, regex=False) & cells.map(sniff.is_number)
+        remedy = "Store it as a number, or name its mark with --decimal"
         problem = f"has a {thousands!r}, but the table's decimal mark is {decimal!r}. Use one, or pass --decimal"
-        self._refuse(typed, mixed, name, problem if self._separator else "is stored as text. Store it as a number")
+        self._refuse(typed, mixed, name, problem if self._separator else f"is stored as text. {remedy}")
         cells = cells.str.replace(decimal, ".", regex=False)
         is_number = cells.str.fullmatch(
             r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf(?:inity)?|nan)", case=False

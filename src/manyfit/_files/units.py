@@ -20,8 +20,9 @@ def are_bracketed(cells: Sequence[str]) -> bool:
 
 
 def are_known(cells: Sequence[str]) -> bool:
-    """Whether they are common units, of which there are at least two."""
-    return sum(map(bool, cells)) > 1 and all(_KNOWN.fullmatch(cell) or cell in ("", "-") for cell in cells)
+    """Whether most are common units, and at least two."""
+    known = sum(_KNOWN.fullmatch(cell) is not None for cell in cells)
+    return known > 1 and 2 * known > sum(cell not in ("", "-") for cell in cells)
 
 
 def are_units(cells: Sequence[str], over_numbers: Sequence[str]) -> bool:
