@@ -1,22 +1,29 @@
-"""What `manyfit fit` needs for an array file: the x of its curves, and the mask."""
+"""What `manyfit fit` needs for an array file: the x of its curves, and the maps of mask, parameters and noise."""
 
+import contextlib
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from .._files.arrays import ArrayFile, is_array, read_array
+from .._files.dialect import Dialect
 from .._files.grids import on_grid
 from .._files.sniff import is_number
 from .._files.sources import locate
 from .common import load_table, say
-from .options import number, parse_axes
+from .options import Texts, assignments, interval, number, parse_axes
 
 
 def is_file(text: str) -> bool:
     return os.path.exists(text) or (":" in text and os.path.exists(locate(text).path))
+
+
+def is_table(text: str) -> bool:
+    return is_file(text) and not is_array(text)
 
 
 def _on_grid(path: Path, origin: ArrayFile, flag: str, lacks: Sequence[int] = ()) -> np.ndarray:
@@ -27,12 +34,12 @@ def _on_grid(path: Path, origin: ArrayFile, flag: str, lacks: Sequence[int] = ()
         raise ValueError(f"{flag}: {path} {error}. Resample it onto the data's grid.") from None
 
 
-def _values(text: str, count: int, origin: ArrayFile) -> np.ndarray:
+def _values(text: str, count: int, origin: ArrayFile, dialect: Dialect) -> np.ndarray:
     """A list such as 0,1,2.5, a start and a step such as 0:0.1, or a file that holds one row or column."""
     if is_file(text) and is_array(text):
         return _on_grid(Path(text), origin, "--x")
     if is_file(text):
-        table = load_table(Path(text))
+        table = load_table(Path(text), dialect)
         values = table.matrix(table.numeric_names() or table.names)
         if 1 not in values.shape:
             raise ValueError(f"--x: {text} has {values.shape[1]} columns of numbers. It must be one row or column.")
@@ -48,12 +55,12 @@ def _values(text: str, count: int, origin: ArrayFile) -> np.ndarray:
 
 
 def predictors(
-    names: Sequence[str], given: dict[str, str], origin: ArrayFile, axes: tuple[int, ...]
+    names: Sequence[str], given: dict[str, str], origin: ArrayFile, axes: tuple[int, ...], dialect: Dialect
 ) -> dict[str, np.ndarray]:
     """`x` and, over two axes, `y` count the points unless they are given."""
     shape = origin.values.shape
     points = tuple(shape[axis] for axis in axes)
-    found = {name: _values(text, math.prod(points), origin) for name, text in given.items()}
+    found = {name: _values(text, math.prod(points), origin, dialect) for name, text in given.items()}
     if not found:
         counted = dict(zip("xy", np.indices(points, float)[::-1], strict=False))
         found = {name: values for name, values in counted.items() if name in names}
@@ -71,12 +78,60 @@ def predictors(
     return found
 
 
-def mask(path: Path, origin: ArrayFile, axes: tuple[int, ...]) -> np.ndarray:
-    values = _on_grid(path, origin, "--where", axes)
+def _per_fit(values: np.ndarray, path: Path | str, flag: str, origin: ArrayFile, axes: tuple[int, ...]) -> np.ndarray:
     batch = tuple(n for axis, n in enumerate(origin.values.shape) if axis not in axes)
     if [n for n in values.shape if n != 1] != [n for n in batch if n != 1]:
-        raise ValueError(f"--where: {path} has shape {values.shape}, but the fits have shape {batch}.")
-    return ((values != 0) & (values == values)).reshape(batch)
+        raise ValueError(f"{flag}: {path} has shape {values.shape}, but the fits have shape {batch}.")
+    return values.reshape(batch)
+
+
+def mask(path: Path, origin: ArrayFile, axes: tuple[int, ...]) -> np.ndarray:
+    values = _per_fit(_on_grid(path, origin, "--where", axes), path, "--where", origin, axes)
+    return (values != 0) & (values == values)
+
+
+def number_or_map(text: str, flag: str, origin: ArrayFile, axes: tuple[int, ...]) -> float | np.ndarray:
+    with contextlib.suppress(ValueError):
+        return float(text)
+    if not (is_file(text) and is_array(text)):
+        raise ValueError(f"{flag} has {text!r}, which is not a number like 1.5, nor an array file that exists.")
+    return _per_fit(_on_grid(Path(text), origin, flag, axes), text, flag, origin, axes)
+
+
+def noise(text: str, origin: ArrayFile, axes: tuple[int, ...]) -> float | np.ndarray:
+    """A number, a map, or an array like the data. It broadcasts to them."""
+    if is_file(text) and is_array(text) and read_array(text).values.size == origin.values.size:
+        values = _on_grid(Path(text), origin, "--sigma")
+        if values.shape == origin.values.shape:
+            return values
+    found = number_or_map(text, "--sigma", origin, axes)
+    return found if isinstance(found, float) else np.expand_dims(found, axes)
+
+
+def kept_points(
+    keep: Texts, x: dict[str, np.ndarray], predictor: Callable[[str], str], axes: tuple[int, ...]
+) -> Callable[[Any], Any]:
+    """What cuts the data, or whatever broadcasts to them, down to the points of --keep."""
+    if not keep:
+        return lambda values: values
+    is_kept: Any = True
+    for name, text in assignments(keep, "--keep", "x=200:"):
+        if (values := x.get(predictor(name))) is None:
+            raise ValueError(f"--keep names {name!r}, but an array has only its predictors: {', '.join(x)}.")
+        if len(axes) > 1 or values.ndim > 1:
+            raise ValueError("--keep needs points along one axis, which all fits share. Make the others NaN instead.")
+        low, high = interval(text, "--keep")
+        if not (is_kept := is_kept & (low <= values) & (values <= high)).any():
+            span = f"{np.fmin.reduce(values):g} to {np.fmax.reduce(values):g}"
+            raise ValueError(f"--keep {name}={text} leaves no points; {name} runs from {span}.")
+    places = np.flatnonzero(is_kept)
+    part = slice(places[0], places[-1] + 1) if (np.diff(places) == 1).all() else places  # a slice stays mapped
+
+    def cut(values: Any) -> Any:
+        axis = axes[0] if np.ndim(values) > 1 else 0
+        return values[(*[slice(None)] * axis, part)] if np.ndim(values) and values.shape[axis] > 1 else values
+
+    return cut
 
 
 def point_axes(text: str | None, default: tuple[int, ...], shape: tuple[int, ...]) -> tuple[int, ...]:
