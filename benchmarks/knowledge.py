@@ -67,7 +67,7 @@ def _blackjax(device, y, fit, steps):
     draws = sample(*arrays)
     assert (abs(np.asarray(draws.mean(axis=(1, 2))) - np.asarray(fit.params)) < np.asarray(fit.stderr)).all()
     sizes = np.asarray(blackjax.diagnostics.effective_sample_size(draws[:500], 1, 2)).min(axis=1)
-    return timed(lambda: sample(*arrays), jax.block_until_ready) / (sizes.mean() * len(y))
+    return timed(lambda: sample(*arrays), jax.block_until_ready) / (float(sizes.mean()) * len(y))
 
 
 @case("posterior")

@@ -11,7 +11,7 @@ import pytest
 
 import manyfit as mf
 from manyfit import _lang as lang
-from manyfit._backends import cpu_device, registry, threads
+from manyfit._backends import cpu_device, find, registry, speed, threads
 from manyfit._backends.cpu import jit
 from manyfit._backends.cuda.compiler import target_for
 
@@ -44,6 +44,7 @@ def test_the_environment_names_the_default_device(device, monkeypatch):
 @pytest.mark.parametrize("is_gpu", [True, False])
 def test_only_a_real_gpu_is_chosen_and_only_for_enough_work(monkeypatch, is_gpu):
     other = SimpleNamespace(_is_gpu=is_gpu, _room=lambda: 2**33, _target=target_for(132, 48 * 2**10))
+    other._speed = lambda _: 1
     monkeypatch.setattr(registry, "_present", lambda kind: [other] * (kind == "opencl"))
     monkeypatch.setattr(registry, "_forgone", 0.0)
     assert registry.fastest_for_host(1e9, 10**5, float64=False) is cpu_device()  # not worth a GPU's start
@@ -56,6 +57,7 @@ def test_only_a_real_gpu_is_chosen_and_only_for_enough_work(monkeypatch, is_gpu)
 
 def test_a_gpu_with_slow_float64_or_little_on_chip_memory_is_passed_over(monkeypatch):
     small = SimpleNamespace(_is_gpu=True, _room=lambda: 2**33, _target=target_for(14, 48 * 2**10, "sm_75"))
+    small._speed = {4: 1, 8: 1 / 32}.get
     monkeypatch.setattr(registry, "_present", lambda kind: [small])
     monkeypatch.setattr(registry, "thread_count", lambda: 4)
     monkeypatch.setattr(registry, "_forgone", 0.0)
@@ -63,6 +65,39 @@ def test_a_gpu_with_slow_float64_or_little_on_chip_memory_is_passed_over(monkeyp
     assert registry.fastest_for_host(1e14, 10**9, float64=True) is cpu_device()
     small._target = target_for(14, 32 * 2**10, "sm_75")
     assert registry.fastest_for_host(1e14, 10**9, float64=False) is cpu_device()
+
+
+@pytest.mark.parametrize("share", [1 / 300, 1 / 8, 3])
+def test_a_speed_is_measured_by_short_launches(monkeypatch, share):
+    launches = []
+
+    def launch(key, groups, args):
+        launches.append(5e-5 + groups * key[1] * 16 * args["turns"] / (20 * 2e11 * share))
+
+    queue = SimpleNamespace(target=target_for(20, 2**15), allocate=int, launch=launch, read=lambda *_: None)
+    monkeypatch.setattr(speed, "time", SimpleNamespace(perf_counter=lambda: sum(launches)))
+    assert speed.measured_speed(queue, 4) == pytest.approx(min(share, 1), rel=0.03)
+    assert max(launches) < 0.01
+
+
+@pytest.mark.slow
+def test_results_do_not_depend_on_the_measured_speed(device, monkeypatch):
+    with find(device)._side_queue() as queue:
+        assert 0 < speed.measured_speed(queue, 4) <= 1
+    x, nets = np.linspace(0, 4, 30), mf.Population([1, 3, 1], 5, device=device)
+    y = np.random.default_rng(0).normal(5 * np.exp(-x), 0.1, (3000, 30)).astype("f4")
+
+    def results():
+        yield mf.curve_fit("a*exp(-k*x)", x, y, (4, 2), dtype="float32", device=device).params
+        yield mf.posterior("a*exp(-k*x)", x, y[:9], (4, 2), sigma=0.1, dtype="float32", device=device).mean
+        yield nets.rollout(lambda s, a: (s + 0.01 * a, np.sin(s[0]), False), np.ones((2, 1)), steps=300)
+        (rbm := mf.RBM(30, 4, device=device)).fit(y.clip(0, 1), epochs=1)
+        yield rbm.weights
+
+    usual = list(results())
+    monkeypatch.setattr(find(device), "_speeds", {4: 1e-5, 8: 1e-5})
+    for before, after in zip(usual, results(), strict=True):
+        np.testing.assert_array_equal(before, after)
 
 
 def test_the_thread_cap(monkeypatch):

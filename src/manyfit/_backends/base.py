@@ -12,6 +12,7 @@ import numpy as np
 
 from .. import _lang as lang
 from .memory import Arguments, Given, KernelKey, Memory, Phases, Step
+from .speed import measured_speed
 from .threads import fork_safe_lock
 
 KERNELS_KEPT = 128  # per device; older ones are unloaded and come back from the disk cache
@@ -46,6 +47,7 @@ class Device(ABC):
         self._largest_buffer = largest_buffer
         self._compiling = fork_safe_lock()
         self._programs = functools.lru_cache(KERNELS_KEPT)(self._build)
+        self._speeds: dict[int, float] = {} if is_gpu else {4: 1.0, 8: 1.0}
 
     def __repr__(self) -> str:
         return f"<manyfit device {self.name}: {self.description}>"
@@ -84,6 +86,14 @@ class Device(ABC):
             f"{self.name} is out of memory{detail}. Free some of it, work on less at a time, "
             'or use device="cpu". Batches of NumPy arrays need little of it, since they pass through in chunks.'
         )
+
+    def _speed(self, itemsize: int) -> float:
+        """Of a GPU's unit on floats of that size, as a share of an H100's. No result may depend on it."""
+        itemsize = itemsize if self._target.has_float64 else 4
+        if itemsize not in self._speeds:
+            with self._side_queue() as queue:
+                self._speeds[itemsize] = measured_speed(queue, itemsize)
+        return self._speeds[itemsize]
 
     def _room(self) -> int:
         """How many bytes a call could hope for now; none if this process cannot use the device."""

@@ -164,7 +164,8 @@ def fastest_for_host(work: float, nbytes: int, *, float64: bool, at_once: int = 
         for device in _present(kind):
             target = device._target
             able = device._is_gpu and target.has_float64 and target.on_chip_bytes >= _LEAST_ON_CHIP
-            computing = work * (target.float64_cost if float64 else 1) / (target.units * _OPERATIONS_PER_UNIT)
-            if able and max(copying, computing) < on_cpu and 2 * at_once + _SPARE_BYTES < device._room():
-                return device
+            if able and 2 * at_once + _SPARE_BYTES < device._room():
+                cost = max(8 / device._speed(4), 2 / device._speed(8)) if float64 else 1 / device._speed(4)
+                if max(copying, work * cost / (target.units * _OPERATIONS_PER_UNIT)) < on_cpu:
+                    return device
     return cpu_device()

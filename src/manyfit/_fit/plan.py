@@ -256,8 +256,8 @@ class Pieces(NamedTuple):
 
 
 @overridable
-def plan_pieces(shape: FitShape, target: Target, starts: int, keeps_starts: bool) -> Pieces:
-    work = shape.work_per_fit * (target.float64_cost / 8 if shape.itemsize == 8 else 1)
+def plan_pieces(shape: FitShape, target: Target, starts: int, keeps_starts: bool, speed: float = 1) -> Pieces:
+    work = shape.work_per_fit / speed
     timely = max(1, max(4 * target.units, int(_WORK_PER_LAUNCH_AND_UNIT * target.units / work)) // starts)
     # For each fit: its starts, or a share of the deferred states, of which a GPU's own memory may take more.
     states = sum(Solver.lengths(shape.parameters)) * (1.3 if target.is_cpu else 1 / 6)

@@ -85,7 +85,6 @@ class Target:
     on_chip_bytes: int  # of a group
     units: int  # multiprocessors; a constant on the CPU, where results must not depend on the thread count
     has_float64: bool = True
-    float64_cost: int = 8  # of work on a GPU, beside the same in float32
     vector_bytes: int = 0  # of a CPU's registers
     has_launch_barrier: bool = False  # see `launch_barrier`
     has_tensor_cores: bool = False  # on which three TF32 products are faster than one in float32; see `fragments`

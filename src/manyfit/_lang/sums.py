@@ -22,3 +22,10 @@ class KahanSum:
     @property
     def value(self) -> Value:
         return self._sum.value
+
+    @property
+    def lost(self) -> Value:
+        return self._lost.value
+
+    def resume(self, value: Value, lost: Value) -> None:
+        self._sum.value, self._lost.value = value, lost

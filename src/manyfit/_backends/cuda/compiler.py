@@ -11,7 +11,7 @@ from ..cache import cached
 from .source import source_text
 
 INSTALL = 'Install manyfit with its "cuda13" extra, or "cuda12" if nvidia-smi shows CUDA 12: pip install ".[cuda13]".'
-_FOR_DATA_CENTRES = "sm_80", "sm_90", "sm_100"
+FOR_DATA_CENTRES = "sm_80", "sm_90", "sm_100"
 
 
 def target_for(units: int, on_chip_bytes: int, arch: str = "sm_90") -> lang.Target:
@@ -21,9 +21,8 @@ def target_for(units: int, on_chip_bytes: int, arch: str = "sm_90") -> lang.Targ
         shuffle_width=32,
         on_chip_bytes=on_chip_bytes,
         units=units,
-        float64_cost=8 if arch in _FOR_DATA_CENTRES else 64,
         has_launch_barrier=True,
-        has_tensor_cores=arch in (*_FOR_DATA_CENTRES, "sm_103"),  # on the others TF32 has float32's rate
+        has_tensor_cores=arch in (*FOR_DATA_CENTRES, "sm_103"),  # on the others TF32 has float32's rate
     )
 
 

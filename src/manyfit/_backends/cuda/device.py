@@ -27,6 +27,8 @@ class CudaDevice(Context):
             target = replace(target, has_launch_barrier=False)
         name, description = f"cuda:{ordinal}" if ordinal else "cuda", f"{model}, {size / 2**30:.0f} GiB, {self._arch}"
         super().__init__(name, description, target, is_gpu=True, largest_buffer=size)
+        if self._arch in compiler.FOR_DATA_CENTRES:  # whose units are all about as fast
+            self._speeds = {4: 1.0, 8: 1.0}
 
     def _load(self, kernels: Sequence[lang.Kernel]) -> Program:
         if self._compiled_arch is None:

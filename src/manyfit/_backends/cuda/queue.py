@@ -137,7 +137,8 @@ class CudaQueue(Queue):
             return
         program: Program = self.device._program(*(key for key, _ in phases))
         groups = [count for _, count in phases]
-        rounds = max(1, min(limit, int(_WORK_PER_LAUNCH / (work / self.target.units + _WORK_OF_A_ROUND))))
+        each = work / (self.target.units * self.device._speed(4))
+        rounds = max(1, min(limit, int(_WORK_PER_LAUNCH / (each + _WORK_OF_A_ROUND))))
         launches = ceil_div(limit, rounds)
         arrived = self.counter()
         slots = program.packer.pack(args, arrived.address, pending.address, rounds, *groups)

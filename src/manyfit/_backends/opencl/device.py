@@ -63,7 +63,6 @@ class OpenClDevice(Device):
             on_chip_bytes=handle.local_mem_size - _RESERVED_ON_CHIP,
             # Intel counts units of 8 lanes, where others count about 128.
             units=ceil_div(handle.max_compute_units, 16 if handle.vendor_id == _INTEL and _is_gpu(handle) else 1),
-            float64_cost=64,  # OpenCL does not tell
             has_float64="cl_khr_fp64" in handle.extensions.split(),
         )
         notes = ("" if _is_gpu(handle) else ", not a GPU") + ("" if target.has_float64 else ", no float64")

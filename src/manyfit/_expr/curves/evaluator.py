@@ -21,15 +21,20 @@ from ..graph import LEAVES, Expression
 from ..operations import STEPS
 from . import integers
 from .memories import Dual, Memory, Room, Stored
-from .steps import MOST_ARGUMENTS, dependencies
+from .steps import LOOPS, MOST_ARGUMENTS, dependencies
 
 
 class Settings(NamedTuple):
     """How a kernel evaluates an expression."""
 
     type: lang.Type
-    is_in_order: bool = True  # a lane visits every point of its fit, in turn
+    team: int = 1  # lanes that share a fit's points
     may_be_stiff: bool = False
+
+    @property
+    def is_in_order(self) -> bool:
+        """Whether a lane visits every point of its fit, in turn."""
+        return self.team == 1
 
 
 class _Scope(NamedTuple):
@@ -58,6 +63,7 @@ class Evaluator(ChainRule):
         self._varies = [bool(variables) for variables in self.dependencies.free]
         self._scopes = [_Scope(current().block, frozenset(), {})]
         self.rooms: dict[tuple[int, int], Room] = {}
+        self._has_loops = any(step[0] in LOOPS for step in expression)
         self.kept: dict[int, Any] = {}  # what a rule carries from point to point
 
     def _depth(self, place: int) -> int:
@@ -110,14 +116,14 @@ class Evaluator(ChainRule):
         """A tangent's factor, for use after the loops in which it came up."""
         return Value(current().moved_out(factor.node, self._scopes[0].block))
 
-    def allocate(self, owner: int, shape: int, channels: int, spare: int = 0) -> Stored:
+    def allocate(self, owner: int, shape: int, channels: int, spare: int = 0, team: int = 1) -> Stored:
         """All copies of a step have the same room, since each is used up before the next is computed."""
-        self.rooms.setdefault((owner, channels), Room(shape, channels, spare))
+        self.rooms.setdefault((owner, channels), Room(shape, channels, spare, team))
         with self.outside():
             offset = lang.constant(0, I32)
             for room in list(self.rooms.values())[: list(self.rooms).index((owner, channels))]:
-                offset += (functools.reduce(operator.mul, self.lengths(room.shape)) + room.spare) * room.channels
-        return Stored(self.type, self.lengths(shape), channels, offset, spare)
+                offset += room.length(functools.reduce(operator.mul, self.lengths(room.shape)))
+        return Stored(self.type, self.lengths(shape), self.rooms[owner, channels], offset)
 
     def with_channels_for(self, owner: int, shape: int, keys: Sequence[int]) -> Stored:
         """To store `Dual.numbers(keys)`."""
@@ -134,6 +140,24 @@ class Evaluator(ChainRule):
             with self.binding({turns[0]: index}):
                 for rest in self.each_turn(turns[1:], lengths[1:]):
                     yield [index, *rest]
+
+    def _each_shared_turn(self, turns: Sequence[int], lengths: Sequence[Value]) -> Iterator[list[Value]]:
+        """As `each_turn`, but each in one lane of the team. All may then read what was stored in any."""
+        team = lang.Team(self.settings.team)
+        team.barrier()
+        for rest in team.share(functools.reduce(operator.mul, lengths)):
+            indices = []
+            for length in reversed(lengths[1:]):
+                rest, index = rest // length, rest % length
+                indices.insert(0, index)
+            with self.binding(dict(zip(turns, indices := [rest, *indices], strict=True))):
+                yield indices
+        team.barrier()
+
+    def is_shared(self, place: int) -> bool:
+        """Whether the team fills that cache together, once a pass."""
+        is_plain = self.steps[place][0] == "cached" and not (self._has_loops or self.dependencies.free[place])
+        return is_plain and self.settings.team > 1
 
     def _computed(self, place: int) -> Any:
         name, *operands = self.steps[place]
@@ -190,10 +214,11 @@ class Evaluator(ChainRule):
 
     def _stored(self, place: int, shape: int, value: int, *turns: int) -> Memory:
         """Equal parts share a channel."""
-        for indices in self.each_turn(turns, self.lengths(shape)):
+        team = self.settings.team if self.is_shared(place) else 1
+        for indices in (self.each_turn if team == 1 else self._each_shared_turn)(turns, self.lengths(shape)):
             dual = self.get(value)
             parts = {each.node: each for each in (dual.value, *(tangent.part for tangent in dual.tangents.values()))}
-            memory = self.allocate(place, shape, len(parts))
+            memory = self.allocate(place, shape, len(parts), team=team)
             memory.store(memory.flat(indices), list(parts.values()))
             for key, (factor, part, _) in dual.tangents.items():
                 memory.terms[key] = [(self.per_fit(factor), list(parts).index(part.node))]
@@ -210,7 +235,7 @@ class Evaluator(ChainRule):
 
     def _load(self, _: int, memory: int, *places: int) -> Dual:
         (name, *operands), indices = self.steps[memory], list(map(self.value, places))
-        if name == "cached" and not self.settings.is_in_order:
+        if name == "cached" and not (self.settings.is_in_order or self.is_shared(memory)):
             with self.binding(dict(zip(operands[2:], indices, strict=True))):
                 return self.get(operands[1])
         found = self.get(memory)

@@ -19,7 +19,7 @@ from .ode import integrate
 from .steps import MOST_ARGUMENTS, Program
 
 _RULES = {"loop": run_loop, "stream": run_stream, "ode": integrate, "convolution": convolve}
-_ANY_DEVICE = lang.Target(is_cpu=False, max_lanes=1, shuffle_width=1, on_chip_bytes=0, units=1)
+_ANY_DEVICE = lang.Target(is_cpu=False, max_lanes=1024, shuffle_width=1, on_chip_bytes=0, units=1)
 
 
 class CurveInKernel:
@@ -41,7 +41,8 @@ class CurveInKernel:
         self._results = expression[result][1:] if expression[result][0] == "complex" else (result,)
         self._size, one = len(parameters), lang.constant(1, settings.type)
         for place, step in enumerate(expression):  # in order, which keeps the recursion shallow
-            if step[0] in ("stored", "final", "history", "convolution") and not e.dependencies.free[place]:
+            is_whole = step[0] in ("stored", "final", "history", "convolution") and not e.dependencies.free[place]
+            if is_whole or e.is_shared(place):
                 e.get(place)
         with current().dry_run(), e.binding({self._turn: lang.scalar("any", I32)}):
             tangents = [e.get(place).tangents for place in self._results]
@@ -84,14 +85,14 @@ def _rooms(expression: Expression, settings: Settings, size: int, free: tuple[in
         parameters = [lang.scalar(f"any{j}", settings.type) for j in range(size)]
         found.extend(CurveInKernel(expression, settings, parameters, free, lambda _, i: i.to(settings.type)).rooms)
 
-    lang.build(dry_run, _ANY_DEVICE, 1)
+    lang.build(dry_run, _ANY_DEVICE, settings.team)
     return tuple(found)
 
 
 def scratch_length(program: Program, settings: Settings, size: int, free: tuple[int, ...]) -> int:
     """How many numbers a lane stores, for `size` parameters."""
     rooms = _rooms(program.expression, settings._replace(type=F64), size, free)
-    return sum((math.prod(program.lengths_of(shape)) + spare) * channels for shape, channels, spare in rooms)
+    return sum(room.length(math.prod(program.lengths_of(room.shape))) for room in rooms)
 
 
 def arguments_of(program: Program, type: np.dtype, place: Callable[[np.ndarray], Any]) -> dict[str, Any]:

@@ -3,11 +3,13 @@
 import functools
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from ... import _lang as lang
 from ..._lang import I32, Operand, Value
 from ..derivative import Tangent
+
+Size = TypeVar("Size", int, Value)
 
 
 class Dual(NamedTuple):
@@ -56,16 +58,34 @@ class Memory:
         return Dual(value, tangents)
 
 
-class Stored(Memory):
-    """In a lane's scratch memory, in which neighbouring lanes have neighbouring addresses."""
+class Room(NamedTuple):
+    """What one stored curve takes of scratch memory: so many times its shape's size and a few `spare` entries."""
 
-    def __init__(self, type: lang.Type, lengths: Sequence[Value], channels: int, offset: Value, spare: int) -> None:
-        super().__init__(lengths, lambda channel, place: self._scratch[self._address(channel, place)], channels)
-        self._scratch, self._offset, self._spare = lang.buffer("scratch", type), offset, spare
+    shape: int
+    channels: int
+    spare: int
+    team: int  # lanes that keep one copy between them
+
+    def pitch(self, size: Size) -> Size:
+        """A lane's share of one channel."""
+        return size + self.spare if self.team == 1 else (size + (self.spare + self.team - 1)) // self.team
+
+    def length(self, size: Size) -> Size:
+        return self.pitch(size) * self.channels
+
+
+class Stored(Memory):
+    """In scratch memory, where neighbouring lanes have neighbouring addresses."""
+
+    def __init__(self, type: lang.Type, lengths: Sequence[Value], room: Room, offset: Value) -> None:
+        super().__init__(lengths, lambda channel, place: self._scratch[self._address(channel, place)], room.channels)
+        self._scratch, self._offset, self._room = lang.buffer("scratch", type), offset, room
 
     def _address(self, channel: Operand, place: Value) -> Value:
-        start = lang.group() * lang.scalar("scratch_length", I32) + self._offset + (self.size + self._spare) * channel
-        lanes = lang.Team().size
+        start, pitch = lang.group() * lang.scalar("scratch_length", I32) + self._offset, self._room.pitch(self.size)
+        start, lanes = start + pitch * channel, lang.Team().size
+        if self._room.team > 1:
+            return (start * lanes + lang.Team(self._room.team).place * (pitch * self._room.team)) + place
         return (start * lanes + lang.lane()) + place * lanes
 
     def write(self, channel: Operand, place: Value, value: Value) -> None:
@@ -74,11 +94,3 @@ class Stored(Memory):
     def store(self, place: Value, numbers: Sequence[Value]) -> None:
         for channel, value in enumerate(numbers):
             self.write(channel, place, value)
-
-
-class Room(NamedTuple):
-    """What one stored curve takes of scratch memory: so many times its shape's size and a few `spare` entries."""
-
-    shape: int
-    channels: int
-    spare: int

@@ -76,7 +76,7 @@ def with_priors(
 def plain_rows(spec: KernelSpec, fit: Value, constants: Vector, parameters: Vector) -> Linearisation:
     problem = spec.attempt.problem
     if problem.mixes_points:
-        return problem.rows_with(parameters, lambda table, i: in_table(spec, table, i, fit), spec.plan.team == 1)
+        return problem.rows_with(parameters, lambda table, i: in_table(spec, table, i, fit), spec.plan.team)
     return (problem.rows_for_many if spec.plan.team <= 4 else problem.rows)(constants, parameters)
 
 

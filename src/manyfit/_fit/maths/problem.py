@@ -146,8 +146,8 @@ class Problem:
         """The same, for a lane that visits a good share of the points, and so may prepare what they have in common."""
         return self.rows(constants, parameters)
 
-    def rows_with(self, parameters: Vector, own: Callable[[int, Value], Value], is_in_order: bool) -> Linearisation:
-        """`own(table, i)` reads the fit's row of a table. A lane that `is_in_order` asks for all points, in turn."""
+    def rows_with(self, parameters: Vector, own: Callable[[int, Value], Value], team: int) -> Linearisation:
+        """`own(table, i)` reads the fit's row of a table. A lane that is a `team` alone visits its points in turn."""
         raise NotImplementedError
 
     def magnitude(self, normal: NormalEquations, parameters: Vector) -> Value:

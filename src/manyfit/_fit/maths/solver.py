@@ -369,7 +369,11 @@ class Solver(State):
     def _within_bounds(self, here: Vector, step: Vector, gain: Value) -> Vector:
         """Shorten the step to end on the first bound in its way, and what is expected of it accordingly."""
         walls = [select(d < 0, low, high) for d, low, high in zip(step, self._lower, self._upper, strict=True)]
-        room = [select(d == 0, math.inf, (wall - p) / d) for wall, p, d in zip(walls, here, step, strict=True)]
+        tiny = float(np.finfo(gain.type).tiny)
+        room = [  # a GPU's exact division by zero, or of infinity, takes a slow path
+            select(abs(d) < tiny, math.inf, (wall - p) * maths.reciprocal(d))
+            for wall, p, d in zip(walls, here, step, strict=True)
+        ]
         share = self._algebra.least([lang.minimum(lang.constant(1, gain.type), each) for each in room])
         curvature = 2 * gain - self.expected.value  # δᵀJᵀJδ
         self.expected.value, self.length.value = share * (2 * gain - share * curvature), share * self.length.value

@@ -45,19 +45,19 @@ class WholeCurve(Problem):
         """Whether a team's lanes would each repeat a loop over the whole curve."""
         return any(step[0] in (*LOOPS, "stored", "listed", "convolution") for step in self.expression)
 
-    def scratch_length(self, program: Program, is_in_order: bool = True) -> int:
-        return scratch_length(program, Settings(lang.F64, is_in_order, self.may_be_stiff), self.size, self.free)
+    def scratch_length(self, program: Program, team: int = 1) -> int:
+        return scratch_length(program, Settings(lang.F64, team, self.may_be_stiff), self.size, self.free)
 
-    def in_kernel(self, parameters: Vector, own: Callable[[int, Value], Value], is_in_order: bool) -> CurveInKernel:
-        settings = Settings(parameters[0].type, is_in_order, self.may_be_stiff)
+    def in_kernel(self, parameters: Vector, own: Callable[[int, Value], Value], team: int) -> CurveInKernel:
+        settings = Settings(parameters[0].type, team, self.may_be_stiff)
         step = 4 * float(np.finfo(settings.type).eps)
         parameters = [
             p + (abs(p) * step + 1e-30) if j in self.nudged and j in self.free else p for j, p in enumerate(parameters)
         ]
         return CurveInKernel(self.expression, settings, parameters, self.free, own)
 
-    def rows_with(self, parameters: Vector, own: Callable[[int, Value], Value], is_in_order: bool) -> Linearisation:
-        curve = self.in_kernel(parameters, lambda k, i: own(self.first_table + k, i), is_in_order)
+    def rows_with(self, parameters: Vector, own: Callable[[int, Value], Value], team: int) -> Linearisation:
+        curve = self.in_kernel(parameters, lambda k, i: own(self.first_table + k, i), team)
 
         def at(point: Point) -> list[Row]:
             components = curve.stand_ins() if point.index is None else curve.at(point.index)

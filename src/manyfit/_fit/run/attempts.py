@@ -50,7 +50,9 @@ def run(chunk: Chunk, progress: Progress, solve: Solve = solve_here) -> None:
     keeps_starts = job.draws is not None or job.form.options.guess is not None or bool(job.form.options.search)
     for fits, count, points in parts:
         shape = chunk.shape(count, points, job.form.attempts(chunk.target)[0])
-        at_once, timely = plan_pieces(shape, chunk.target, job.starts, keeps_starts)
+        at_once, timely = plan_pieces(
+            shape, chunk.target, job.starts, keeps_starts, queue.device._speed(shape.itemsize)
+        )
         for piece in fits.pieces(at_once) if job.host is None else _host_pieces(fits, shape, job.starts):
             chosen = _chosen(chunk, piece) if "where" in job.arrays else piece
             if chosen.room:

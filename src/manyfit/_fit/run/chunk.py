@@ -41,11 +41,11 @@ class Chunk:
     def shape(self, fits: int, points: int, attempt: Attempt) -> FitShape:
         own, first = sum([column.per_fit for column in self.layout.columns]), self.job.form.problems[0]
         columns = own, len(self.layout.columns) - own, self._is_adjacent, self.layout.ragged
-        needs = self.job.program and Needs(cast(Any, first).is_serial, self.scratch_length(first, is_in_order=True))
+        needs = self.job.program and Needs(cast(Any, first).is_serial, self.scratch_length(first, team=1))
         return FitShape(fits, points, first.size, attempt.type.itemsize, *columns, self.job.work_per_point, True, needs)
 
-    def scratch_length(self, problem: Problem, is_in_order: bool) -> int:
-        return cast(Any, problem).scratch_length(self.job.program, is_in_order) if self.job.program else 0
+    def scratch_length(self, problem: Problem, team: int) -> int:
+        return cast(Any, problem).scratch_length(self.job.program, team) if self.job.program else 0
 
     def spec(self, attempt: Attempt, options: Options, plan: Plan, tries_starts: bool = False) -> KernelSpec:
         return KernelSpec(attempt, self.layout, options, self.job.form.wanted, plan, tries_starts)

@@ -39,7 +39,7 @@ class Launcher(NamedTuple):
         key, groups = (kernel, plan.lanes, self.spec), ceil_div(tasks * plan.team, plan.lanes)
         on_chip, work = plan.on_chip_bytes(shape), shape.work_per_fit * tasks
         if (evaluates or kernel is whole_fits) and (
-            length := self.chunk.scratch_length(self.spec.attempt.problem, plan.team == 1)
+            length := self.chunk.scratch_length(self.spec.attempt.problem, plan.team)
         ):
             nbytes = length * self.spec.attempt.type.itemsize
             groups = min(groups, groups_with_scratch(plan.lanes, nbytes, self.chunk.target))

@@ -98,6 +98,7 @@ def _sample(launcher: Launcher, sampling: Sampling, backlog: Backlog) -> None:
         queue.launch(key, ceil_div(fits.room, lanes), given, work=30 * tasks * rows * size)
 
     work_per_step, done = tasks * _USUAL_LEAPS * shape.work_per_fit / TYPICAL_PASSES, 0
+    work_per_step /= queue.device._speed(shape.itemsize)
     at_once = max(1, int(_WORK_PER_LAUNCH_AND_UNIT * chunk.target.units / work_per_step))
     for rows, rate, retunes in rounds:
         stop = done + rows * launcher.args["thinning"]
@@ -126,7 +127,8 @@ def fit_and_sample(chunk: Chunk, progress: Progress, solve: Solve) -> None:
     chains = shape._replace(fits=sampling.fits * sampling.chains)
     spec = chunk.spec(attempt, job.form.options._replace(guess=None), plan_chains(chains, target))
     each = sampling.chains * shape.parameters * (max(sampling.steps, _LEAST_WARM_UP) + shape.parameters) * type.itemsize
-    at_once = min(max(1, trace_bytes(target) // each), plan_pieces(shape, target, _SEARCHES, True).at_once)
+    pieces = plan_pieces(shape, target, _SEARCHES, True, queue.device._speed(type.itemsize))
+    at_once = min(max(1, trace_bytes(target) // each), pieces.at_once)
     backlog, lanes = Backlog(queue.finish, 2 * _WORK_PER_LAUNCH_AND_UNIT * target.units), lanes_for_lists(target, 256)
     slow = chunk.new_list(chunk.fits)
 

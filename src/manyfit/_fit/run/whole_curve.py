@@ -24,9 +24,7 @@ def _curves(problem: WholeCurve, type: lang.Type) -> None:
             return lang.buffer(f"own{k}", F64)[row.to(I64) * lang.scalar(f"own{k}_length", I64) + i]
 
         first = row.to(I64) * problem.size
-        curve = problem.in_kernel(
-            [lang.buffer("params", F64)[first + j].to(type) for j in range(problem.size)], own, True
-        )
+        curve = problem.in_kernel([lang.buffer("params", F64)[first + j].to(type) for j in range(problem.size)], own, 1)
         for i in lang.count(0, points):
             numbers = [
                 x for value, parts in curve.at(i) for x in (value, *(curve.factors[j] * parts[j] for j in problem.free))

@@ -109,7 +109,7 @@ def _own_episode(plan: EpisodePlan) -> tuple[Value, Value, Value]:
 
 
 def play(spec: Episodes, plan: EpisodePlan) -> None:
-    """Steps `begin` to `end`. Between launches, `carried` has each lane's state, and whether its episode goes on."""
+    """Steps `begin` to `end`. Between launches, `carried` has the state, whether it goes on, and `total.lost`."""
     lang.limit_registers(plan.registers)
     type, (step, observe), size = spec.architecture.type, spec.dynamics, spec.dynamics.size
     position, episode, is_real = _own_episode(plan)
@@ -119,7 +119,7 @@ def play(spec: Episodes, plan: EpisodePlan) -> None:
     )
     begin, end, steps = (scalar(name, I32) for name in ("begin", "end", "steps"))
     returns, total, goes_on = lang.buffer("returns", type), KahanSum(type), Var(is_real.to(I32))
-    carried = Region.row("carried", type, lang.group(), (size + 1) * plan.lanes) + lang.lane()
+    carried = Region.row("carried", type, lang.group(), (size + 2) * plan.lanes) + lang.lane()
     state = [Var(value) for value in Table("state", spec.source, type, position).columns(episode, 0, size)]
 
     def record(time: Operand, values: Sequence[Operand]) -> None:
@@ -133,7 +133,7 @@ def play(spec: Episodes, plan: EpisodePlan) -> None:
         for k, each in enumerate(state):
             each.value = carried[k * plan.lanes]
         goes_on.value = carried[size * plan.lanes].to(I32)
-        total.add(returns[number])
+        total.resume(returns[number], carried[(size + 1) * plan.lanes])
     time = Var(begin)
     with lang.loop() as go_on_if:
         go_on_if((goes_on.value != 0) & (time.value < end))
@@ -153,5 +153,5 @@ def play(spec: Episodes, plan: EpisodePlan) -> None:
         for later in lang.count(time.value, end) if spec.records else ():
             record(later + 1, [math.nan] * size)
         with when(end < steps):
-            for k, value in enumerate([*(each.value for each in state), goes_on.value.to(type)]):
+            for k, value in enumerate([*(each.value for each in state), goes_on.value.to(type), total.lost]):
                 carried[k * plan.lanes] = value

@@ -11,7 +11,7 @@ from ..._progress import Backlog, Progress
 from ..._sizes import spans
 from ..kernels.episodes import Episodes, play
 from ..kernels.operands import Source
-from ..maths.dynamics import Dynamics
+from ..maths.dynamics import Dynamics, arguments_for
 from ..plan.episodes import cut_episodes, launch_work, plan_episodes, step_work
 from .passes import for_chosen, table_args
 from .state import Members, allocate
@@ -31,14 +31,16 @@ def roll_out(
     """Its "returns", and its "states" if it records them."""
     architecture, (nets, episodes, size), target = members.architecture, job.state.shape, members.queue.target
     plan, each = plan_episodes(architecture, episodes, target), step_work(architecture, job.dynamics)
+    each = int(each / members.device._speed(architecture.type.itemsize))
     shapes = {"returns": (nets, episodes)} | ({"states": (nets, episodes, job.steps + 1, size)} if job.records else {})
 
     def work(queue: Queue, views: Sequence[View], args: Mapping[str, Any]) -> None:
         spec, count = Episodes(architecture, job.dynamics, Source(views[0].dtype, 0), job.records), views[0].shape[0]
         groups, at_once, steps_at_once = cut_episodes(plan, count, episodes, job.steps, each, target)
-        carried = at_once * plan.lanes * (size + 1) if steps_at_once < job.steps else 1
+        carried = at_once * plan.lanes * (size + 2) if steps_at_once < job.steps else 1
         given = {**members.args, **args, **table_args("state", views[0]), "nets": count, "episodes": episodes}
-        given |= {name: queue.place(array) for name, array in job.numbers.items()}
+        for name, numbers in job.numbers.items():
+            given |= arguments_for(name, numbers, queue.place)
         given |= {"carried": allocate(queue, carried, architecture.type), "steps": job.steps}
         backlog = Backlog(queue.finish, launch_work(target) / 2)
         for first, stop in spans(groups, at_once):

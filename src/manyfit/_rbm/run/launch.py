@@ -25,9 +25,11 @@ def host_work(sizes: Sizes, jobs: int, phases: float) -> float:
 
 @overridable
 def phases_per_launch(queue: Queue, sizes: Sizes, plan: Plan, jobs: int) -> int:
-    work, groups = jobs * sizes.phase_work, plan.groups(jobs)
+    work, groups, speed = jobs * sizes.phase_work, plan.groups(jobs), queue.device._speed
     if sizes.type == F64:
-        work *= max(16, queue.target.float64_cost) if queue.device._is_gpu else 2
+        work *= max(16 / speed(4), 2 / speed(8)) if queue.device._is_gpu else 2
+    else:
+        work /= speed(4)
     if queue.device._is_gpu:
         waves = max(1, groups / queue.target.units)
         least = _GROUP_PHASE * waves if plan.groups_per_job else _LANE_OPERATION * work / jobs
