@@ -52,6 +52,15 @@ def tally(dtype: np.dtype) -> None:
             counts[lang.group().to(I64) * (window + 1) + place] += 1
 
 
+def deal(dtype: np.dtype) -> None:
+    """The second half of a counting sort. `counts` begins with where each part's rows of each key go in `order`."""
+    counts, order, window = lang.buffer("counts", I64), lang.buffer("order", I64), scalar("window", I64)
+    for (row,) in _rows(lang.group(), 1):
+        place = lang.group().to(I64) * (window + 1) + _offset(dtype, row)
+        free = counts[place]
+        order[free], counts[place] = row, free + 1
+
+
 def table(recipe: Recipe, dtype: np.dtype) -> None:
     """A group reads a part's rows in their order, `span` columns of each, and adds them to their labels' states."""
     walk, statistic, team = walk_of(recipe), recipe.statistic, Team()

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from ..._arrays.labels import sorter_of
 from ..._backends import Memory, Queue, cpu_device
 from ..._lang import F64, I64, U64
 from ..._sizes import ceil_div
@@ -68,8 +67,13 @@ class Groups:
     @functools.cached_property
     def order(self) -> np.ndarray | None:
         """The rows by label; None if they are so already."""
-        sorter = sorter_of(self.codes, len(self.sizes), None)
-        return sorter(np.arange(len(self.keys))) if callable(sorter) else sorter
+        keys, lowest, window = self.keys, self.lowest, len(self.numbers) - 1
+        if all((each[1:] >= each[:-1]).all() for each in (keys[:1024], keys)):
+            return None
+        counts, order = _tallies(keys, lowest, window), np.empty(len(keys), I64)
+        firsts = np.ascontiguousarray(_edges(counts.T.ravel())[:-1].reshape(window + 1, -1).T)
+        _over_parts(kernels.deal, keys, lowest, firsts, order=Memory.of(order))
+        return order
 
     def arguments(self, queue: Queue) -> dict[str, Any]:
         """For the kernels that read each label's rows in turn."""
@@ -84,12 +88,20 @@ def _edges(sizes: np.ndarray) -> np.ndarray:
 
 def tally(keys: np.ndarray, lowest: int, window: int) -> np.ndarray:
     """How many keys have each of the `window` values from `lowest`, and then how many have another."""
-    parts = max(1, min(_TALLY_PARTS, len(keys) // (16 * window)))
-    counts = np.zeros((parts, window + 1), I64)
-    args = {"keys": Memory.of(keys), "counts": Memory.of(counts), "lowest": lowest, "window": window}
-    args |= {"inner": len(keys), "chunk": ceil_div(len(keys), parts)}
-    cpu_device()._queue().launch((kernels.tally, 1, keys.dtype), parts, args, work=len(keys) * _ROW_WORK)
-    return counts.sum(axis=0)
+    return _tallies(keys, lowest, window).sum(axis=0)
+
+
+def _tallies(keys: np.ndarray, lowest: int, window: int) -> np.ndarray:
+    counts = np.zeros((max(1, min(_TALLY_PARTS, len(keys) // (16 * window))), window + 1), I64)
+    _over_parts(kernels.tally, keys, lowest, counts)
+    return counts
+
+
+def _over_parts(kernel: Any, keys: np.ndarray, lowest: int, counts: np.ndarray, **args: Any) -> None:
+    """Each part of the keys has a row of `counts`."""
+    args |= {"keys": Memory.of(keys), "counts": Memory.of(counts), "lowest": lowest, "window": counts.shape[1] - 1}
+    args |= {"inner": len(keys), "chunk": ceil_div(len(keys), len(counts))}
+    cpu_device()._queue().launch((kernel, 1, keys.dtype), len(counts), args, work=len(keys) * _ROW_WORK)
 
 
 class ByLabel:
