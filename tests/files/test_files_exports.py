@@ -2,7 +2,9 @@
 
 import datetime
 import re
+import zipfile
 
+import nibabel
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -88,7 +90,7 @@ def test_what_is_plain_needs_no_option(text, expected):
         ("t\tv / 1\t1,234 / 2\t1", "--decimal comma", {"t": 3, "v": 2.234}),
         ("t\tv / 1\t1,234 / 2\t1", "--decimal point", {"t": 3, "v": 1235}),
         ("t;v / 1;600 / 2;1.200", "--decimal comma", {"t": 3, "v": 1800}),
-        ("t~v / 1~2 / 3~4", "--separator ~", {"t": 4, "v": 6}),
+        ("time~volts / 1.5~2.25 / 2.5~3.75", "--separator ~", {"time": 4, "volts": 6}),
     ],
 )
 def test_a_refusal_names_the_option_that_helps(text, options, expected):
@@ -234,3 +236,37 @@ def test_the_regressions_of_nist_are_read_as_their_refusals_say(reference_data):
 def test_a_touchstone_sweep(reference_data):
     table = read_table(path := reference_data / "resonator" / "S21testdata.s2p")
     assert table.matrix(["S21RE", "S21IM"]).tolist() == np.loadtxt(path, comments=("!", "#"))[:, 3:5].tolist()
+
+
+def test_a_hidden_sheet_is_read_only_by_name():
+    book = openpyxl.load_workbook(sheet(["v"], [99]))
+    book.create_sheet("data").append([7])
+    book.active.sheet_state, book.active = "hidden", 1
+    book.save("t.xlsx")
+    assert (sums("t.xlsx"), sums("t.xlsx:Sheet")) == ({"1": 7}, {"v": 99})
+
+
+@pytest.mark.parametrize(
+    ("cell", "note"),
+    [
+        ('<c r="B3"><f>B2*2</f></c>', "no value was saved with the formula in 'B3'"),
+        ('<c r="B3"><f>B2*2</f><v>0</v></c>', "every formula, from B3 on, was saved as 0"),
+        ('<c r="B3"><f>B2*2</f><v>4</v></c>', None),
+        ('<c r="B3" t="str"><f>""</f><v></v></c>', None),
+    ],
+)
+def test_a_formula_that_was_never_calculated_is_pointed_out(cell, note):
+    with zipfile.ZipFile(sheet(["t", "v"], [1, 2], [2, "=B2*2"])) as old, zipfile.ZipFile("u.xlsx", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, re.sub('<c r="B3".*?</c>', cell, old.read(name).decode()))
+    code, _, err = run("reduce u.xlsx --op nansum")
+    assert code == 0
+    assert note in err if note else not err
+
+
+def test_a_nifti_file_with_an_invalid_unit_of_time():
+    image = nibabel.Nifti1Image(np.ones((2, 2, 2, 3)), np.eye(4))
+    image.header["xyzt_units"] = 56 + 2
+    nibabel.save(image, "a.nii")
+    assert run("reduce a.nii --axis 3 -o b.nii")[0] == 0
+    assert nibabel.load("b.nii").header.get_xyzt_units() == ("mm", "unknown")

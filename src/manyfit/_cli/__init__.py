@@ -47,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             warnings.simplefilter("always", UserWarning)
             warnings.simplefilter("ignore", DeprecationWarning)  # some libraries' are UserWarnings too
             warnings.showwarning = lambda message, *_, **__: say(str(message))
-            app(args=argv, prog_name="manyfit")
+            app(args=argv, prog_name="manyfit", windows_expand_args=False)  # a*x is no file pattern
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:

@@ -11,7 +11,7 @@ import typer
 from .._files.arrays import is_array, read_array
 from .._files.dialect import Dialect
 from .._files.maps import check_maps
-from . import stacks
+from . import precision, stacks
 from .common import load_table, map_files, say
 from .options import (
     DeviceOption,
@@ -77,7 +77,7 @@ def circle(
     from .._fit import fit_circle
     from .._fit.results.plotting import draw_circles
 
-    options = _given(loss=loss, f_scale=f_scale, starts=starts, device=device)
+    options = _given(loss=loss, f_scale=f_scale, starts=starts, device=device) | precision.for_fit(device)
     (outputs := Outputs(output, format, plot, [file])).check(is_array(file))
     if is_array(file):
         _refuse(file, "an array", x=x, y=y, by=by, each=each, keep=keep, sigma=sigma)
@@ -123,7 +123,7 @@ def fit(
     each: EachOption = None,
     keep: KeepOption = None,
     sigma: Annotated[
-        Text, option("--sigma", "COL", "Each point's standard deviation. For an array, a number or a map.")
+        Text, option("--sigma", "COL", "Each point's standard deviation: a column, a number, or an array's map.")
     ] = None,
     absolute_sigma: Annotated[
         bool, option("--absolute-sigma", None, "Take the errors from --sigma, not from the scatter.")
@@ -139,8 +139,19 @@ def fit(
     fix: Annotated[
         Texts, option("--fix", "NAME=VALUE", "Hold a parameter at a number or a map. May be repeated.")
     ] = None,
+    tie: Annotated[
+        Texts, option("--tie", "NAME=FORMULA", "Make a parameter follow others, as in a=2*b. May be repeated.")
+    ] = None,
+    share: Annotated[Texts, option("--share", "NAME", "It has one value for all the fits. May be repeated.")] = None,
+    prior: Annotated[
+        Texts, option("--prior", "NAME=MEAN+-SD", "A Gaussian prior; needs --sigma or --loss poisson. May be repeated.")
+    ] = None,
+    derive: Annotated[
+        Texts, option("--derive", "NAME=FORMULA", "Add a quantity and its error, as in tau=1/k. May be repeated.")
+    ] = None,
     loss: Annotated[
-        Text, option("--loss", "LOSS", "huber, soft_l1, cauchy, arctan or tukey; poisson for counts.")
+        Text,
+        option("--loss", "LOSS", "huber, soft_l1, cauchy, arctan or tukey; poisson for counts; rician for magnitudes."),
     ] = None,
     f_scale: ScaleOption = None,
     starts: StartsOption = None,
@@ -158,18 +169,23 @@ def fit(
     Examples:
       manyfit fit decays.csv --model "a*exp(-k*t) + c" --y counts --by sample --start a=100
       manyfit fit plate.xlsx --model logistic4 --x dose --each column --fix bottom=0
+      manyfit fit plate.csv --model "a*exp(-k*t)" --each column --share k --derive area=a/k
       manyfit fit stack.tif --model "a*exp(-k*x)" --x 0:0.1 -o maps.tif --plot maps.png
       manyfit fit dwi.nii.gz --model my.py:adc --x dwi.bval --keep x=200: -o "maps/{name}.nii.gz"
     """
     from .._fit.results.plotting import draw_curves
     from .model import Model
-    from .parameters import Settings
+    from .parameters import Settings, derived
 
     if absolute_sigma and sigma is None:
         raise ValueError("--absolute-sigma needs --sigma.")
+    if loss == "rician" and sigma is None:
+        raise ValueError("--loss rician needs --sigma, the noise of each channel.")
+    if prior and sigma is None and loss != "poisson":
+        raise ValueError("--prior is weighed against the data's noise. Pass --sigma, or for counts --loss poisson.")
     options = _given(loss=loss, f_scale=f_scale, starts=starts, device=device, dtype=dtype and dtype.value)
-    options |= {"absolute_sigma": absolute_sigma}
-    curve, settings = Model(model), Settings(start, bound, fix)
+    options |= {"absolute_sigma": absolute_sigma} | ({} if dtype else precision.for_fit(device))
+    curve, settings = Model(model), Settings(start, bound, fix, tie, share, prior, derive)
     sources = curve.sources(x)
     if is_array(file):
         _refuse(file, "an array", y=y, by=by, each=each)
@@ -184,15 +200,16 @@ def fit(
             say(f"the axes are {origin.axes}, and the points lie along {origin.axes[axes[0]]}. --axis names another.")
         predictors = stacks.predictors(curve.names, sources, origin, axes, dialect)
         names = curve.parameters(list(predictors), settings.started())
+        formulas = settings.formulas(names)
         if output is not None:
             check_maps(output, tuple(n for place, n in enumerate(shape) if place not in axes))
-            map_files(output, names, outputs.inputs)
+            map_files(output, [*names, *formulas], outputs.inputs)
         cut = stacks.kept_points(keep, predictors, curve.predictor, axes)
         options |= settings.arguments(names, lambda text, flag: stacks.number_or_map(text, flag, origin, axes))
         options |= {"axis": axes, "where": where and stacks.mask(where, origin, axes)}
         options |= {} if sigma is None else {"sigma": cut(stacks.noise(sigma, origin, axes))}
         result = curve.fit({name: cut(each) for name, each in predictors.items()}, cut(origin.values), **options)
-        outputs.write_maps(result, origin, axes)
+        outputs.write_maps(result, origin, axes, derived(result, formulas))
         return
     _refuse(file, "a table", axis=axis, where=where)
     (outputs := Outputs(output, format, plot, [file, curve.file])).check(False)
@@ -204,9 +221,11 @@ def fit(
     if curve.argument != "x" and not sources and each is not Each.row and (column := table.find(curve.argument)):
         sources = {"x": column}
     points = Picker(table, keep, by, sigma, each).curves(curve.names, sources, y)
-    options |= settings.arguments(curve.parameters(list(points.x), settings.started()), number)
+    names = curve.parameters(list(points.x), settings.started())
+    formulas = settings.formulas(names)
+    options |= settings.arguments(names, number)
     result, figure = curve.fit(points.x, points.y, sigma=points.sigma, groups=points.keys, **options), None
     if plot is not None and points.y is not None:
         with curve.running():
             figure = draw_curves(result, curve.as_x(points.x), points.y, points.keys, points.titles)
-    outputs.write_table(result, figure, [] if points.keys is None else list(points.keys))
+    outputs.write_table(result, figure, [] if points.keys is None else list(points.keys), derived(result, formulas))

@@ -35,7 +35,9 @@ class Outputs(NamedTuple):
             image_format(self.plot)
 
     def write_table(self, fit: FitResult, figure: Any, keys: list[str], more: Maps | None = None) -> None:
-        frame = fit.to_frame().assign(**{name: np.ravel(each) for name, each in (more or {}).items()})
+        frame = fit.to_frame()
+        for name, each in (more or {}).items():
+            frame[name] = np.ravel(each)
         if clashes := [name for name in keys if name in frame.columns]:
             raise ValueError(
                 f"the column {clashes[0]!r} labels the fits, but a result column has its name. Rename one."

@@ -14,7 +14,7 @@ from .._files.sources import listed
 from .._files.tables import Table
 from .._trace.formula import normal_name
 from .common import say
-from .options import Each, Text, Texts, assignments, interval
+from .options import Each, Text, Texts, assignments, interval, number
 
 
 class Points(NamedTuple):
@@ -42,10 +42,8 @@ class Picker:
             self._sliced.append(column)
         self._table, self._each = table, each
         self._by = list(dict.fromkeys(table.column(name, "--by") for name in by or []))
-        self._sigma = sigma and table.column(sigma, "--sigma")
+        self._sigma, self._noise = _column_or_number(table, sigma, each)
         self._listed = f"The columns of {table.source} are {listed(table.names)}; --header names another line."
-        if sigma and each:
-            raise ValueError("--sigma does not go with --each. Use a long table, with a row for each point.")
 
     def circles(self, x: str | None, y: str | None, shape: str = "circle", has_pairs: bool = True) -> Points:
         """Or ellipses. A column z is a third coordinate, unless the user has named both others, or has sliced by it."""
@@ -161,7 +159,10 @@ class Picker:
         if y and y in names and y not in x:
             raise ValueError(f"the formula uses {y!r}, which is the column being fitted. Rename the parameter.")
         given = {name: table.column(column, "--x") for name, column in x.items()}
-        predictors = self._predictors(names, y, bool(given)) | given
+        predictors = self._predictors([name for name in names if name not in given], y, bool(given))
+        if self._each:
+            self._check_no_curve_predicts(predictors, given)
+        predictors |= given
         free = self._free(y, *predictors.values())
         if not (y or self._each) and (y := table.find("y")):
             y = None if y in predictors.values() else y
@@ -233,11 +234,6 @@ class Picker:
         table = self._table
         columns = {normal_name(name): name for name in table.names if name not in (y, self._sigma)}
         found = {name: table.column(columns[name]) for name in names if name in columns}
-        if self._each and len(found) > 1:
-            raise ValueError(
-                f"the formula names the columns {', '.join(found)}, but --each column takes one predictor. "
-                "Rename the parameters."
-            )
         loose = {
             name: table.find(name) for name in names if name not in found and (name == "x" or not (found or has_some))
         }
@@ -250,12 +246,27 @@ class Picker:
             )
         return found | {name: str(column) for name, column in loose.items()}
 
+    def _check_no_curve_predicts(self, found: dict[str, str], given: dict[str, str]) -> None:
+        """In a wide table a curve may be named like a parameter, so only one predictor is `found` by its name."""
+        columns = {*self._free(), *self._table.clock_names()} - set(self._by)
+        first = next((name for name in self._table.names if name in columns), None)
+        unusual = {name: column for name, column in found.items() if column != first and name not in ("x", "t")}
+        is_one_of_several = len(found) + len(given) > 1
+        for name, column in unusual.items() or (found.items() if is_one_of_several else ()):
+            if name != "x" and (is_one_of_several or len(name) < 3):
+                raise ValueError(
+                    f"the formula's {name} could be a parameter, or the column {column!r}. Rename the parameters that "
+                    f"are named like curves, and give each predictor its column with --x, as in --x {name}={column}."
+                )
+            if not is_one_of_several:
+                say(f"{name} is the predictor, from column {column!r}; all other columns of numbers are curves.")
+
     def _points(
         self, x: dict[str, np.ndarray], y: np.ndarray | None, titles: tuple[str, ...], labels: Sequence[str] = ()
     ) -> Points:
         """Each array has a row for each of the table's, and a column for each of `labels`; or broadcasts to that."""
         table = self._table
-        sigma = table.matrix([self._sigma]) if self._sigma else None
+        sigma = table.matrix([self._sigma]) if self._sigma else self._noise
         given = [each for each in (*x.values(), y, sigma) if each is not None]
         rows, width = shape = np.broadcast_shapes(*(each.shape for each in given))
         is_missing = np.logical_or.reduce(np.isnan(np.broadcast_arrays(*given)))
@@ -275,6 +286,27 @@ class Picker:
         y, sigma = (None if each is None else flat(each) for each in (y, sigma))
         x = {name: flat(each) for name, each in x.items()}
         return Points(x, y, sigma, pd.DataFrame(keys) if keys else None, titles)
+
+
+def _column_or_number(table: Table, sigma: Text, each: Each | None) -> tuple[str | None, np.ndarray | None]:
+    """--sigma as a column's name, or as one value for all points. In a long table, a whole number counts columns."""
+    if not sigma:
+        return None, None
+    if is_number(sigma) and (each or not (sigma.isdecimal() or table.find(sigma))):
+        if not 0 < (noise := number(sigma, "--sigma")) < np.inf:
+            raise ValueError(f"--sigma is {sigma}; a standard deviation is above zero.")
+        return None, np.array(noise)
+    if each:
+        raise ValueError(
+            "with --each, --sigma is one number. For a column, use a long table, with a row for each point."
+        )
+    if not sigma.isdecimal() or table.find(sigma):
+        return table.column(sigma, "--sigma"), None
+    remedy = f"For one value for all points, write --sigma {sigma}.0"
+    if not 0 < int(sigma) <= len(table.names):
+        raise ValueError(f"--sigma: {table.source} has no column {sigma}. {remedy}.")
+    say(f"sigma is column {(column := table.column(sigma, '--sigma'))!r}. {remedy}.")
+    return column, None
 
 
 def _in_words(words: Sequence[str]) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from .._files.arrays import is_array, read_array
 from .._files.dialect import Dialect
 from .._files.maps import MAP_KINDS
+from . import precision
 from .common import check_outputs, load_table, number_columns, output_kind, save_maps, say, write_result
 from .options import DeviceOption, FormatOption, OutputOption, TableOrArray, Texts, option, parse_axes
 from .table_options import reads_table
@@ -66,6 +67,7 @@ def reduce(
                 "argmax. For arrays, use manyfit.reduce_by in Python."
             )
         table = load_table(file, dialect, output, is_grouped=True)
+        options |= precision.for_reduction(device, op, np.dtype(float))
         write_result(_by_label(table, by, columns, op, options), output, format)
         return
     names: Sequence[Any]
@@ -78,6 +80,7 @@ def reduce(
         a, names = origin.values, range(origin.values.shape[-1]) if origin.values.ndim else ()
     else:
         origin, (a, names) = None, _numbers(load_table(file, dialect, output), columns, op)
+    options |= precision.for_reduction(device, op, a.dtype)
     result = getattr(_reduce, op)(a, axis=axes, **options)
     fields = _fields(result, op, options)
     if output is not None and as_maps:

@@ -8,6 +8,7 @@ import typer
 
 from .._files.arrays import is_array, read_array
 from .._files.dialect import Dialect
+from . import precision
 from .common import load_table
 from .fits import (
     ByOption,
@@ -102,6 +103,7 @@ def shape(
 
     function = getattr(_fit, "fit_circle_3d" if kind is Shape.circle3d else f"fit_{kind}")
     options = _options(kind, method, bound, fix) | _given(loss=loss, f_scale=f_scale, starts=starts, device=device)
+    options |= precision.for_fit(device)
     if tolerance is not None and not tolerance >= 0:
         raise ValueError(f"--tolerance is {tolerance:g}; give a distance, in the points' units.")
     (outputs := Outputs(output, format, plot, [file])).check(is_array(file))

@@ -13,7 +13,7 @@ import pandas as pd
 
 from .clocks import as_clock
 from .sniff import is_number
-from .sources import Source, library
+from .sources import Source, library, listed
 
 
 def _is_duration(value: datetime.datetime, format: str, epoch: datetime.datetime) -> bool:
@@ -37,6 +37,18 @@ def _as_shown(cell: Any, decimal: str, epoch: datetime.datetime) -> str:
     return "" if value is None else " ".join(str(value).splitlines())
 
 
+def _uncalculated(cells: list[tuple[Any, ...]], sheet: Any) -> list[str]:
+    """Scripts write formulas with no value, or all with 0. `cells` hold the values, and `sheet` the formulas."""
+    sheet.reset_dimensions()
+    pairs = (pair for rows in zip(cells, sheet.rows, strict=True) for pair in zip(*rows, strict=True))
+    saved = [cell for cell, typed in pairs if typed.data_type == "f"]
+    if empty := [cell.coordinate for cell in saved if cell.value is None and cell.data_type == "n"]:
+        return [f"no value was saved with the formula in {listed(empty, 5)}, so it is missing"]
+    if saved and all(cell.data_type == "n" and cell.value == 0 for cell in saved):
+        return [f"every formula, from {saved[0].coordinate} on, was saved as 0, and may never have been calculated"]
+    return []
+
+
 def sheet_as_lines(source: Source, decimal: str) -> tuple[list[str], list[str]]:
     """A line of tab-separated text for each row, so that titles and headers are found as in any table. Also notes."""
     openpyxl = library("openpyxl", source.kind)
@@ -46,14 +58,18 @@ def sheet_as_lines(source: Source, decimal: str) -> tuple[list[str], list[str]]:
         for sheet in book.worksheets:
             sheet.reset_dimensions()  # some writers state too few rows
         filled = [sheet.title for sheet in book.worksheets if any(map(any, sheet.values))]
-        with_numbers = (title for title in filled if any(is_number(str(v)) for row in book[title].values for v in row))
-        title = source.choose(filled if source.part else [next(with_numbers, each) for each in filled[:1]], "sheet")
-        rows = [[_as_shown(cell, decimal, book.epoch) for cell in row] for row in book[title].rows]
+        shown = [title for title in filled if book[title].sheet_state == "visible"] or filled
+        with_numbers = (title for title in shown if any(is_number(str(v)) for row in book[title].values for v in row))
+        title = source.choose(filled if source.part else [next(with_numbers, each) for each in shown[:1]], "sheet")
+        cells = list(book[title].rows)
+        rows = [[_as_shown(cell, decimal, book.epoch) for cell in row] for row in cells]
+        doubts = _uncalculated(cells, openpyxl.load_workbook(file, read_only=True)[title])
     text, width = io.StringIO(), max(map(len, rows))
     csv.writer(text, delimiter="\t", lineterminator="\n").writerows(row + [""] * (width - len(row)) for row in rows)
     is_guess = source.part is None and len(filled) > 1
     other = filled[0 if title == filled[-1] else -1]
     notes = [f"{source.path}: read the sheet {title!r}. For another, write {source.path}:{other}."] * is_guess
+    notes += [f"{source.path}: {doubt}. Open the workbook in a spreadsheet, and save it again." for doubt in doubts]
     return unicodedata.normalize("NFC", text.getvalue()).split("\n"), notes
 
 

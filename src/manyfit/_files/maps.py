@@ -118,6 +118,7 @@ def _nifti(stack: np.ndarray, names: list[str], like: object) -> bytes:
         for field in ("qform_code", "sform_code", "quatern_b", "quatern_c", "quatern_d", *by_axis):
             header[field] = like[field]
         header["pixdim"][:4] = like["pixdim"][:4]
-        header.set_xyzt_units(like.get_xyzt_units()[0])
+        space = int(like["xyzt_units"]) % 8  # the higher bits are the unit of time, which is often no valid code
+        header.set_xyzt_units(space if space <= 3 else None)
     header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", json.dumps(names).encode()))
     return image.to_bytes()
