@@ -39,7 +39,7 @@ def _no_float64(monkeypatch):
         "circle t.npy",
         "shape circle t.csv --tolerance 0.1",
         "shape line t.npy --plot p.png",
-        *(f"reduce t.csv --op {op}" for op in ("sum", "nanmean", "median", "quantile --q 0.3", "mean --by x")),
+        *(f"reduce t.csv --op {op}" for op in ("sum", "nanmean", "median", "quantile --q 0.3", "median --by x")),
         "reduce t.npy --op mean",
     ],
 )
@@ -63,6 +63,13 @@ def test_what_float32_would_spoil_is_reduced_on_the_cpu(op, expected):
 def test_integers_are_summed_exactly_without_float64():
     np.save("t.npy", np.array([2**24, 1], "i4"))
     assert run("reduce t.npy --device opencl") == (0, f"sum\n{2**24 + 1}\n", "")
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("_no_float64")
+def test_several_quantiles_of_float32_need_no_float64():
+    np.save("t.npy", np.arange(5, dtype="f4"))
+    assert run("reduce t.npy --op quantile --q 0.25 --q 0.5 --device opencl") == (0, "q0.25,q0.5\n1.0,2.0\n", "")
 
 
 @pytest.mark.usefixtures("_no_float64")

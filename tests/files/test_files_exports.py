@@ -61,6 +61,7 @@ def test_every_command_that_reads_a_table_has_the_options():
         ("X,CH1,CH2 / Second,Volt,Volt / 1,2,3 / 4,5,7", {"X": 5, "CH1": 7, "CH2": 10}),
         ("time;speed / s;m/s / 1;2,5 / 3;4", {"time": 4, "speed": 6.5}),
         ("t,F,e / sec,kgf,mm/mm / 1,2,3 / 4,5,7", {"t": 5, "F": 7, "e": 10}),
+        ("Wavelength,Abs / nm,mAU / 400,2 / 410,5", {"Wavelength": 810, "Abs": 7}),
         ("t,overflow / 1,2 / 3,4", {"t": 4, "overflow": 6}),
         ("Gain,5 / s,V / 1,2 / 3,4", {"s": 4, "V": 6}),
         ("! 8/8/2012 / # GHZ S RI R 50 / !f re / 1 2 ! first / ! a remark / 3 4", {"f": 4, "re": 6}),
@@ -86,6 +87,7 @@ def test_what_is_plain_needs_no_option(text, expected):
         ("x y / 1 2 / 2 4 /  /  / 1 3 / 2 6", "--lines :7", {"x": 6, "y": 15}),
         ("name,v / a,1 / b,2 / Total,7", "--lines :4", {"v": 10}),
         ("t,v / 1,Overflow / 2,4 / 3,5", "--missing Overflow", {"t": 6, "v": 9}),
+        ("t,v / 1,Overflow / 2,Overflow / 3,5", "--missing Overflow", {"t": 6, "v": 5}),
         ("id,v / a,Overflow / b,4 / c,5", "--missing Overflow", {"v": 9}),
         ("t\tv / 1\t1,234 / 2\t1", "--decimal comma", {"t": 3, "v": 2.234}),
         ("t\tv / 1\t1,234 / 2\t1", "--decimal point", {"t": 3, "v": 1235}),
@@ -156,6 +158,13 @@ def test_options_that_a_file_has_no_use_for():
 
 def test_a_decimal_comma_leaves_the_numbers_of_a_workbook_alone():
     assert sums(sheet(["v"], [1.125], ["2,5"]), "--decimal comma") == {"v": 3.625}
+
+
+def test_units_that_are_not_known_get_the_options_that_skip_them():
+    file = typed("depth,speed / fathom,knot / 1,2 / 3,4")
+    assert "pass --header 1 --lines 3:" in run("reduce", file)[2]
+    assert "--lines 3: (if this line holds units)" in refusal("reduce --header 1", file)
+    assert sums(file, "--header 1 --lines 3:") == {"depth": 4, "speed": 6}
 
 
 def test_a_summary_within_the_named_lines_is_pointed_out():

@@ -27,8 +27,10 @@ def for_fit(device: str | None) -> dict[str, Any]:
 def for_reduction(device: str | None, op: str, dtype: np.dtype) -> dict[str, Any]:
     """Further arguments of the call, for values of that type."""
     name = op.removeprefix("nan")
-    if not _lacks_float64(device) or dtype.char in "efF" or (dtype.kind in "biu" and name in _EXACT_FOR_INTEGERS):
+    if not _lacks_float64(device) or (dtype.kind in "biu" and name in _EXACT_FOR_INTEGERS):
         return {}
+    if dtype.char in "efF":
+        return {"dtype": "float32"} if name == "quantile" else {}  # several quantiles would ask for float64
     if name in _ROUNDED and dtype.kind != "c":
         return for_fit(device)
     say(f"the device has no float64, and float32 could spoil --op {op}, so this is computed on the CPU.")

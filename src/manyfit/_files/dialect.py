@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 BLANKS = " "
 MISSING = frozenset({"", "na", "n/a", "nan", "#n/a", "null", "none", "-", "–", "—"})
+FAULTS = frozenset({"overflow", "ovrflw", "underflow", "overrange"})  # readings, though not missing ones unasked
 
 
 class Dialect(NamedTuple):

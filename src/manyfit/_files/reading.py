@@ -156,6 +156,9 @@ def _from_lines(
         (below + closing, "the text below the table"),
     ):
         notes += [f"{source}: skipped {what} (line {listed(list(map(int, left_out)), 5)})."] if left_out else []
+    if dialect.header is None and layout.units is None and (line := _names_above_units(lines, layout)):
+        remedy = f"If it holds units, pass --header {line} --lines {line + 2}:"
+        notes.append(f"{source}: took line {line + 1} for the header. {remedy}")
     if dialect.header is None and layout.units is None and any(map(sniff.is_number, layout.header or ())):
         notes.append(f"{source}: took line {layout.first_row} for the header, though it holds numbers. See --header.")
     if dialect.header is None and layout.header is None and strays.may_number_columns(cells):
@@ -227,6 +230,14 @@ def _parse(lines: list[str], layout: sniff.Layout) -> tuple[pd.DataFrame, list[i
         raise ValueError(f"line {extra.idxmax()} has {width} cells where the others have {layout.width}")
     cells = cells.loc[(cells != "").any(axis=1), : layout.width - 1]
     return cells, [place + layout.first_row + 1 for place in comments]
+
+
+def _names_above_units(lines: list[str], layout: sniff.Layout) -> int | None:
+    """The line just above the header, counted from 1, if it has a word for each column too."""
+    if layout.header is None or layout.width < 2 or layout.first_row - 2 not in layout.skipped:
+        return None
+    words = [cell for cell in sniff.split(lines[layout.first_row - 2], layout.separator) if cell]
+    return layout.first_row - 1 if len(words) == layout.width and not any(map(sniff.is_number, words)) else None
 
 
 def _name_with_a_blank(lines: list[str], layout: sniff.Layout, first_line: int) -> str | None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from . import units
 from .clocks import is_clock
-from .dialect import BLANKS, MISSING, Dialect
+from .dialect import BLANKS, FAULTS, MISSING, Dialect
 
 COMMENT_MARKS = ("#", "!")
 _SEPARATORS = ("\t", ";", "|", ",", BLANKS)
@@ -23,7 +23,6 @@ _PADDED = re.compile(r'("[^"]*"|[^\t;,]*)([\t;,])\2*')  # one cell, as a spreads
 _SHEET_ERROR = re.compile(r"\s*#(N/A|[A-Z/0]+[!?])")
 _PLAIN_COMMENT = re.compile(r"\s*[#!](\s|[#!]|$)")
 _RECORD = re.compile(r"\s*##[^,;\t=]*=")  # of JCAMP-DX
-_FAULTS = frozenset({"overflow", "ovrflw", "underflow", "overrange"})  # readings, though not missing ones unasked
 _SAMPLE_LINES = 400
 
 
@@ -173,7 +172,7 @@ def find_layout(lines: Sequence[str], dialect: Dialect) -> Layout:
     width = Counter(map(len, body)).most_common(1)[0][0]
     comments = {number: sample[number] for number in rows if is_comment(sample[number], separator, width)}
     typed, top = rows, min(rows)
-    missing = (dialect.missing_words | _FAULTS) - MISSING
+    missing = (dialect.missing_words | FAULTS) - MISSING
     rows = {
         number: ["NA" if number > top and cell.lower() in missing and not is_number(cell) else cell for cell in cells]
         for number, cells in rows.items()
@@ -219,7 +218,7 @@ def _names(cells: list[str], width: int, separator: str) -> list[str]:
 
 def header_above(lines: Sequence[str], layout: Layout, dialect: Dialect) -> int | None:
     """The names of rows that begin in the middle of a table: the nearest line above that is no row, if it fits."""
-    missing = (dialect.missing_words | _FAULTS) - {""}
+    missing = (dialect.missing_words | FAULTS) - {""}
     filled = (number for number in reversed(range(layout.first_row)) if lines[number].strip(' \t,;|"'))
     for number in filled:
         cells = split(lines[number], layout.separator)

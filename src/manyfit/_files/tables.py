@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from . import clocks, sniff
-from .dialect import Dialect
+from .dialect import FAULTS, Dialect
 from .sources import listed
 
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+(?:{1}\d*)?"  # thousands, with the two marks left open
@@ -102,7 +102,7 @@ class Table:
             numbers = list(filter(sniff.is_value, cells))
             if len(numbers) < len(cells):  # among words, 007 is a label
                 numbers = [cell for cell in numbers if not re.fullmatch("0[0-9]+", cell)]
-            if cells and 2 * len(numbers) >= len(cells):
+            if numbers and 2 * len(numbers) >= sum(cell.lower() not in FAULTS for cell in cells):
                 names.append(name)
         return names
 
@@ -244,6 +244,7 @@ class Table:
             if is_word:
                 problem += f". Correct it, pass --missing {cell if cell.isalpha() and len(cell) < 20 else 'WORD'} "
                 problem += "if it means no value, or choose the rows with --lines"
+                problem += f" {line + 1}: (if this line holds units)" * bool(line == self._all_cells.index[0])
             raise ValueError(f"{self.source}, line {line}, column {name!r}: {cell[:60]!r} {problem}.")
 
 

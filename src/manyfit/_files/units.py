@@ -9,6 +9,7 @@ _BRACKETED = re.compile(r"[(\[].*[)\]]|")
 _WORD = r"(?i:(?:milli|micro|nano|kilo)?(?:second|minute|hour|volt|ampere|amp|watt|ohm|hertz|degree|meter|metre)s?)"
 _SYMBOL = (
     r"[pnuµμmckMG]?(?:s|m|g|V|A|W|N|Pa|Hz|K|J|l|L|M|mol|eV|bar)|secs?|min|h|hrs?|deg|rad|°[CF]?|%|dBm?|ppm|rpm|cps"
+    r"|m?AU|OD|R[FL]U|Counts|Å|Ω|[nµμ]?m-1|psi|lbf"
 )
 _KNOWN = re.compile(
     rf"(?:{_WORD}|{_SYMBOL}|1(?=/))(?:\^?-?[1-3²³])?(?:/(?:{_WORD}|{_SYMBOL})\^?[23²³]?)*|a\.u\.|counts"
