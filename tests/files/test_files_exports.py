@@ -2,7 +2,9 @@
 
 import datetime
 import re
+import zipfile
 
+import nibabel
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -59,6 +61,7 @@ def test_every_command_that_reads_a_table_has_the_options():
         ("X,CH1,CH2 / Second,Volt,Volt / 1,2,3 / 4,5,7", {"X": 5, "CH1": 7, "CH2": 10}),
         ("time;speed / s;m/s / 1;2,5 / 3;4", {"time": 4, "speed": 6.5}),
         ("t,F,e / sec,kgf,mm/mm / 1,2,3 / 4,5,7", {"t": 5, "F": 7, "e": 10}),
+        ("Wavelength,Abs / nm,mAU / 400,2 / 410,5", {"Wavelength": 810, "Abs": 7}),
         ("t,overflow / 1,2 / 3,4", {"t": 4, "overflow": 6}),
         ("Gain,5 / s,V / 1,2 / 3,4", {"s": 4, "V": 6}),
         ("! 8/8/2012 / # GHZ S RI R 50 / !f re / 1 2 ! first / ! a remark / 3 4", {"f": 4, "re": 6}),
@@ -84,11 +87,12 @@ def test_what_is_plain_needs_no_option(text, expected):
         ("x y / 1 2 / 2 4 /  /  / 1 3 / 2 6", "--lines :7", {"x": 6, "y": 15}),
         ("name,v / a,1 / b,2 / Total,7", "--lines :4", {"v": 10}),
         ("t,v / 1,Overflow / 2,4 / 3,5", "--missing Overflow", {"t": 6, "v": 9}),
+        ("t,v / 1,Overflow / 2,Overflow / 3,5", "--missing Overflow", {"t": 6, "v": 5}),
         ("id,v / a,Overflow / b,4 / c,5", "--missing Overflow", {"v": 9}),
         ("t\tv / 1\t1,234 / 2\t1", "--decimal comma", {"t": 3, "v": 2.234}),
         ("t\tv / 1\t1,234 / 2\t1", "--decimal point", {"t": 3, "v": 1235}),
         ("t;v / 1;600 / 2;1.200", "--decimal comma", {"t": 3, "v": 1800}),
-        ("t~v / 1~2 / 3~4", "--separator ~", {"t": 4, "v": 6}),
+        ("time~volts / 1.5~2.25 / 2.5~3.75", "--separator ~", {"time": 4, "volts": 6}),
     ],
 )
 def test_a_refusal_names_the_option_that_helps(text, options, expected):
@@ -154,6 +158,13 @@ def test_options_that_a_file_has_no_use_for():
 
 def test_a_decimal_comma_leaves_the_numbers_of_a_workbook_alone():
     assert sums(sheet(["v"], [1.125], ["2,5"]), "--decimal comma") == {"v": 3.625}
+
+
+def test_units_that_are_not_known_get_the_options_that_skip_them():
+    file = typed("depth,speed / fathom,knot / 1,2 / 3,4")
+    assert "pass --header 1 --lines 3:" in run("reduce", file)[2]
+    assert "--lines 3: (if this line holds units)" in refusal("reduce --header 1", file)
+    assert sums(file, "--header 1 --lines 3:") == {"depth": 4, "speed": 6}
 
 
 def test_a_summary_within_the_named_lines_is_pointed_out():
@@ -234,3 +245,37 @@ def test_the_regressions_of_nist_are_read_as_their_refusals_say(reference_data):
 def test_a_touchstone_sweep(reference_data):
     table = read_table(path := reference_data / "resonator" / "S21testdata.s2p")
     assert table.matrix(["S21RE", "S21IM"]).tolist() == np.loadtxt(path, comments=("!", "#"))[:, 3:5].tolist()
+
+
+def test_a_hidden_sheet_is_read_only_by_name():
+    book = openpyxl.load_workbook(sheet(["v"], [99]))
+    book.create_sheet("data").append([7])
+    book.active.sheet_state, book.active = "hidden", 1
+    book.save("t.xlsx")
+    assert (sums("t.xlsx"), sums("t.xlsx:Sheet")) == ({"1": 7}, {"v": 99})
+
+
+@pytest.mark.parametrize(
+    ("cell", "note"),
+    [
+        ('<c r="B3"><f>B2*2</f></c>', "no value was saved with the formula in 'B3'"),
+        ('<c r="B3"><f>B2*2</f><v>0</v></c>', "every formula, from B3 on, was saved as 0"),
+        ('<c r="B3"><f>B2*2</f><v>4</v></c>', None),
+        ('<c r="B3" t="str"><f>""</f><v></v></c>', None),
+    ],
+)
+def test_a_formula_that_was_never_calculated_is_pointed_out(cell, note):
+    with zipfile.ZipFile(sheet(["t", "v"], [1, 2], [2, "=B2*2"])) as old, zipfile.ZipFile("u.xlsx", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, re.sub('<c r="B3".*?</c>', cell, old.read(name).decode()))
+    code, _, err = run("reduce u.xlsx --op nansum")
+    assert code == 0
+    assert note in err if note else not err
+
+
+def test_a_nifti_file_with_an_invalid_unit_of_time():
+    image = nibabel.Nifti1Image(np.ones((2, 2, 2, 3)), np.eye(4))
+    image.header["xyzt_units"] = 56 + 2
+    nibabel.save(image, "a.nii")
+    assert run("reduce a.nii --axis 3 -o b.nii")[0] == 0
+    assert nibabel.load("b.nii").header.get_xyzt_units() == ("mm", "unknown")
