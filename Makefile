@@ -1,7 +1,7 @@
 # Each target sets up what it needs in .venv.
 PYTHON ?= python3
 VENV ?= .venv
-BIN := $(VENV)/bin
+BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 PIP := $(BIN)/python -m pip install --quiet
 
 # cuda12 or cuda13, whichever the NVIDIA driver runs; nothing without one.
@@ -12,7 +12,7 @@ NVRTC := $(or $(CUDA),$(if $(filter Linux,$(shell uname -s)),cuda13))
 comma := ,
 with = $(if $(1),$(comma)$(1))
 
-.PHONY: demo test test-slow lint bench
+.PHONY: demo test test-slow test-platforms lint bench
 
 demo: $(VENV)/.demo
 	$(BIN)/manyfit circle examples/data/coins.csv --by coin --format table --plot coins.png
@@ -23,6 +23,9 @@ test: $(VENV)/.test
 
 test-slow: $(VENV)/.test
 	$(BIN)/python -m pytest -q -m slow
+
+test-platforms: | $(BIN)/python
+	PYTHON=$(BIN)/python tests/platforms/run.sh
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -102,6 +102,24 @@ def test_an_x_that_float32_cannot_hold_is_fitted_or_refused(device):
             slope()
 
 
+def test_each_slice_and_group_must_survive_float32(device):
+    a, labels = np.c_[1.7e9 + T, T], np.tile([0, 1], 40)
+    arc = np.c_[np.cos(T), np.sin(T)]
+    stems = np.stack([arc + 5e6, arc + 5.02e6], 1).reshape(-1, 2)
+    calls = {
+        lambda **options: mf.std(a, 0, **options)[0]: T.std(),
+        lambda **options: mf.reduce_by(a.ravel(), labels, op="std", **options).values[0]: T.std(),
+        lambda **options: mf.fit_circle(stems, groups=labels, **options).params[1, 2]: 1,
+    }
+    for call, expected in calls.items():
+        if find(device)._target.has_float64:
+            assert call(device=device) == pytest.approx(expected, 1e-5)
+        else:
+            with pytest.raises(mf.DeviceError, match="Subtract an origin"):
+                call(dtype="float32", device=device)
+    assert_allclose(mf.mean(a, 0, dtype="float32", device=device), a.mean(0), 1e-6)
+
+
 def test_networks_learn(device, tmp_path):
     x, nets = T[:, None] / 5, mf.Population([1, 8, 1], 4, device=device)
     before = np.mean((nets.forward(x) - x**2) ** 2)

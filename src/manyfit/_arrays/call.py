@@ -2,21 +2,20 @@
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from .._backends import Device, DeviceError, Memory, Queue, fastest_for_host, requested
+from .._backends import Device, Memory, Queue, fastest_for_host, requested
 from .._backends.replay import Recording
 from .intake import Input, take
 from .kinds import kind_of
+from .narrowing import Slices, narrowed
 from .transfer import Work, placed, reachable, run_whole, stream
 from .view import Shape, View
 
 Outputs = Mapping[str, tuple[Shape, np.dtype]]
-
-_MOST_ROUNDING = 1e-4  # of an array's range, where it must be narrowed
 
 
 class Call:
@@ -46,21 +45,12 @@ class Call:
             raise self.device._no_float64()
         return self.device
 
-    def in_float32(self, view: View) -> View:
+    def in_float32(self, view: View, slices: Callable[[], Slices] | None) -> View:
         """For a call that computes in float32: narrowed on the host, if it names a device without float64."""
         device = self._requested or self._resident
         if device is None or device._target.has_float64 or view.dtype.kind not in "iuf" or view.dtype.char in "ef":
             return view
-        values = view.unbroadcast().numpy()
-        with np.errstate(over="ignore"):
-            narrow, finite = values.astype(np.float32), values[np.isfinite(values)].astype(float)
-            spread = np.ptp(finite) if finite.size else 0
-            if spread and abs(finite.astype(np.float32) - finite).max() > _MOST_ROUNDING * spread:
-                raise DeviceError(
-                    f"{device.name} has no float64, and float32 cannot tell values from {finite.min():.12g} to "
-                    f'{finite.max():.12g} apart. Subtract an origin or change their unit, or use device="cpu".'
-                )
-        return View.of(narrow).broadcast(view.shape)
+        return narrowed(view, slices and slices(), device)
 
     @property
     def is_queued(self) -> bool:

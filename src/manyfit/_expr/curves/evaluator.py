@@ -146,7 +146,7 @@ class Evaluator(ChainRule):
         team = lang.Team(self.settings.team)
         team.barrier()
         for rest in team.share(functools.reduce(operator.mul, lengths)):
-            indices = []
+            indices: list[Value] = []
             for length in reversed(lengths[1:]):
                 rest, index = rest // length, rest % length
                 indices.insert(0, index)

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._arrays.view import noting_reads
+from ..._arrays import Call
+from ..._arrays.narrowing import Slices
+from ..._arrays.view import View, noting_reads
 from ..._backends import Device, cpu_device
 from ..._lang import F32, F64
 from ..._progress import Progress
@@ -42,7 +44,7 @@ def compute(job: Job, posed: Posed, work: Callable[[Chunk], None], records: bool
     """Choose the device, and do the `work` there on each chunk. The outputs are not yet delivered."""
     call, views = posed.intake.call, list(job.arrays.values())
     if not choose_device(job, posed)._target.has_float64:
-        views = [call.in_float32(view) if view.dtype.kind == "f" else view for view in views]
+        views = [_in_float32(job, call, name) for name in job.arrays]
     return call.compute(
         views,
         job.outputs,
@@ -50,6 +52,21 @@ def compute(job: Job, posed: Posed, work: Callable[[Chunk], None], records: bool
         job.batch if job.bins is None and not job.is_joint else None,
         records=records,
     )
+
+
+def _in_float32(job: Job, call: Call, name: str) -> View:
+    """Starts and bounds may round as they will, but each fit's points must stay apart."""
+
+    def fits() -> Slices:
+        if job.bins is None:
+            return Slices(range(len(job.batch), len(view.shape)))
+        labels = np.repeat(np.arange(math.prod(job.batch)), np.diff(job.arrays["edges"].numpy()))
+        if "order" in job.arrays:
+            labels[job.arrays["order"].numpy()] = labels.copy()
+        return Slices([len(view.shape) - 1], labels)
+
+    view = job.arrays[name]
+    return call.in_float32(view, fits if name.startswith("column") else None) if view.dtype.kind == "f" else view
 
 
 def with_plain_start(given: Mapping[str, Any]) -> Mapping[str, Any]:

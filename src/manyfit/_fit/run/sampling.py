@@ -13,7 +13,7 @@ from ..._progress import Backlog, Progress
 from ..._sizes import ceil_div
 from ..kernels.fit_list import FitList
 from ..kernels.sampling.chains import advance_chains, begin_chains, retune_metrics
-from ..kernels.sampling.diagnostics import list_sampled, summarise_chains
+from ..kernels.sampling.diagnostics import judge_chains, list_sampled, summarise_chains
 from ..kernels.spec import Attempt, Source
 from ..plan import TYPICAL_PASSES, FitShape, Plan, lanes_for_lists, plan_fit, plan_pieces
 from .attempts import Solve, run, solve_here
@@ -93,9 +93,9 @@ def _sample(launcher: Launcher, sampling: Sampling, backlog: Backlog) -> None:
     launcher = launcher._replace(args={**launcher.args, **args, "chains": sampling.chains, "seed": sampling.seed})
     launcher.launch(begin_chains, fits.room, evaluates=True)
 
-    def for_each_fit(key: KernelKey, rows: int) -> None:
+    def for_each_fit(key: KernelKey, rows: int, each: int = 1) -> None:
         given = launcher.arguments({"rows": rows, "draw_count": sampling.draws})
-        queue.launch(key, ceil_div(fits.room, lanes), given, work=30 * tasks * rows * size)
+        queue.launch(key, ceil_div(fits.room * each, lanes), given, work=30 * tasks * rows * size)
 
     work_per_step, done = tasks * _USUAL_LEAPS * shape.work_per_fit / TYPICAL_PASSES, 0
     work_per_step /= queue.device._speed(shape.itemsize)
@@ -111,7 +111,8 @@ def _sample(launcher: Launcher, sampling: Sampling, backlog: Backlog) -> None:
         done = stop
         if retunes:
             for_each_fit((retune_metrics, lanes, spec), rows)
-    for_each_fit((summarise_chains, lanes, spec, sampling.draws > 0), sampling.steps)
+    for_each_fit((summarise_chains, lanes, spec, sampling.draws > 0), sampling.steps, size)
+    for_each_fit((judge_chains, lanes, spec.wanted.type, size), sampling.steps)
 
 
 def fit_and_sample(chunk: Chunk, progress: Progress, solve: Solve) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..._arrays import BFLOAT16, Call, Input, View, replays, to_numpy
 from ..._arrays.kinds import NUMPY
+from ..._arrays.narrowing import Slices
 from ..._arrays.transfer import Work
 from ..._arrays.view import noting_reads
 from ..._backends import Device
@@ -49,7 +50,8 @@ def of_array(
     """A call that can neither warn nor fail is remembered under its `key`, if it has one."""
     call = Call(a, device)
     view, mask = call.take(a, "a")
-    if options[2] is not None and options[2] == F32 and (narrow := call.in_float32(view)) is not view:
+    slices = functools.partial(_slices, view.shape, options[0], keywords, operation.endswith(("var", "std")))
+    if options[2] is not None and options[2] == F32 and (narrow := call.in_float32(view, slices)) is not view:
         view, key = narrow, None
     source, views = Elements((view.dtype,), mask is not None), [view] if mask is None else [view, mask]
     source, views = with_keywords(call, operation, source, views, options[0], keywords)
@@ -61,6 +63,11 @@ def of_array(
         results = _run(call, job, views, tells, groups=keywords.groups, records=key is not None and is_plain)
     replays.remember(key, call, [view.memory], reads)
     return results
+
+
+def _slices(shape: tuple[int, ...], axis: Any, keywords: Keywords, is_centred: bool) -> Slices:
+    axes = range(len(shape)) if axis is None else np.lib.array_utils.normalize_axis_tuple(axis, len(shape))
+    return Slices(axes, None if keywords.groups is None else keywords.groups.codes, is_centred)
 
 
 def _as_pairs(job: Job, view: View, *rest: View) -> list[View]:
@@ -105,7 +112,11 @@ def of_function(
     shape = np.broadcast_shapes(*shapes, trace.result.shape, *(view.shape for view, _ in operands))
     type_ = _function_type(operands, options[2])
     if type_ == F32:
-        operands = [Input(call.in_float32(view) if view.dtype.kind == "f" else view, mask) for view, mask in operands]
+        slices = functools.partial(_slices, shape, options[0], keywords, True)
+        operands = [
+            Input(call.in_float32(view.broadcast(shape), slices) if view.dtype.kind == "f" else view, mask)
+            for view, mask in operands
+        ]
     masks = [mask for _, mask in operands if mask is not None]
     dtypes = tuple(view.dtype for view, _ in operands)
     mixture = mixture_of(trace.expression, dtypes, trace.given, type_)

@@ -37,6 +37,7 @@ class _Series:
 
     def __init__(self, storage: Storage, slot: Value, j: Value) -> None:
         self._storage, self._slot, self._j, self._type = storage, slot, j, storage.trace.type
+        self._unroll = 4 if lang.target().is_cpu else 16  # a GPU waits for each batch of loads
         self._steps = lang.scalar("rows", I32)
         self.total = (self._steps * storage.chains).to(self._type)
 
@@ -50,9 +51,9 @@ class _Series:
         origin = self.at(*[lang.constant(0, I32)] * 2)
         for k in lang.count(0, halves):
             own, squares = Var(0, type), Var(0, type)
-            for step in lang.count(0, half, unroll=4):  # by Welford's rule
+            for step in lang.count(0, half, unroll=self._unroll):  # by Welford's rule
                 offset = self.at(k // 2, k % 2 * half + step) - origin - own.value
-                share = 1 / (step + 1).to(type)
+                share = maths.reciprocal((step + 1).to(type))
                 own.value, squares.value = own.value + offset * share, squares.value + offset * (1 - share) * offset
             offset, share = own.value - mean.value, 1 / (k + 1).to(type)
             mean.value, between.value = mean.value + offset * share, between.value + offset * (1 - share) * offset
@@ -67,7 +68,7 @@ class _Series:
             squares, count = Var(0, type), self._steps - lag.value - 1
             for chain in lang.count(0, self._storage.chains):
                 previous = Var(self.at(chain, lag.value))
-                for step in lang.count(0, count, unroll=4):
+                for step in lang.count(0, count, unroll=self._unroll):
                     here, ahead = self.at(chain, step), self.at(chain, step + lag.value + 1)
                     squares.value += (previous.value - here) * (previous.value - here) + (ahead - here) * (ahead - here)
                     previous.value = ahead
@@ -81,37 +82,40 @@ class _Series:
 
 
 def summarise_chains(spec: KernelSpec, has_draws: bool) -> None:
-    """A kernel. A parameter that cannot move has no spread, and counts as known."""
+    """A kernel, with a lane for each parameter of each fit. One that cannot move has no spread, and counts as known."""
     storage, size, type = Storage(spec), spec.attempt.problem.size, spec.wanted.type
     steps, fixed = lang.scalar("rows", I32), spec.options.fixed
-    for slot, is_real in lang.Team(1).problems(lang.constant(0, I32), storage.fits):
-        fit, agree, is_ample = fit_in(storage.first + slot), Var(True, lang.BOOL), Var(True, lang.BOOL)
-        held = [lang.constant(j in fixed, lang.BOOL) for j in range(size)]
+    for task, is_real in lang.Team(1).problems(lang.constant(0, I32), storage.fits * size):
+        slot, j = task % storage.fits, task // storage.fits
+        fit, series = fit_in(storage.first + slot), _Series(storage, slot, j)
+        held = [lang.constant(k in fixed, lang.BOOL) for k in range(size)]
         for k, (low, high) in enumerate(zip(*bounds_of(spec, fit), strict=True)):
             held[k] |= low == high
+        mean, within, between = series.moments()
+        variance = within * (1 - 1 / (steps // 2).to(within.type)) + between
+        is_held = lang.constant(False, lang.BOOL)
+        for k, flag in enumerate(held):
+            is_held |= flag & (j == k) & (variance == 0)
+        r_hat = select(is_held, 1, maths.sqrt(variance / within))
+        ess = select(is_held, series.total, series.effective(variance, between))
+        with lang.when(is_real):
+            for name, value in zip(_SUMMARIES, (mean, maths.sqrt(variance), r_hat, ess), strict=True):
+                lang.buffer(name, type)[fit.to(I64) * size + j] = value.to(type)
+            for draw in lang.count(0, draws := lang.scalar("draw_count", I64)) if has_draws else ():
+                place = (2 * draw + 1) * steps * storage.chains // (2 * draws)
+                value = series.at((place // steps).to(I32), place % steps)
+                lang.buffer("draws", type)[(fit.to(I64) * draws + draw) * size + j] = value.to(type)
+
+
+def judge_chains(type: lang.Type, size: int) -> None:
+    """A kernel: from the summaries, whether a fit's chains agree, and whether they should run for longer."""
+    ample = (lang.scalar("rows", I32) * lang.scalar("chains", I32)).to(type) * _AMPLE
+    for slot, is_real in lang.Team(1).problems(*slot_range()):
+        fit, agree, is_ample = fit_in(slot), Var(True, lang.BOOL), Var(True, lang.BOOL)
         for j in lang.count(0, size):
-            series = _Series(storage, slot, j)
-            mean, within, between = series.moments()
-            variance = within * (1 - 1 / (steps // 2).to(within.type)) + between
-            is_held = lang.constant(False, lang.BOOL)
-            for k, flag in enumerate(held):
-                is_held |= flag & (j == k) & (variance == 0)
-            r_hat = select(is_held, 1, maths.sqrt(variance / within))
-            ess = select(is_held, series.total, series.effective(variance, between))
-            agree.value &= r_hat < MOST_R_HAT
-            is_ample.value &= ess >= series.total * _AMPLE
-            with lang.when(is_real):
-                for name, value in zip(_SUMMARIES, (mean, maths.sqrt(variance), r_hat, ess), strict=True):
-                    lang.buffer(name, type)[fit.to(I64) * size + j] = value.to(type)
+            agree.value &= lang.buffer("r_hat", type)[fit.to(I64) * size + j] < MOST_R_HAT
+            is_ample.value &= lang.buffer("ess", type)[fit.to(I64) * size + j] >= ample
         with lang.when(is_real):
             lang.buffer("agree", U8)[fit] = agree.value.to(U8)
             with lang.when(~(agree.value & is_ample.value) & (lang.scalar("thinning", I32) == 1)):
                 append("slow", fit)
-            if has_draws:
-                for draw in lang.count(0, draws := lang.scalar("draw_count", I64)):
-                    place = (2 * draw + 1) * steps * storage.chains // (2 * draws)
-                    for k in range(size):
-                        value = _Series(storage, slot, lang.constant(k, I32)).at(
-                            (place // steps).to(I32), place % steps
-                        )
-                        lang.buffer("draws", type)[(fit.to(I64) * draws + draw) * size + k] = value.to(type)
