@@ -33,6 +33,11 @@ lint: $(VENV)/.lint
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(CASES)
 
+.PHONY: docs
+docs: $(VENV)/.docs
+	$(BIN)/python docs/reference.py build/reference
+	@echo "The reference is build/reference/index.html."
+
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "manyfit needs Python 3.11 or later; set PYTHON=")'
 	$(PYTHON) -m venv $(VENV)
@@ -41,6 +46,7 @@ $(VENV)/.demo: EXTRAS = plot$(call with,$(CUDA))
 $(VENV)/.test: EXTRAS = test$(call with,$(NVRTC))
 $(VENV)/.lint: EXTRAS = lint
 $(VENV)/.bench: EXTRAS = bench$(call with,$(CUDA))
-$(VENV)/.demo $(VENV)/.test $(VENV)/.lint $(VENV)/.bench: pyproject.toml | $(BIN)/python
+$(VENV)/.docs: EXTRAS = docs
+$(VENV)/.demo $(VENV)/.test $(VENV)/.lint $(VENV)/.bench $(VENV)/.docs: pyproject.toml | $(BIN)/python
 	$(PIP) --editable ".[$(EXTRAS)]"
 	@touch $@

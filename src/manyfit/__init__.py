@@ -1,4 +1,12 @@
-"""Many small problems at the speed of the hardware, on SIMD CPUs, CUDA and OpenCL."""
+"""Many small problems at the speed of the hardware, on SIMD CPUs, CUDA and OpenCL.
+
+- Curves: `curve_fit` and `posterior`, with the ready-made `manyfit.models`.
+- Shapes: `fit_circle` and the other `fit_` functions.
+- Networks: `Population` and `RBM`.
+- Reductions: `sum` and its kin under NumPy's names, `summarize`, `reduce_by` and `map_reduce`.
+- Devices and files: `devices`, `to_device` and `load`.
+- For other libraries: `manyfit.scipy`, `manyfit.sklearn` and `manyfit.xarray`.
+"""
 
 # ruff: noqa: F403, F405 (the fits and the reductions are listed in `__all__`)
 

@@ -18,7 +18,14 @@ _READERS = {
 
 
 def load(path: _store.PathLike, *, function: Any = None, device: str | Device | None = None) -> Any:
-    """The object that `save` wrote to `path`. Loading runs no code, so a function of your own is passed again."""
+    """The fit result, posterior, population or RBM that `save` wrote to `path`.
+
+    Args:
+        path: A file that is cut short, damaged, or from a later version of manyfit raises ValueError.
+        function: Loading runs no code, so a model or an activation of your own is passed again. Pass a pair if hidden
+            and output units had different ones.
+        device: Where a population or an RBM is to lie. Results of fits load as NumPy arrays.
+    """
     place, stored, name = requested(device), _store.read(path), os.fspath(path)
     if stored.kind not in _READERS:
         raise ValueError(f"{name!r} holds a {stored.kind!r}, which this manyfit cannot read. Upgrade it.")

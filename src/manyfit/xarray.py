@@ -179,7 +179,9 @@ def curve_fit(
 
 
 def posterior(data: _Any, model: _Any, dim: _Any, p0: _Any = None, **options: _Any) -> _Any:
-    """`manyfit.posterior` along `dim` at every other position of `data`, with arguments as `curve_fit` takes them here.
+    """`manyfit.posterior` along `dim` at every other position of `data`.
+
+    `model`, `p0` and the `options` that differ from fit to fit are given as for this module's `curve_fit`.
 
     Returns:
         A Dataset with each parameter's mean under its name, `<name>_std`, `<name>_r_hat`, `<name>_ess`, `success` and

@@ -22,22 +22,27 @@ class DeviceArray(NDArrayOperatorsMixin):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The length of each axis."""
         return self._view.shape
 
     @property
     def dtype(self) -> np.dtype:
+        """The elements' NumPy type."""
         return self._view.dtype
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return self._view.size
 
     @property
     def device(self) -> str:
+        """The name of the device that holds it."""
         return "cpu" if self._view.queue is None else self._view.queue.device.name
 
     def __repr__(self) -> str:

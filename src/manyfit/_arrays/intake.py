@@ -98,7 +98,10 @@ def filled(taken: Input) -> np.ndarray:
 
 
 def to_device(a: Any, device: str | Device) -> DeviceArray:
-    """Copy `a` to a device, where it stays between calls. `np.asarray` brings it back; masked values become NaN."""
+    """Copy the array `a` to `device`, a name from `manyfit.devices()`, where it stays between calls.
+
+    `np.asarray` brings it back. Masked values become NaN.
+    """
     place = find(device)
     if isinstance(a, DeviceArray) and a.device == place.name:
         return a

@@ -29,6 +29,7 @@ _PARAMETERS = """
     bootstrap : bool
         Whether each member trains on its own resample of the rows, which widens the spread.
     random_state : int, RandomState or None
+        The source of all draws.
 
     Attributes
     ----------
@@ -104,20 +105,23 @@ class MLPEnsembleRegressor(MultiOutputMixin, RegressorMixin, _MLPEnsemble):  # t
     __doc__ = "The mean of many small networks, trained at once. Inputs and targets are standardised." + _PARAMETERS
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """`sample_weight` weighs the rows in the scaling, the training and the validation; 0 leaves one out."""
+        """Train on the rows of `X` and the targets `y`, which may have several columns.
+
+        `sample_weight` weighs the rows in the scaling, the training and the validation; 0 leaves one out.
+        """
         X, y = validate_data(self, X, y, dtype=np.float64, multi_output=True, y_numeric=True)
         self._target_shape = y.shape[1:]
         self._train(X, np.asarray(y, np.float64).reshape(len(y), -1), sample_weight, classifies=False)
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """The members' mean, and with `return_std` also their standard deviation."""
+        """The members' mean for each row of `X`, and with `return_std` also their standard deviation."""
         inputs, return_std = self._inputs(X), _is_set(return_std, "return_std")
         mean, spread = (array.reshape(-1, *self._target_shape) for array in self._ensemble.predict(inputs))
         return (mean, spread) if return_std else mean
 
     def predict_members(self, X: Any) -> np.ndarray:
-        """Each member's prediction, along a first axis."""
+        """Each member's prediction for `X`, along a first axis."""
         inputs = self._inputs(X)
         return self._ensemble.members(inputs).reshape(-1, len(inputs), *self._target_shape)
 
@@ -126,7 +130,10 @@ class MLPEnsembleClassifier(ClassifierMixin, _MLPEnsemble):  # type: ignore[misc
     __doc__ = "The mean probabilities of many small networks, trained at once. Inputs are standardised." + _PARAMETERS
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """`sample_weight` weighs the rows in the scaling, the training and the validation; 0 leaves one out."""
+        """Train on the rows of `X` and their classes `y`.
+
+        `sample_weight` weighs the rows in the scaling, the training and the validation; 0 leaves one out.
+        """
         X, y = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
@@ -136,17 +143,18 @@ class MLPEnsembleClassifier(ClassifierMixin, _MLPEnsemble):  # type: ignore[misc
         return self
 
     def predict_proba(self, X: Any, return_std: bool = False) -> Any:
-        """The members' mean probability of each class, and with `return_std` also their standard deviation."""
+        """The members' mean probability of each class for `X`, and with `return_std` also their standard deviation."""
         inputs, return_std = self._inputs(X), _is_set(return_std, "return_std")
         mean, spread = self._ensemble.predict(inputs)
         mean /= mean.sum(axis=1, keepdims=True)  # in float32 they add up to one only within 1e-7
         return (mean, spread) if return_std else mean
 
     def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class of each row of `X`."""
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
 
     def predict_members(self, X: Any) -> np.ndarray:
-        """Each member's probabilities, `(members, rows, classes)`."""
+        """Each member's probabilities for `X`, `(members, rows, classes)`."""
         inputs = self._inputs(X)
         return self._ensemble.members(inputs)

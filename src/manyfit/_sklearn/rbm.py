@@ -75,6 +75,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     n_components : int
         The number of hidden units.
     learning_rate : float
+        The size of an update.
     batch_size : int
         The rows of an update, and the number of chains.
     n_iter : int
@@ -82,14 +83,18 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     verbose : int
         Whether to print the pseudo-likelihood after each pass.
     random_state : int, RandomState or None
+        The source of all draws.
     device : str or None
         As for `manyfit.RBM`. `gibbs` always runs on the host.
 
     Attributes
     ----------
     components_ : ndarray of shape (n_components, n_features)
+        The weights.
     intercept_hidden_ : ndarray of shape (n_components,)
+        The hidden units' biases.
     intercept_visible_ : ndarray of shape (n_features,)
+        The visible units' biases.
     h_samples_ : ndarray of shape (batch_size, n_components)
         The chains' hidden states.
     n_features_in_, feature_names_in_
@@ -125,6 +130,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         return hasattr(self, "components_")
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Train a new machine on the rows of `X`, which may be sparse. `y` is ignored."""
         if not isinstance(self.verbose, numbers.Real | np.bool_ | None):
             raise TypeError(f"verbose must be True, False or a number, not {self.verbose!r}.")
         rows, passes = self._rows(X, reset=True), checked_count(self.n_iter, "n_iter", 0)
@@ -145,7 +151,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         return self
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """One update with all of `X`."""
+        """One update with all of `X`. `y` is ignored."""
         rows = _dense(self._rows(X, reset=not hasattr(self, "components_")))
         if not hasattr(self, "_seed"):
             given = {name: value for name, value in vars(self).items() if name.endswith("_")}  # by the user's hand
@@ -156,7 +162,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        """The probability that each hidden unit is on."""
+        """The probability that each hidden unit is on, for each row of `X`."""
         check_is_fitted(self)
         rows = self._rows(X)
         machine = self._machine(np.result_type(rows.dtype, self.components_))
@@ -178,7 +184,10 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         return self._drawn(hidden.dot(weights), self.intercept_visible_)
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """The pseudo-likelihood of each row, from one unit drawn at random. `RBM.log_likelihood` is the true one."""
+        """The pseudo-likelihood of each row of `X`, from one unit drawn at random.
+
+        `manyfit.RBM.log_likelihood` is the true one.
+        """
         check_is_fitted(self)
         return self._pseudo_likelihood(self._rows(X), self.random_state)
 

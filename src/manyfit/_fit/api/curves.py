@@ -94,7 +94,9 @@ def curve_fit(
         device: A name from `manyfit.devices()`. The default is where the data lie or, for host data, the fastest.
         progress: Whether to show a bar. The default shows one on a terminal after two seconds.
 
-    A fit that fails gets a `status` and leaves the others alone; the call then warns once with `FitWarning`.
+    Returns:
+        A `FitResult`. A fit that fails gets a `status` and leaves the others alone; the call then warns once with
+            `FitWarning`.
     """
     return fit(locals())
 

@@ -105,7 +105,7 @@ class Posterior:
         return FitResult(names, arrays, self.fit.device, None, self.fit._curve).plot()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """For `manyfit.load`, with its `fit`."""
+        """Write it to `path` with its `fit`, for `manyfit.load`."""
         from .saving import save
 
         save(self.compute()._both, path, "posterior")

@@ -26,22 +26,18 @@ class FitResult:
     """The fits of one call. Arrays are of the data's kind and on its device; one fit has the batch shape `()`.
 
     `fit[name]` is one parameter of every fit, and `fit.at[i, j]` is one fit. Like the pair that SciPy returns, the
-    result unpacks and indexes as `(params, covariance)`.
+    result unpacks and indexes as `(params, covariance)`. It keeps no data, so the methods that need them take them. The
+    result for a Dask array is lazy, and its `compute()` gives an ordinary one.
 
     Attributes:
         names: The parameters' names.
         params: Shape `(*batch, P)`.
         stderr, covariance: Shapes `(*batch, P)` and `(*batch, P, P)`, or None with `covariance=False`.
         chi2: The weighted sum of squared residuals; twice SciPy's cost for a robust loss; Poisson's deviance.
-        prior_chi2: What the priors add to the cost, which `chi2` leaves out.
-        aic, bic: Akaike's and the Bayesian information criterion, to compare models of the same data.
         n_points, dof: The points that were not missing, and the real numbers among them less the free parameters.
         n_iter: The steps that were tried.
         status, success: Each fit's `Status`, and whether that is `CONVERGED`.
-        at_bound: Shape `(*batch, P)`. Such a parameter's error is NaN, and the others' are computed with it held.
-        groups: The sorted labels (a pandas MultiIndex for several keys), or None.
         device: The name of the device that did the work.
-        compiled: False if the model was called on the host; see `SlowModelWarning`.
     """
 
     names: tuple[str, ...]
@@ -65,24 +61,27 @@ class FitResult:
 
     @functools.cached_property
     def at_bound(self) -> Any:
-        """All false, unless the fit had bounds and brought its own."""
+        """Shape `(*batch, P)`. Such a parameter's error is NaN, and the others' are computed with it held."""
         return kind_of(self.params).from_host(np.zeros(tuple(self.params.shape), bool))
 
     @property
     def compiled(self) -> bool:
+        """False if the model was called on the host; see `SlowModelWarning`."""
         return self._curve is None or not self._curve.source.get("is_called", self._curve.source["x"] == "host")
 
     @functools.cached_property
     def prior_chi2(self) -> Any:
-        """Zero, unless the fit had priors and brought its own."""
+        """What the priors add to the cost, which `chi2` leaves out. Zero without priors."""
         return self._delivered(self._on_host(self.chi2) * 0)
 
     @property
     def aic(self) -> Any:
+        """Akaike's information criterion, to compare models of the same data: the lower, the better."""
         return self._criterion(lambda count: 2)
 
     @property
     def bic(self) -> Any:
+        """The Bayesian information criterion, which charges log(n) for a parameter where `aic` charges 2."""
         return self._criterion(np.log)
 
     def _criterion(self, penalty: Callable[[Any], Any]) -> Any:
@@ -117,6 +116,7 @@ class FitResult:
 
     @property
     def groups(self) -> Any:
+        """The sorted labels (a pandas MultiIndex for several keys), or None."""
         return self._index if self._index is None or self._index.nlevels > 1 else self._index.to_numpy()
 
     @property
@@ -173,9 +173,10 @@ class FitResult:
         return fitted, self._delivered(std.astype(params.dtype))
 
     def residuals(self, x: Any, y: Any = None, groups: Any = None, *, neighbors: Any = None) -> Any:
-        """`y` minus the fitted model, unweighted. For a shape, `residuals(points)` gives signed distances.
+        """`y` minus the fitted model at `x`, unweighted. For a shape, `residuals(points)` gives signed distances.
 
         They are positive outside a round shape, on the side of a plane's normal, and to the left of a line.
+        `groups` and `neighbors` are as in the fit.
         """
         if self._curve is None and y is None:
             return self._delivered(self._measured("residuals", x, groups, neighbors).residuals())
@@ -184,14 +185,17 @@ class FitResult:
         return self._evaluate("residuals", x, y, groups)
 
     def form_error(self, points: Any, groups: Any = None, *, neighbors: Any = None) -> Any:
-        """Each shape's largest signed distance less its smallest: the roundness, the flatness and so on."""
+        """The largest signed distance of `points` from each shape less the smallest: the roundness or flatness.
+
+        `groups` and `neighbors` are as in the fit.
+        """
         return self._delivered(self._measured("form_error", points, groups, neighbors).form_error())
 
     def support(self, points: Any, tolerance: Any, groups: Any = None, *, neighbors: Any = None) -> Any:
         """The named pair `(inliers, coverage)`, which tells a shape that is there from one that merely converged.
 
-        `inliers` is the share of each fit's points within `tolerance` of it. `coverage` is the share of the full turn
-        that those occupy, or None for a line or a plane.
+        `inliers` is the share of each fit's `points` within `tolerance` of it. `coverage` is the share of the full turn
+        that those occupy, or None for a line or a plane. `groups` and `neighbors` are as in the fit.
         """
         found = self._measured("support", points, groups, neighbors).support(tolerance)
         return found._make(None if each is None else self._delivered(each) for each in found)
@@ -214,7 +218,10 @@ class FitResult:
             raise ValueError("groups was given, but this result has none.")
 
     def r_squared(self, x: Any, y: Any, groups: Any = None) -> Any:
-        """The share of each fit's variance that its model explains, unweighted and without the missing points."""
+        """The share of each fit's variance that its model explains, unweighted and without the missing points.
+
+        `x`, `y` and `groups` are as in the fit.
+        """
         if self._curve is None:
             raise TypeError("a shape has no r_squared. See chi2, and residuals(points).")
         return self._evaluate("r_squared", x, y, groups)
@@ -257,14 +264,18 @@ class FitResult:
             return None
 
     def plot(self, x: Any = None, y: Any = None, groups: Any = None, *, neighbors: Any = None) -> Any:
-        """A Matplotlib figure. One fit, or groups, show data, fit and residuals; a batch shows its parameter maps."""
+        """A Matplotlib figure, to `savefig`. A batch shows a map of each parameter, without the fits that failed.
+
+        One fit, or groups, show data, fit and residuals, given `x` and `y` or a shape's points. `groups` and
+        `neighbors` are as in the fit.
+        """
         from .plotting import draw
 
         arrays = {name: to_numpy(array)[()] for name, array in self._arrays().items()}
         return draw(FitResult(self.names, arrays, self.device, self._index, self._curve), x, y, groups, neighbors)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """For `manyfit.load`. A function of your own is not saved: pass it to `load` again, to predict."""
+        """Write to `path`, for `manyfit.load`. A function of your own is not saved: pass it to `load`, to predict."""
         from .saving import save
 
         save(self, path)

@@ -31,12 +31,20 @@ Function = str | Callable[[Any], Any]
 
 
 class Population:
-    """`size` fully connected networks with layers of the given `sizes`, each with weights of its own.
+    """Many fully connected networks of one shape, each with weights of its own.
 
-    A unit computes `s = w·x + b`, clips `s` to `±clamp` if that is set, and outputs `f(gain·s)`. `f` is "sigmoid",
-    "bipolar", "tanh", "relu", "softsign", "linear" or a NumPy function of one argument; outputs may also be "softmax".
-    "linear" and "softmax" ignore the gain. A hidden width, and `gain`, may be an array with one entry per net.
-    Weights start Glorot-uniform with zero biases, or all uniform in `±init_scale`.
+    A unit computes `s = w·x + b`, clips `s` to `±clamp` if that is set, and outputs `f(gain·s)`. `nets[indices]` is a
+    copy of some nets, and `nets[indices] = others` copies nets in.
+
+    Args:
+        sizes: Inputs, hidden widths, outputs. A hidden width may be an array with one entry per net.
+        size: How many nets. The default is the length of the per-net arrays, or one.
+        activation: `f`: "sigmoid", "bipolar", "tanh", "relu", "softsign", "linear" or a NumPy function of one argument.
+        output_activation: The same, or "softmax". None means `activation`.
+        gain: A number, or one per net. "linear" and "softmax" ignore it.
+        init_scale, seed: Weights start Glorot-uniform with zero biases, or all uniform in `±init_scale`.
+        dtype: "float32" or "float64".
+        device: A name from `manyfit.devices()`. By default the nets' size and their first call decide.
     """
 
     def __init__(
@@ -72,7 +80,10 @@ class Population:
         dtype: Any = "float32",
         device: str | Device | None = None,
     ) -> Self:
-        """From each layer's weights, `(size, out, in)`, and biases, `(size, out)`. One net may leave out `size`."""
+        """From each layer's `weights`, `(size, out, in)`, and `biases`, `(size, out)`. One net may leave out `size`.
+
+        The other arguments are those of `Population`.
+        """
         sizes, parameters, resident = arrays.joined_layers(weights, biases)
         design = make_design(sizes, len(parameters), activation, output_activation, gain, clamp, dtype)
         with np.errstate(over="ignore"):
@@ -118,16 +129,26 @@ class Population:
         return outputs
 
     def activations(self, x: Any, *, which: Any = None) -> list[tuple[Any, Any]]:
-        """A pair `(sums, outputs)` for each layer, both `(nets, rows, units)`. Sums are clamped, before the gain."""
+        """A pair `(sums, outputs)` for each layer, both `(nets, rows, units)`. Sums are clamped, before the gain.
+
+        The arguments are those of `Population.forward`.
+        """
         results = self._evaluate("activations", x, which)
         return [(results[f"sums{k}"], results[f"outputs{k}"]) for k in range(len(results) // 2)]
 
     def loss(self, x: Any, y: Any, *, loss: str = "squared", which: Any = None) -> Any:
-        """Each net's mean loss over the rows. "squared" is half the squared error, summed over the outputs."""
+        """Each net's mean loss over the rows, with no output stored.
+
+        Args:
+            x, which: As for `forward`.
+            y: The targets, `(rows, out)` or `(nets, rows, out)`. With one output, the last axis may be left out.
+            loss: "squared" is half the squared error, summed over the outputs. "cross_entropy" needs sigmoid or softmax
+                outputs, and probabilities or one-hot rows as targets.
+        """
         return self._evaluate("loss", x, which, y, loss)["means"]
 
     def gradients(self, x: Any, y: Any, *, loss: str = "squared") -> Any:
-        """The gradient of each net's mean loss, shaped like `parameters`."""
+        """The gradient of each net's mean loss, shaped like `parameters`. `x` and `y` are as for the method `loss`."""
         return self._evaluate("gradients", x, None, y, loss)["gradients"]
 
     def rollout(
@@ -149,6 +170,7 @@ class Population:
         `steps`; one that turns NaN ends there, and returns NaN.
 
         `record=True` gives `(returns, states)`, the latter `(nets, episodes, steps + 1, n)` and NaN after the end.
+        `which` lists the nets that play, and `progress` says whether to show a bar.
         """
         members = self._settled(state)
         call = arrays.call_on(members.device, state)
@@ -197,11 +219,22 @@ class Population:
     ) -> History:
         """Train every net on its own, by backpropagation of each batch's mean loss, going on from any earlier fit.
 
-        `optimizer` is "sgd", "adam" or "rprop", with PyTorch's defaults. `batch_size=None` is all rows; "auto" is 32,
-        or all rows for RPROP. Rates are scalars or one per net; data and `sample_weight` are shared or per net.
+        Args:
+            x, y, loss: As for the method `loss`.
+            epochs: Passes over the rows.
+            batch_size: 1 is online learning, and None is all rows. "auto" is 32, or all rows for RPROP.
+            optimizer: "sgd", "adam" or "rprop", with PyTorch's defaults.
+            learning_rate, momentum, weight_decay: Numbers, or one per net. The rate is 0.001, or 0.01 for RPROP.
+            sample_weight: `(rows,)` or `(nets, rows)`. It is scaled to a mean of one, and multiplies each row's loss.
+            validation: `(x, y)` or `(x, y, sample_weight)`. Each net then ends with the weights of its best epoch.
+            patience, stop_ratio: A net stops after `patience` epochs without gain, or once its validation loss exceeds
+                `stop_ratio` times its best.
+            shuffle, seed: Whether each net takes the rows in a new order in each epoch, and the key of those orders.
+            progress: Whether to show a bar. The default shows one on a terminal after two seconds.
 
-        With `validation=(x, y)`, or `(x, y, sample_weight)`, each net ends with the weights of its best epoch. It stops
-        after `patience` epochs without gain, or once its validation loss exceeds `stop_ratio` times its best.
+        Returns:
+            A history with `train_loss` and `validation_loss`, both `(size, epochs)`, each net's `best_epoch` and
+                `status`, and `plot(ax=None)`. A net that diverges has `Status.NOT_FINITE`, and the call warns once.
         """
         is_free = self._may_move and self.device == "cpu" and kind_of(x).queue is None
         members = self._settled(x)
@@ -296,11 +329,11 @@ class Population:
         return self._members.device.name
 
     def to(self, device: str | Device) -> Self:
-        """A copy on another device, optimiser state included."""
+        """A copy on another `device`, optimiser state included."""
         return self._of(self._members.snapshot(), find(device))
 
     def save(self, path: _store.PathLike) -> None:
-        """Write the nets and their optimiser state, for `manyfit.load`."""
+        """Write the nets and their optimiser state to `path`, for `manyfit.load`."""
         _store.save(path, saving.to_stored(self._members.snapshot()))
 
     def __len__(self) -> int:

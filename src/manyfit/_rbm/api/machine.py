@@ -36,11 +36,15 @@ from .partition import AIS_CHAINS, AIS_STEPS, Partition
 class RBM:
     """A restricted Boltzmann machine of binary units, or `size` of them that train side by side.
 
-    The energy of visible units v and hidden units h is -hᵀ·weights·v - visible_bias·v - hidden_bias·h. Weights start
-    normal with a standard deviation of 0.01, and biases at zero. With `size`, every array has a leading axis of that
-    length, and data are either shared, (rows, n_visible), or one set for each machine, (size, rows, n_visible).
+    The energy of visible units v and hidden units h is -hᵀ·weights·v - visible_bias·v - hidden_bias·h.
 
-    Without `device`, the first `fit` picks the one on which it ends soonest, and the machine stays there.
+    Args:
+        n_visible, n_hidden: The units of each layer.
+        size: With it, every array has a leading axis of that length, and `rbm[i]` is a copy of one machine. Data are
+            either shared, (rows, n_visible), or one set for each machine, (size, rows, n_visible).
+        seed: Of the first weights, which are normal with a standard deviation of 0.01. Biases start at zero.
+        dtype: "float32" or "float64".
+        device: Without it, the first `fit` picks the one on which it ends soonest, and the machine stays there.
     """
 
     def __init__(
@@ -81,7 +85,10 @@ class RBM:
         dtype: Any = "float32",
         device: str | Device | None = None,
     ) -> RBM:
-        """A machine with copies of (hidden, visible), (visible,) and (hidden,) arrays. A leading axis gives `size`."""
+        """A machine with copies of `weights`, (hidden, visible), and of `visible_bias` and `hidden_bias`.
+
+        A leading axis gives `size`. The other arguments are those of `RBM`.
+        """
         type = checked_type(dtype)
         weights, visible_bias, hidden_bias = checked_parameters(weights, visible_bias, hidden_bias, type)
         *lead, hidden, visible = weights.shape
@@ -90,18 +97,22 @@ class RBM:
 
     @property
     def n_visible(self) -> int:
+        """The number of visible units."""
         return self._state.visible
 
     @property
     def n_hidden(self) -> int:
+        """The number of hidden units."""
         return self._state.hidden
 
     @property
     def size(self) -> int | None:
+        """The number of machines, or None for a single one, whose arrays have no leading axis."""
         return self._state.size
 
     @property
     def dtype(self) -> np.dtype:
+        """The type of the weights and of the arithmetic."""
         return self._state.type
 
     @property
@@ -116,10 +127,12 @@ class RBM:
 
     @property
     def visible_bias(self) -> np.ndarray:
+        """(n_visible,), as a read-only copy on the host."""
         return self._part(1)
 
     @property
     def hidden_bias(self) -> np.ndarray:
+        """(n_hidden,), as a read-only copy on the host."""
         return self._part(2)
 
     def _part(self, number: int) -> np.ndarray:
@@ -162,18 +175,26 @@ class RBM:
         seed: int = 0,
         progress: bool | None = None,
     ) -> History:
-        """Train by contrastive divergence with `k` Gibbs steps, on rows whose values lie in [0, 1].
+        """Train by contrastive divergence. A second call goes on from the first, as if they had been one.
 
         Each update adds `learning_rate` times the batch's mean of p(h|v₀)v₀ᵀ - p(h|vₖ)vₖᵀ to the weights, and likewise
-        to the biases. Updates are strictly in sequence, so `batch_size=1` is online learning. A new machine first sets
-        its visible biases to the logit of the data's means.
+        to the biases. A new machine first sets its visible biases to the logit of the data's means.
 
-        `persistent` keeps `batch_size` chains running from update to update. `centered` subtracts each unit's mean in
-        the gradient. `momentum` is the share of the last change that is added to the next, and `weight_decay` is an L2
-        penalty on the weights. These two and `learning_rate` may hold one number for each machine, and `learning_rate`
-        may be a function of the epoch, counted from 0 over the machine's life.
+        Args:
+            data: Rows whose values lie in [0, 1].
+            epochs: Passes over the rows.
+            batch_size: The rows of an update. Updates are strictly in sequence, so 1 is online learning.
+            k: The Gibbs steps of an update.
+            learning_rate: A number, one for each machine, or a function of the epoch, counted from 0 over all fits.
+            persistent: Keep `batch_size` chains running from update to update.
+            centered: Subtract each unit's mean in the gradient.
+            momentum, weight_decay: The share of the last change that is added to the next, and an L2 penalty on the
+                weights. Each is a number, or one for each machine.
+            shuffle, seed: Whether each epoch takes the rows in a new order, and the key of all draws.
+            progress: Whether to show a bar. The default shows one on a terminal after two seconds.
 
-        A second call goes on from the first, as if they had been one: same chains, epoch count and random stream.
+        Returns:
+            A history with each epoch's `reconstruction_error`, and `plot(ax=None)`.
         """
         state, call = self._state, Call(data, self._device)
         view, _ = take_rows(call, data, "data", state, one_row=False)
@@ -209,7 +230,7 @@ class RBM:
         return checked_rows(self._state, self._device, v).map(Output.RECONSTRUCTION)
 
     def free_energy(self, v: Any) -> Any:
-        """F(v) = -log Σₕ exp(-E(v, h)) of each row, so that p(v) = exp(-F(v)) / Z."""
+        """F(v) = -log Σₕ exp(-E(v, h)) of each row of `v`, so that p(v) = exp(-F(v)) / Z."""
         return checked_rows(self._state, self._device, v).map(Output.FREE_ENERGY)
 
     def log_likelihood(self, v: Any, log_z: Any = None) -> Any:
@@ -237,7 +258,7 @@ class RBM:
 
         The chains' first states are drawn from the visible biases, or with the values of `start` as probabilities, so
         zeros and ones are taken as they are. `given` holds 0 or 1 for the visible units that stay fixed and NaN for the
-        others. Each is one row or `n`.
+        others. Each is one row or `n`. `seed` is the key of the draws, and `progress` says whether to show a bar.
         """
         state, call = self._state, Call(given if start is None else start, self._device)
         count, steps = chain_count(n, "n", 0, state), checked_count(steps, "steps", 0)
@@ -262,22 +283,26 @@ class RBM:
         seed: int = 0,
         progress: bool | None = None,
     ) -> LogPartition:
-        """log Z, with `.value` and `.stderr`. "auto" is "exact" if either layer has at most 25 units, and else "ais".
+        """log Z, with `.value`, `.stderr` and `.method`.
+
+        `method` is "exact", "ais", or "auto", which is "exact" if either layer has at most 25 units.
 
         "ais" is annealed importance sampling, with `chains` chains of `steps` steps from the visible biases. It also
         looks for modes that those miss, from random states and from the rows of `data`, and anneals from each of them.
-        A mode that is not found, or chains that mix too slowly, give too small a value, and an error that does not
-        show it: pass the training rows, and check with more steps.
+        A mode that is not found, or chains that mix too slowly, give too small a value, and an error that does not show
+        it: pass the training rows, and check with more steps.
+
+        `seed` is the key of the draws, and `progress` says whether to show a bar.
         """
         rows = None if data is None else checked_rows(self._state, self._device, data, "data")
         return Partition(self._state, self._device, rows, method, steps, chains, seed, progress).result
 
     def to(self, device: str | Device) -> RBM:
-        """A copy on another device, which trains on from where this one is."""
+        """A copy on another `device`, which trains on from where this one is."""
         return self._of(State.from_stored(self._state.stored()), find(device))
 
     def save(self, path: _store.PathLike) -> None:
-        """Write a file from which `manyfit.load` resumes, bit for bit."""
+        """Write a file at `path`, from which `manyfit.load` resumes bit for bit."""
         _store.save(path, self._state.stored())
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -52,7 +52,20 @@ def sum(
     weights: Any = None,
     device: Where = None,
 ) -> Any:
-    """The sum along `axis`. A float32 sum is right to a few ulp of `sum(abs(a))`, along any axis and at any length."""
+    """The sum along `axis`. A float32 sum is right to a few ulp of `sum(abs(a))`, along any axis and at any length.
+
+    Like all reductions here, it follows NumPy in shapes, result types and empty axes. The result is of the input's kind
+    and on its device, and lazy for a Dask array.
+
+    Args:
+        a: An array of any strides, which is read in place. Masked values are left out.
+        axis: None for all, a number, or a tuple.
+        dtype: The type of the result and of the arithmetic. Only `sum` takes an integer type.
+        keepdims: Keep the reduced axes, with length one.
+        where: Truth values that broadcast to `a`. Only the true places count.
+        weights: They broadcast to `a`, or are 1-D along `axis`.
+        device: A name from `manyfit.devices()`. The default is where the data lie.
+    """
     return _reduce_array("sum", a, axis, keepdims, device, where, weights, dtype)["sum"]
 
 
@@ -66,7 +79,10 @@ def mean(
     weights: Any = None,
     device: Where = None,
 ) -> Any:
-    """The arithmetic mean along `axis`."""
+    """The arithmetic mean along `axis`.
+
+    The arguments are those of `sum`.
+    """
     return _reduce_array("mean", a, axis, keepdims, device, where, weights, dtype)["mean"]
 
 
@@ -81,7 +97,11 @@ def var(
     weights: Any = None,
     device: Where = None,
 ) -> Any:
-    """The variance along `axis`, Σ(x - mean)²/(n - ddof), from one read. A large mean costs it no accuracy."""
+    """The variance along `axis`, Σ(x - mean)²/(n - ddof), from one read. A large mean costs it no accuracy.
+
+    n is the count of the values or, with `weights`, the sum of those frequencies, and `ddof` is taken from it. The
+    other arguments are those of `sum`.
+    """
     return _reduce_array("var", a, axis, keepdims, device, where, weights, dtype, ddof)["var"]
 
 
@@ -96,27 +116,42 @@ def std(
     weights: Any = None,
     device: Where = None,
 ) -> Any:
-    """The standard deviation along `axis`: the square root of `var`."""
+    """The standard deviation along `axis`: the square root of `var`.
+
+    The arguments are those of `var`.
+    """
     return _reduce_array("std", a, axis, keepdims, device, where, weights, dtype, ddof)["std"]
 
 
 def min(a: Any, axis: Axis = None, *, keepdims: bool = False, where: Any = None, device: Where = None) -> Any:
-    """The smallest value along `axis`, or NaN if there is one."""
+    """The smallest value along `axis`, or NaN if there is one.
+
+    The arguments are those of `sum`.
+    """
     return _reduce_array("min", a, axis, keepdims, device, where)["min"]
 
 
 def max(a: Any, axis: Axis = None, *, keepdims: bool = False, where: Any = None, device: Where = None) -> Any:
-    """The largest value along `axis`, or NaN if there is one."""
+    """The largest value along `axis`, or NaN if there is one.
+
+    The arguments are those of `sum`.
+    """
     return _reduce_array("max", a, axis, keepdims, device, where)["max"]
 
 
 def argmin(a: Any, axis: Axis = None, *, keepdims: bool = False, where: Any = None, device: Where = None) -> Any:
-    """The index of the first smallest value, or of the first NaN. Several axes are counted in C order."""
+    """The index of the first smallest value, or of the first NaN. Several axes are counted in C order.
+
+    The arguments are those of `sum`.
+    """
     return _reduce_array("argmin", a, axis, keepdims, device, where)["argmin"]
 
 
 def argmax(a: Any, axis: Axis = None, *, keepdims: bool = False, where: Any = None, device: Where = None) -> Any:
-    """The index of the first largest value, or of the first NaN. Several axes are counted in C order."""
+    """The index of the first largest value, or of the first NaN. Several axes are counted in C order.
+
+    The arguments are those of `sum`.
+    """
     return _reduce_array("argmax", a, axis, keepdims, device, where)["argmax"]
 
 
@@ -130,7 +165,10 @@ def nansum(
     weights: Any = None,
     device: Where = None,
 ) -> Any:
-    """`sum` with NaN left out; zero for a slice of nothing else."""
+    """`sum` with NaN left out; zero for a slice of nothing else.
+
+    The arguments are those of `sum`.
+    """
     return _reduce_array("nansum", a, axis, keepdims, device, where, weights, dtype)["sum"]
 
 
@@ -144,7 +182,10 @@ def nanmean(
     weights: Any = None,
     device: Where = None,
 ) -> Any:
-    """`mean` with NaN left out; NaN for a slice of nothing else."""
+    """`mean` with NaN left out; NaN for a slice of nothing else.
+
+    The arguments are those of `sum`.
+    """
     return _reduce_array("nanmean", a, axis, keepdims, device, where, weights, dtype)["mean"]
 
 
@@ -159,7 +200,10 @@ def nanvar(
     weights: Any = None,
     device: Where = None,
 ) -> Any:
-    """`var` with NaN left out; NaN for a slice of nothing else."""
+    """`var` with NaN left out; NaN for a slice of nothing else.
+
+    The arguments are those of `var`.
+    """
     return _reduce_array("nanvar", a, axis, keepdims, device, where, weights, dtype, ddof)["var"]
 
 
@@ -174,34 +218,52 @@ def nanstd(
     weights: Any = None,
     device: Where = None,
 ) -> Any:
-    """`std` with NaN left out; NaN for a slice of nothing else."""
+    """`std` with NaN left out; NaN for a slice of nothing else.
+
+    The arguments are those of `var`.
+    """
     return _reduce_array("nanstd", a, axis, keepdims, device, where, weights, dtype, ddof)["std"]
 
 
 def nanmin(a: Any, axis: Axis = None, *, keepdims: bool = False, where: Any = None, device: Where = None) -> Any:
-    """`min` with NaN left out; NaN for a slice of nothing else."""
+    """`min` with NaN left out; NaN for a slice of nothing else.
+
+    The arguments are those of `sum`.
+    """
     return _reduce_array("nanmin", a, axis, keepdims, device, where)["min"]
 
 
 def nanmax(a: Any, axis: Axis = None, *, keepdims: bool = False, where: Any = None, device: Where = None) -> Any:
-    """`max` with NaN left out; NaN for a slice of nothing else."""
+    """`max` with NaN left out; NaN for a slice of nothing else.
+
+    The arguments are those of `sum`.
+    """
     return _reduce_array("nanmax", a, axis, keepdims, device, where)["max"]
 
 
 def nanargmin(a: Any, axis: Axis = None, *, keepdims: bool = False, where: Any = None, device: Where = None) -> Any:
-    """`argmin` with NaN left out. A slice of nothing else raises ValueError, so the call waits for a GPU."""
+    """`argmin` with NaN left out. A slice of nothing else raises ValueError, so the call waits for a GPU.
+
+    The arguments are those of `sum`.
+    """
     return _reduce_array("nanargmin", a, axis, keepdims, device, where)["argmin"]
 
 
 def nanargmax(a: Any, axis: Axis = None, *, keepdims: bool = False, where: Any = None, device: Where = None) -> Any:
-    """`argmax` with NaN left out. A slice of nothing else raises ValueError, so the call waits for a GPU."""
+    """`argmax` with NaN left out. A slice of nothing else raises ValueError, so the call waits for a GPU.
+
+    The arguments are those of `sum`.
+    """
     return _reduce_array("nanargmax", a, axis, keepdims, device, where)["argmax"]
 
 
 def median(
     a: Any, axis: Axis = None, *, dtype: Any = None, keepdims: bool = False, where: Any = None, device: Where = None
 ) -> Any:
-    """The exact median along `axis`, or NaN if there is one. The array is neither copied nor changed."""
+    """The exact median along `axis`, or NaN if there is one. The array is neither copied nor changed.
+
+    The arguments are those of `sum`.
+    """
     return _reduce_array("median", a, axis, keepdims, device, where, None, dtype)["median"]
 
 
@@ -215,14 +277,20 @@ def quantile(
     where: Any = None,
     device: Where = None,
 ) -> Any:
-    """The exact quantiles `q`, from 0 to 1, interpolated linearly as in NumPy. The axes of `q` come first."""
+    """The exact quantiles `q`, from 0 to 1, interpolated linearly as in NumPy. The axes of `q` come first.
+
+    The other arguments are those of `sum`.
+    """
     return _reduce_array("quantile", a, axis, keepdims, device, where, None, dtype, 0, checked_quantiles(q))["quantile"]
 
 
 def nanmedian(
     a: Any, axis: Axis = None, *, dtype: Any = None, keepdims: bool = False, where: Any = None, device: Where = None
 ) -> Any:
-    """`median` with NaN left out; NaN for a slice of nothing else."""
+    """`median` with NaN left out; NaN for a slice of nothing else.
+
+    The arguments are those of `sum`.
+    """
     return _reduce_array("nanmedian", a, axis, keepdims, device, where, None, dtype)["median"]
 
 
@@ -236,7 +304,10 @@ def nanquantile(
     where: Any = None,
     device: Where = None,
 ) -> Any:
-    """`quantile` with NaN left out; NaN for a slice of nothing else."""
+    """`quantile` with NaN left out; NaN for a slice of nothing else.
+
+    The arguments are those of `quantile`.
+    """
     return _reduce_array("nanquantile", a, axis, keepdims, device, where, None, dtype, 0, checked_quantiles(q))[
         "quantile"
     ]
@@ -258,7 +329,7 @@ def summarize(
 ) -> Summary:
     """The `.count`, `.mean`, `.var`, `.min` and `.max` along `axis`, from one read and with NaN left out.
 
-    A slice of nothing else has a count of zero and NaN for the rest.
+    A slice of nothing else has a count of zero and NaN for the rest. The arguments are those of `var`.
     """
     return Summary(**_reduce_array("summarize", a, axis, keepdims, device, where, None, None, ddof))
 
@@ -287,8 +358,12 @@ def reduce_by(
 
         labels, means = reduce_by(table, species, op="mean")   # means[k] is of the rows with species == labels[k]
 
-    `groups` has a label for each index of `axis`, or is a tuple or DataFrame of such keys. `op` names any reduction
-    but the arg forms, and the other keywords are its own. For "summarize" the values are a `Summary`.
+    `groups` has a label for each index of `axis`, or is a tuple or DataFrame of such keys. `op` names any reduction but
+    the arg forms; "quantile" needs `q`. The other arguments are those of `var`.
+
+    Returns:
+        The named pair `(labels, values)`: a sorted pandas Index, and an array in which `axis` has an entry for each
+            label. For "summarize", `values` has that function's five fields.
     """
     checked_choice(op, "op", [*(name for name in OPERATIONS if "arg" not in name), *ORDERED, "summarize"])
     check_keywords(op, dtype=dtype, ddof=ddof, weights=weights, q=q)
@@ -331,7 +406,7 @@ def map_reduce(
     The function is traced, so it may use arithmetic, comparisons and NumPy's elementwise functions. It computes in
     float32 if the arrays' common type is float32 or float16, and otherwise in float64; a floating `dtype` decides.
     Comparisons with Python's numbers are made in each array's own type, and integers are exact and never wrap.
-    Labelled arrays must have the same labels.
+    Labelled arrays must have the same labels. The other arguments are those of `var`.
     """
     if not callable(function):
         raise TypeError(f"map_reduce takes a function first, then its arrays; got {type(function).__name__}.")

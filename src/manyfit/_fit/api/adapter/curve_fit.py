@@ -38,6 +38,9 @@ def curve_fit(  # type: ignore[no-untyped-def]  # even annotations would make th
 
     `method` and `jac` are checked, but change nothing for a model that compiles. One that does not is called on the
     host, with `jac` if there is one, and the call warns with `SlowModelWarning`.
+
+    `f`, `absolute_sigma`, `check_finite`, `full_output`, `nan_policy` and the solvers' `kwargs` are SciPy's, but
+    `maxfev` and `nfev` count steps, not calls. In a batch, "omit" drops residuals, and `f` still sees all of `xdata`.
     """
     start = start_of(f, p0, bounds, np.ndim(ydata) > 1)
     method, size = checked_method(method, start), start.p0.shape[-1]

@@ -56,7 +56,10 @@ def _guess_voigt(x: Any, y: Any) -> tuple[Any, ...]:
 
 @_ready(_guess_voigt, widths=(2, 3))
 def voigt(x: Any, amplitude: Any, center: Any, sigma: Any, gamma: Any, offset: Any) -> Any:
-    """A Gaussian of `sigma` convolved with a Lorentzian of half width `gamma`, scaled to the height `amplitude`."""
+    """A Gaussian of `sigma` convolved with a Lorentzian of half width `gamma`, scaled to the height `amplitude`.
+
+    Its peak lies at `x = center`, on a level `offset`.
+    """
     height = special_function("voigt_profile", 0.0, sigma, gamma)
     return (amplitude / height) * special_function("voigt_profile", x - center, sigma, gamma) + offset
 
@@ -158,7 +161,7 @@ def damped_sine(x: Any, amplitude: Any, rate: Any, frequency: Any, phase: Any, o
 
 
 def polynomial(n: int) -> Model:
-    """c0 + c1·x + … + cn·xⁿ. In a sum of models, c0 is the `offset`."""
+    """The model c0 + c1·x + … + cn·xⁿ, of degree `n`. In a sum of models, c0 is the `offset`."""
     if not 0 <= operator.index(n) < MOST_PARAMETERS:
         raise ValueError(f"n is {n}; a polynomial's degree is from 0 to {MOST_PARAMETERS - 1}.")
 
@@ -184,7 +187,7 @@ def _guess_spot(xy: Any, z: Any) -> tuple[Any, ...]:
 
 @_ready(_guess_spot, 2, widths=(3,))
 def gaussian_2d(xy: Any, amplitude: Any, x0: Any, y0: Any, sigma: Any, offset: Any) -> Any:
-    """amplitude·exp(-((x - x0)² + (y - y0)²)/(2·sigma²)) + offset"""
+    """amplitude·exp(-((x - x0)² + (y - y0)²)/(2·sigma²)) + offset, where xy is the pair (x, y)."""
     x, y = xy
     return amplitude * np.exp(((x - x0) ** 2 + (y - y0) ** 2) * (-0.5 / sigma**2)) + offset
 
@@ -196,7 +199,7 @@ def _guess_elliptic(xy: Any, z: Any) -> tuple[Any, ...]:
 
 @_ready(_guess_elliptic, 2, widths=(3, 4))
 def gaussian_2d_elliptic(xy: Any, amplitude: Any, x0: Any, y0: Any, sigma_x: Any, sigma_y: Any, offset: Any) -> Any:
-    """A Gaussian with a width of its own along each axis."""
+    """amplitude·exp(-(x - x0)²/(2·sigma_x²) - (y - y0)²/(2·sigma_y²)) + offset, where xy is the pair (x, y)."""
     x, y = xy
     return amplitude * np.exp((x - x0) ** 2 * (-0.5 / sigma_x**2) + (y - y0) ** 2 * (-0.5 / sigma_y**2)) + offset
 
@@ -214,7 +217,10 @@ def _guess_rotated(xy: Any, z: Any) -> tuple[Any, ...]:
 def gaussian_2d_rotated(
     xy: Any, amplitude: Any, x0: Any, y0: Any, sigma_x: Any, sigma_y: Any, theta: Any, offset: Any
 ) -> Any:
-    """An elliptic Gaussian whose `sigma_x` axis is turned by `theta` radians from x towards y."""
+    """amplitude·exp(-u²/(2·sigma_x²) - v²/(2·sigma_y²)) + offset, where xy is the pair (x, y).
+
+    The axes u and v meet at `x0, y0`, and are turned by `theta` radians from x towards y.
+    """
     x, y = xy[0] - x0, xy[1] - y0
     turned = x * np.cos(theta) + y * np.sin(theta), y * np.cos(theta) - x * np.sin(theta)
     return gaussian_2d_elliptic(turned, amplitude, 0, 0, sigma_x, sigma_y, offset)
@@ -227,7 +233,10 @@ def _guess_integrated(xy: Any, z: Any) -> tuple[Any, ...]:
 
 @_ready(_guess_integrated, 2, widths=(3,))
 def gaussian_2d_integrated(xy: Any, amplitude: Any, x0: Any, y0: Any, sigma: Any, offset: Any) -> Any:
-    """A Gaussian integrated over pixels of side one. `amplitude` is its whole flux, and `offset` is per pixel."""
+    """A Gaussian of width `sigma` at `x0, y0`, integrated over pixels of side one whose centres are `xy`.
+
+    `amplitude` is its whole flux, and `offset` is per pixel.
+    """
     scale = math.sqrt(0.5) / sigma
     across, down = (
         special_function("erf", (d + 0.5) * scale) - special_function("erf", (d - 0.5) * scale)

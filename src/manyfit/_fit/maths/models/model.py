@@ -18,15 +18,20 @@ Function = Callable[..., Any]
 
 
 class Model:
-    """A function `f(x, *params)` that can guess its own start, and be added to other models.
-
-    `guess(x, y)` sees one fit's points and returns a number for each parameter. It is traced like the function, and
-    runs on the device. Beside elementwise NumPy it may use `sum`, `mean`, `min`, `max`, and `x[y.argmax()]` or
-    `argmin`, which all leave out missing points.
+    """A model that can guess its own start, and be added to other models.
 
     >>> line = Model(lambda x, slope: slope * x, guess=lambda x, y: ((x * y).sum() / (x * x).sum(),))
 
     In a sum, names that clash are numbered, and only one parameter named `offset` is kept.
+
+    Args:
+        function: `f(x, *params)`, as for `manyfit.curve_fit`.
+        guess: `guess(x, y)` sees one fit's points and returns a number for each parameter. It is traced like the
+            function, and runs on the device. Beside elementwise NumPy it may use `sum`, `mean`, `min`, `max`, and
+            `x[y.argmax()]` or `argmin`, which all leave out missing points.
+
+    Attributes:
+        names: The parameters' names.
     """
 
     names: tuple[str, ...]
