@@ -3,6 +3,7 @@
 A pixel's 500 photons cannot tell two lifetimes apart. But all pixels have the same two, in different shares.
 """
 
+import matplotlib.pyplot as plt
 import numpy as np
 
 import manyfit as mf
@@ -26,4 +27,10 @@ fit = mf.curve_fit(decay, time, image, (400, 0.5, 0.4, 4), shared=("short", "lon
 print(fit.at[32, 24])
 lifetime, error = fit.derive("share*short + (1 - share)*long")
 print(f"The mean lifetime runs from {lifetime.min():.2f} to {lifetime.max():.2f} ns, each ± {np.median(error):.2f}")
-fit.plot().savefig("global_lifetimes.png", dpi=110)
+
+figure, panels = plt.subplots(1, 3, figsize=(11, 3.3), layout="constrained")
+maps = {"true share of the short lifetime": bound, "fitted share": fit["share"], "mean lifetime (ns)": lifetime}
+for axes, (title, values), limits in zip(panels, maps.items(), [(0.2, 0.8), (0.2, 0.8), (1, 2.4)], strict=True):
+    figure.colorbar(axes.imshow(values, clim=limits))
+    axes.set(title=title, xticks=[], yticks=[])
+figure.savefig("global_lifetimes.png", dpi=80)

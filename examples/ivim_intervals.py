@@ -3,6 +3,7 @@
 At a signal-to-noise ratio of 20 a magnitude image's noise is Rician, and the fraction's error bar is not symmetric.
 """
 
+import matplotlib.pyplot as plt
 import numpy as np
 
 import manyfit as mf
@@ -26,4 +27,13 @@ print(post)
 low, middle, high = np.percentile(post["f"], [2.5, 50, 97.5], axis=-1)
 print(f"In the first voxel f is {middle[0, 0]:.3f}, with a 95% interval from {low[0, 0]:.3f} to {high[0, 0]:.3f}")
 print(f"Such intervals hold the truth in {np.mean((low < fraction) & (fraction < high)):.0%} of the voxels")
-post.plot().savefig("ivim_intervals.png", dpi=110)
+
+figure, (voxels, first) = plt.subplots(1, 2, figsize=(10, 3.5), layout="constrained", width_ratios=(2, 1))
+truth, lows, middles, highs = (each.ravel()[::6] for each in (fraction, low, middle, high))
+voxels.errorbar(truth, middles, [middles - lows, highs - middles], fmt=".", linewidth=0.7)
+voxels.axline((0, 0), slope=1, color="k", linewidth=0.8)
+voxels.set(xlabel="true f", ylabel="median and 95% interval", title="every sixth voxel")
+first.hist(post["f"][0, 0], 20)
+first.axvline(fraction[0, 0], color="k", linewidth=0.8)
+first.set(xlabel="f", ylabel="draws", title="the first voxel")
+figure.savefig("ivim_intervals.png", dpi=80)

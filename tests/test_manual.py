@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import manyfit as mf
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = sorted(ROOT.glob("examples/*.py"))
 CHECKS = {}
@@ -70,7 +70,9 @@ def test_a_page_runs_from_top_to_bottom(page, readers_folder):
     in_a_process(check, str(page))  # where nothing that the page forgot has been imported
 
 
-SLOW_EXAMPLES = dict.fromkeys(("cart_pole", "global_lifetimes", "ivim_intervals"), pytest.mark.slow)
+SLOW_EXAMPLES = dict.fromkeys(
+    ("cart_pole", "global_lifetimes", "ivim_intervals", "lifetime_image", "reaction_kinetics"), pytest.mark.slow
+)
 
 
 @pytest.mark.parametrize(
@@ -83,11 +85,34 @@ def test_an_example_shows_its_known_answer(script, readers_folder):
         assert Path(f"{script.stem}.png").read_bytes().startswith(b"\x89PNG")
 
 
+def prose_of(page):
+    return re.sub(r"(?s)```.*?```", "", page.read_text(encoding="utf-8"))
+
+
+def links_of(page):
+    """Each as a file and an anchor, which may be empty."""
+    links = re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", re.sub(r"`[^`\n]*`", "", prose_of(page)))
+    return [((page.parent / name).resolve() if name else page, anchor) for name, anchor in links]
+
+
+def anchors_of(page):
+    headings = re.findall(r"(?m)^#+ (.*)", prose_of(page))
+    return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    prose = re.sub(r"(?s)```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"))
-    targets = re.findall(r"\]\((?!\w+:)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, anchor in links_of(page):
+        assert target.exists()
+        assert not anchor or anchor in anchors_of(target), target
+
+
+def test_every_page_example_and_picture_is_linked():
+    in_readme, in_gallery = (
+        {target for target, _ in links_of(ROOT / name)} for name in ("README.md", "docs/gallery.md")
+    )
+    assert {*PAGES[1:]} - in_readme == set()
+    assert {*EXAMPLES, *ROOT.glob("docs/images/*")} - in_gallery - in_readme == set()
 
 
 def assert_scatters_about(truth, params, stderr):
@@ -114,8 +139,10 @@ def number_after(words, text):
 
 @checks("README.md")
 def _(first):
-    assert "262,144 converged" in first.printed
-    assert_scatters_about((100, 1, 10), first.fit.params, first.fit.stderr)
+    assert first.fit.compiled
+    assert "65,536 converged" in first.printed
+    assert_scatters_about(first.truth, first.fit.params, first.fit.stderr)
+    assert Path("lifetimes.png").read_bytes().startswith(b"\x89PNG")
 
 
 @checks("architecture.md")
@@ -132,6 +159,7 @@ def _(resident):
 def _(first, groups, models):
     assert first.fit.success.sum() == 4096
     assert_scatters_about((100, 1, 10), first.fit.params, first.fit.stderr)
+    assert_scatters_about((1,), first.k[..., None], first.k_error[..., None])
     assert_allclose([first.popt, np.diag(first.pcov) ** 0.5], [first.fit.params[0, 0], first.fit.stderr[0, 0]], 1e-5)
     assert_allclose(groups.shown[0].loc[["well A", "well B"], ["a", "k", "c"]], first.fit.params[0, :2], 1e-5)
     peaks, rise = models.shown

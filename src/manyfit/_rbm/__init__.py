@@ -1,4 +1,4 @@
-"""Restricted Boltzmann machines. docs/rbms.md describes the plans and the random stream."""
+"""Restricted Boltzmann machines. docs/architecture.md describes the plans and the random stream."""
 
 from .api.machine import RBM, restore
 
