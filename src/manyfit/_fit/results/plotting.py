@@ -35,8 +35,8 @@ def draw(fit: Any, x: Any, y: Any, groups: Any, neighbors: Any) -> Any:
     binding = fit._curve.binding
     is_real_row = data.ndim == 1 and data.dtype.kind != "c"
     is_line = is_real_row and not isinstance(x, tuple | dict) and np.shape(x) == data.shape
-    needs_this_x = binding and (binding.arrays or len(binding.reads) > 1 or not binding.is_pointwise)
-    if is_line and not needs_this_x and fit._curve.source["x"] not in ("real", "host"):
+    is_pointwise = is_line and fit._curve.source["x"] not in ("real", "host", "curve")
+    if is_pointwise and not (binding and (binding.arrays or len(binding.reads) > 1 or not binding.is_pointwise)):
         return draw_curves(fit, to_numpy(x, "x"), data, groups, "xy")
     return _draw_point_by_point(to_numpy(x, "x") if is_line else None, data.ravel(), residuals.ravel())
 

@@ -2,7 +2,7 @@
 
 The ground is fitted first. Peaks are then put, one by one, on the strongest bump in the residuals, and after each a few
 Gauss-Newton steps move everything together. While something is left unexplained, or a peak is doubtful, the weakest
-peaks are tried elsewhere: on the strongest bump, or as one half of another peak.
+peaks are tried elsewhere: on the strongest bump, as one half of another peak, or as the broad foot of another.
 """
 
 import functools
@@ -126,6 +126,7 @@ class _Search:
         count, (trial, best) = self._count, ([Var(start, F32) for start in self._model.start()] for _ in range(2))
         lowest, surplus, strengths = Var(math.inf, F32), Var(0, F32), [Var(0, F32) for _ in range(count)]
         move, failures, is_running = Var(0, I32), Var(0, I32), Var(is_wanted)
+        tries = min(4, 2 * count - 1)  # and then one as a foot
         with lang.loop() as go_on_if:
             p, cost, found = self._descend(values(trial), lang.minimum(move.value, count), sign, is_running.value)
             is_new, is_built = move.value <= count, move.value >= count
@@ -137,20 +138,22 @@ class _Search:
             chance = (2 * maths.log(self._points) + 4) * lowest.value / self._points
             surplus.value = select(is_running.value, bump.score / chance, surplus.value)
             is_doubtful = (bump.score > chance) | (least < 4 * chance)
-            is_running.value &= ~is_built | (is_doubtful & (failures.value < min(4, 2 * count - 1)))
+            is_running.value &= ~is_built | (is_doubtful & (failures.value < tries + (count > 1)))
             go_on_if(self._team.anyone(is_running.value) & (move.value < 2 * count + 6))
             # The weakest peak tries the bump, and then half of its neighbour. The next weakest tries the bump, and
             # then half of the bump's neighbour. Where all peaks have one sign, a new one on another's flank halves it.
             _, second = _least([select(weakest == k, math.inf, each.value) for k, each in enumerate(strengths)])
-            chosen = select(is_built, select(failures.value < 2, weakest, second), move.value)
-            reach = select((failures.value & 1) == 1, math.inf, select(is_built, 0, 1.5 * abs(sign)))
-            place = select(failures.value == 1, _chosen(chosen, self._model.each_peak(values(best)))[1], bump.center)
-            assign(trial, self._moved(values(best), chosen, bump, place, reach))
+            is_foot = failures.value == tries
+            chosen = select(is_built, select((failures.value < 2) | is_foot, weakest, second), move.value)
+            reach = select(((failures.value & 1) == 1) | is_foot, math.inf, select(is_built, 0, 1.5 * abs(sign)))
+            own = _chosen(chosen, self._model.each_peak(values(best)))[1]
+            place = select((failures.value == 1) | is_foot, own, bump.center)
+            assign(trial, self._moved(values(best), chosen, bump, place, reach, is_foot))
             move.value += 1
         return values(best), lowest.value, surplus.value
 
-    def _moved(self, p: Vector, chosen: Value, bump: Bump, place: Value, reach: Value) -> Vector:
-        """With the chosen peak as one half of another within `reach` half widths of `place`, or else on the bump."""
+    def _moved(self, p: Vector, chosen: Value, bump: Bump, place: Value, reach: Value, is_foot: Value) -> Vector:
+        """With the chosen peak as half or foot of another within `reach` half widths of `place`, else on the bump."""
         model, peaks = self._model, self._model.each_peak(p)
         distance, nearest = _least(
             [
@@ -160,6 +163,9 @@ class _Search:
         )
         is_split, (height, center, width, *shape) = distance < reach, _chosen(nearest, peaks)
         left, right = ([0.8 * height, center + side * width, 0.6 * width, *shape] for side in (-0.55, 0.55))
+        even = [lang.constant(0.5, F32)] * len(shape)
+        left = _either(is_foot, [0.45 * height, center, 3 * width, *even], left)
+        right = _either(is_foot, [0.7 * height, center, 0.35 * width, *even], right)
         new = _either(is_split, left, [bump.height, bump.center, bump.width, lang.constant(0.5, F32)][: model.each])
         moved = p[: model.peaks.start]
         for k, peak in enumerate(peaks):
