@@ -68,7 +68,7 @@ def main():
                 made = harness.CASES[name](device)
                 for row in [made] if isinstance(made, harness.Row) else made or []:
                     rows[row.case] = row
-                    print(table.line(row), flush=True)
+                    print(table.line(row), table.verdict(row), flush=True)
             except Exception:
                 failed = True
                 traceback.print_exc()

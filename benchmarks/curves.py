@@ -252,3 +252,31 @@ def _rows(name, device):
 
 for _name in CASES:
     case(_name)(lambda device, name=_name: _rows(name, device) if optional("scipy") else None)
+
+
+@case("image")
+def image(device):
+    """The README's first example."""
+    if (optimize := optional("scipy.optimize")) is None:
+        return None
+    t, start = np.arange(128) * 0.1, (50, 2, 5)
+    pulse = np.exp(-(((t - 1) / 0.2) ** 2))
+
+    def decay(t, height, lifetime, background):
+        return np.convolve(pulse, height * np.exp(-t / lifetime))[: len(t)] + background
+
+    y, x = np.mgrid[-1:1:256j, -1:1:256j]
+    truth = np.dstack([90 - 30 * (x**2 + y**2), 2 + np.sin(9 * np.hypot(x, y) + np.arctan2(y, x)), 6 + 4 * x])
+    photons = np.random.default_rng(0).poisson([[decay(t, *pixel) for pixel in row] for row in truth])
+
+    def call():
+        return mf.curve_fit(decay, t, photons, start, loss="poisson", device=device)
+
+    def loop():
+        return [optimize.curve_fit(decay, t, row, start, np.sqrt(row + 1)) for row in photons.reshape(-1, 128)[::64]]
+
+    fit = call()
+    assert fit.success.all()
+    assert abs(np.std((fit.params - truth) / fit.stderr) - 1) < 0.02
+    work = "256×256 convolved decays of 128 bins, Poisson, default settings; NumPy integers in, float64 out"
+    return Row("image", work, timed(call), {"SciPy": 64 * timed(loop)}, fit.status.size, "fits")

@@ -8,10 +8,12 @@ import manyfit as mf
 from manyfit._backends import find
 
 
-def device_names():
+def device_names(*, needs_float64=True):
+    """Only the tests in platforms/ can do without it."""
     if named := os.environ.get("MANYFIT_TEST_DEVICES"):
         return [find(name).name for name in named.split(",")]
-    return [device.name for device in mf.devices() if "Oclgrind" not in device.description]
+    able = [device for device in mf.devices() if device._target.has_float64 or not needs_float64]
+    return [device.name for device in able if "Oclgrind" not in device.description]
 
 
 def is_pocl(name):

@@ -33,3 +33,10 @@ def test_good_values_come_back_plain():
 def test_a_bad_value_is_refused_by_name(check, arguments, error, message):
     with pytest.raises(error, match=message):
         check(*arguments)
+
+
+def test_a_list_of_masked_arrays_keeps_its_masks():
+    rows = [np.ma.array([1.0, 50, 3], mask=[0, 1, 0]), np.array([4.0, 5, 6])]
+    assert mf.sum(rows, 1).tolist() == [4, 15]
+    assert mf.sum([rows, rows]) == 38
+    assert mf.curve_fit("a*x + b", [0, 1, 2], rows).params == pytest.approx(np.array([[1, 1], [1, 4]]))

@@ -344,3 +344,15 @@ def test_nvrtc_compiles(name):
     assert specs
     for body, _, spec in (key for key in keys if key[2] in specs):
         assert nvrtc_compiles((body, 32, spec._replace(plan=PLANS["lane"](32, 1))))
+
+
+def test_one_fit_is_plotted_and_a_wrong_layout_is_named():
+    pytest.importorskip("matplotlib")
+    x = times(31)
+    y = noisy(washout, x, 2)
+    fit = mf.curve_fit(washout, x, y, START, device="cpu")
+    assert_allclose(fit.at[1].plot(x, y[1]).axes[0].lines[1].get_ydata(), washout(x, *fit.params[1]))
+    with pytest.raises(ValueError, match=r"Did you mean axis=0\?"):
+        mf.curve_fit(washout, x, y.T, START, device="cpu")
+    with pytest.warns(mf.SlowModelWarning, match="With groups, only models of single points compile"):
+        mf.curve_fit(washout, np.tile(x, 2), y.ravel(), START, groups=np.repeat([0, 1], 31), device="cpu")

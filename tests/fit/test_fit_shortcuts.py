@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from fit_plans import forced
 from fit_reference import assert_matches, decay, decays, scipy_fit
+from long_double import needs_more_digits_than
 from nist import read_strd
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
@@ -164,6 +165,7 @@ def test_a_peak_that_the_sample_misses_is_fitted_from_the_given_start(sampled):
 @pytest.mark.slow_on_pocl
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_the_deviance_keeps_its_digits_near_and_far_from_the_data(device, dtype):
+    needs_more_digits_than(dtype)
     ratios = np.concatenate([1 + np.geomspace(1e-3, 1e6, 300), 1 / (1 + np.geomspace(1e-3, 1e6, 300)), [0]])
     counts = np.column_stack([ratios * 37, np.full(len(ratios), 5)]).astype(dtype)
     x = np.array([0, 1], dtype)

@@ -6,6 +6,7 @@ import math
 import numpy as np
 import pytest
 from kernels import lanes_on, run
+from long_double import needs_more_digits_than
 
 from manyfit import _lang as lang
 from manyfit._backends import cpu_device
@@ -35,6 +36,7 @@ def every_function(type, *_variant):
 
 def evaluate(device, type, arguments, *spec):
     """`arguments(name)` gives x and y. Yields each function's name, its x, its results and the exact ones."""
+    needs_more_digits_than(type)
     x, y = (np.array([np.resize(arguments(name)[k], SIZE) for name in BOUNDS], type) for k in (0, 1))
     run(device, every_function, type, *spec, groups=SIZE // lanes_on(device), x=x, y=y, out=(out := np.empty_like(x)))
     for name, *operands, got in zip(BOUNDS, x, y, out, strict=True):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import scipy.optimize
 import scipy.special
+from devices import device_names
 from numpy.testing import assert_allclose, assert_array_equal
 
 import manyfit as mf
@@ -16,6 +17,11 @@ pytestmark = pytest.mark.slow
 
 T = np.linspace(0, 5, 40)
 NOISE = np.random.default_rng(0).normal(size=(50, 40))
+
+
+@pytest.fixture(params=device_names(needs_float64=False))
+def device(request):
+    return request.param
 
 
 def decay(t, a, k, c):

@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 from devices import device_names
+from long_double import needs_more_digits_than
 
 import manyfit as mf
 from manyfit._arrays import to_numpy
@@ -38,6 +39,7 @@ def assert_agrees(got, operation, a, axis, **options):
         np.testing.assert_array_equal(got, plain)
         return
     a = a.astype(float) if a.dtype.kind in "iu" else a  # as in NumPy, a large integer is rounded first
+    needs_more_digits_than(got.dtype)
     wide = a.astype(np.clongdouble if a.dtype.kind == "c" else np.longdouble)
     options.pop("dtype", None)
     exact = numpy_result(operation, wide, axis, **options)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from devices import on_devices
+from long_double import needs_more_digits_than
 from reduce_reference import (
     DTYPES,
     SMALL_LIMITS,
@@ -29,6 +30,7 @@ def textbook(operation, a, axis, where=True, weights=1, ddof=0):
     """In long double, with the size that its rounding errors are measured by."""
     name = operation.removeprefix("nan")
     a = a.astype(float) if a.dtype.kind in "biu" and name in MOMENTS else a  # as in NumPy, it is rounded first
+    needs_more_digits_than(a.dtype)
     x, w, where = np.broadcast_arrays(
         a.astype(np.clongdouble if a.dtype.kind == "c" else np.longdouble), weights, where
     )

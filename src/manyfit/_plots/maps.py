@@ -24,7 +24,7 @@ def draw_maps(maps: Mapping[str, np.ndarray], success: np.ndarray, plane: tuple[
             continue
         low, high = np.nanpercentile(shown, [1, 99]) if np.isfinite(shown).any() else (0, 1)
         image = axes.imshow(shown, vmin=low, vmax=high, interpolation="nearest")
-        figure.colorbar(image, cax=axes.inset_axes((1.03, 0, 0.05, 1)))
+        figure.colorbar(image, ax=axes, shrink=0.85)
     if success.ndim > 2:
         figure.suptitle(f"slice [{', '.join(str(each) if isinstance(each, int) else ':' for each in cut)}]")
     return figure

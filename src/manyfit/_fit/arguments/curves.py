@@ -25,6 +25,10 @@ from .predictors import Binding, TracedModel, pixel_grid
 from .probes import Prober
 from .signature import FormulaFunction, Signature, describe
 
+_ONLY_POINTWISE = (
+    ". With groups, only models of single points compile; for one of the whole curve, give y a row for each fit, "
+    "padded with NaN. Here, "
+)
 _MOST_KEPT = 1024
 _mixing: set[object] = set()  # the kinds of call that compiled as whole curves, and are spared the pointwise tries
 
@@ -113,6 +117,8 @@ def _pose(given: Mapping[str, Any], white: np.ndarray | None = None, whitening: 
             host, host_columns, traced = None, host_columns[1:], traced._replace(binding=whole, source=source)
         columns = columns + host_columns
     slowness = f"the model is called on the host, at the speed of a loop over SciPy: {refusal}" if refusal else None
+    if slowness and intake.grouping is not None and not (refusal and refusal.is_final):
+        slowness = slowness.replace(": ", _ONLY_POINTWISE, 1)
     if has_guess and any(source.kind == "prepared" for source in options.start):
         from .guess import with_guess
 

@@ -41,7 +41,10 @@ def conversion(real: type) -> type:
 
     def convert(cls: type, *args: Any, **options: Any) -> Any:
         if not holds_traced(args):
-            return real(*args, **options)
+            try:
+                return real(*args, **options)
+            except (TypeError, ValueError) as error:  # the user's own, as of `float(str(a))`
+                raise type(error)(*error.args) from None
         if real is complex:
             return args[0] + 1j * (args[1] if args[1:] else 0)
         value = first_traced(args).recorder.array_function(np.asarray, args[0])  # type: ignore[union-attr]

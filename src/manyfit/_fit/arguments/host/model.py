@@ -95,6 +95,8 @@ def host_model(
             try:
                 with np.errstate(all="ignore"):
                     values = as_numbers(function(make_x(), *row))
+                if values.ndim == 1 and values.size not in (1, math.prod(shape)) and values.size in intake.axes.batch:
+                    raise intake.axes.mismatch("the model's result", values.shape)
                 first = {(fit, row.tobytes()): conformed(values, shape, intake.is_complex).copy()}
                 if not intake.is_complex and np.any(abs(values.imag) > 0):
                     raise TypeError("the model gives complex values, but y is real. Return their real part or abs().")
