@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import manyfit as mf
 from manyfit._arrays import checks
 
 

@@ -97,7 +97,8 @@ def _sample(launcher: Launcher, sampling: Sampling, backlog: Backlog) -> None:
         given = launcher.arguments({"rows": rows, "draw_count": sampling.draws})
         queue.launch(key, ceil_div(fits.room * each, lanes), given, work=30 * tasks * rows * size)
 
-    work_per_step, done = tasks * _USUAL_LEAPS * shape.work_per_fit / TYPICAL_PASSES, 0
+    busy = max(tasks, chunk.target.units * lanes_for_lists(chunk.target, 128) // spec.plan.team)  # fewer take as long
+    work_per_step, done = busy * _USUAL_LEAPS * shape.work_per_fit / TYPICAL_PASSES, 0
     work_per_step /= queue.device._speed(shape.itemsize)
     at_once = max(1, int(_WORK_PER_LAUNCH_AND_UNIT * chunk.target.units / work_per_step))
     for rows, rate, retunes in rounds:
