@@ -189,3 +189,10 @@ def test_correlated_fits_must_miss_the_same_points():
     y[0, 3] = np.nan
     with pytest.raises(ValueError, match="miss the same points"):
         mf.curve_fit(decay, T, y, P0, noise_covariance=CORRELATED)
+
+
+@slow
+@pytest.mark.parametrize("model", ["a*exp(-k*x) + c", mf.models.exponential])
+def test_correlated_noise_leaves_no_mark_on_later_calls(model):
+    assert mf.curve_fit(model, T, curves(), P0, noise_covariance=CORRELATED).success.all()
+    np.testing.assert_allclose(mf.curve_fit("slope*x", T, np.outer([2, 3, 4, 5, 6], T))["slope"], [2, 3, 4, 5, 6])

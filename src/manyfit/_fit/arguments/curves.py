@@ -108,6 +108,8 @@ def _pose(given: Mapping[str, Any], white: np.ndarray | None = None, whitening: 
         if intake.grouping is None and refusal is not None and not refusal.is_final:
             types = [data.view.dtype, *([] if grid else x_types), *sigma_types]
             whole, refusal = _whole_curve(solved, x, reading, host, sources, options, {**given, "p0": p0}, types)
+            if whitening is None:  # which mixes the points of any model, and so says nothing about this one
+                _note_mixing(_kind(intake, signature, x, given), whole is not None)
         if whole is not None:
             source = {**traced.source, "x": "curve"}
             host, host_columns, traced = None, host_columns[1:], traced._replace(binding=whole, source=source)
@@ -204,14 +206,15 @@ def _whole_curve(
         np.finfo(result_type(types, given["dtype"])).eps,
     )
     try:
-        found = compiled(model, inputs, host, sources, options, given, key, float(rounding))
+        return compiled(model, inputs, host, sources, options, given, key, float(rounding)), None
     except TraceError as refusal:
-        _mixing.discard(key)
         return None, refusal
+
+
+def _note_mixing(kind: object, is_mixing: bool) -> None:
     if len(_mixing) >= _MOST_KEPT:
         _mixing.clear()
-    _mixing.add(key)
-    return found, None
+    (_mixing.add if is_mixing else _mixing.discard)(kind)
 
 
 def _kind(intake: Intake, model: Signature, x: Any, given: Mapping[str, Any]) -> object:
