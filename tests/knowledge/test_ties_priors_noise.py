@@ -196,3 +196,15 @@ def test_correlated_fits_must_miss_the_same_points():
 def test_correlated_noise_leaves_no_mark_on_later_calls(model):
     assert mf.curve_fit(model, T, curves(), P0, noise_covariance=CORRELATED).success.all()
     np.testing.assert_allclose(mf.curve_fit("slope*x", T, np.outer([2, 3, 4, 5, 6], T))["slope"], [2, 3, 4, 5, 6])
+
+
+@slow
+@pytest.mark.parametrize("model", KINDS)
+@pytest.mark.parametrize("p0", [(80, 1.2, np.nan), (80, 1.2, -1), np.tile([80, 1.2, np.nan], (3, 1))])
+def test_the_start_of_a_tied_parameter_is_not_used(model, p0):
+    y, options = curves(model, 3), {"tied": {"c": "10*k"}, "bounds": (0, 500)}
+    with as_its_kind(model):
+        found, usual = (mf.curve_fit(model, T, y, start, **options) for start in (p0, P0))
+    assert found.success.all()
+    assert found.compiled == usual.compiled
+    np.testing.assert_allclose(found.params, usual.params)

@@ -91,7 +91,8 @@ def _pose(given: Mapping[str, Any], white: np.ndarray | None = None, whitening: 
 
     sources = Sources(intake, binding.padded_numbers if binding else ())
     has_guess = is_ready_made and model._guess_under(loss) is not None
-    options = gather_options(sources, names, p0, "prepared" if has_guess else defaults, fixed, bounds, loss)
+    tied = [] if known is None else [j for j, _ in known.ties]
+    options = gather_options(sources, names, p0, "prepared" if has_guess else defaults, fixed, bounds, loss, tied)
     if known is not None:
         options = known.added_to(options, sources, p0, given)
     along, host, reading = intake.axes.of_points if intake.grouping is None else (1,), None, None

@@ -168,13 +168,19 @@ def gather_options(
     fixed: Any,
     bounds: Any,
     loss: str,
+    tied: Sequence[int] = (),
 ) -> Options:
-    """A start that is not given comes from the defaults in `otherwise`, or from the kind of source that it names."""
-    start = _sources(sources, p0, "p0", names)
+    """A start that is not given comes from the defaults in `otherwise`, or from the kind of source that it names.
+
+    Those of the `tied` parameters are not used, and ask for no guess.
+    """
+    start = [None if j in tied else source for j, source in enumerate(_sources(sources, p0, "p0", names))]
     held = [None] * len(names) if fixed is None else _sources(sources, by_name(fixed, "fixed", names), "fixed", names)
     if None not in held:
         raise ValueError("fixed names every parameter, which leaves nothing to fit.")
     limits = [] if bounds is None else _bounds(sources, bounds, names)
+    if tied and all(held[j] or start[j] or j in tied for j in range(len(names))):
+        otherwise = [1.0] * len(names)
     chosen = []
     for j, name in enumerate(names):
         source = held[j] or start[j]
