@@ -176,6 +176,8 @@ def test_plots():
         ({"chains": 0}, "chains"),
         ({"walkers": 4}, "unexpected keyword"),
         ({"prior": {"k": (1, 1)}}, "noise must be known"),
+        ({"prior": {"k": (1, 1)}, "sigma": 1, "absolute_sigma": False}, "Leave out absolute_sigma"),
+        ({"draws": 10**8}, "draws is"),
     ],
 )
 def test_what_has_no_posterior_is_refused(options, message):

@@ -18,6 +18,10 @@ from .local import fit_at_hand
 _STEPS, _LEAST_STEPS, _MOST_STEPS, _MOST_CHAINS = 200, 8, 10**6, 1024
 
 
+def _has_prior(given: dict[str, Any]) -> bool:
+    return hasattr(given["prior"], "keys") and len(given["prior"]) > 0
+
+
 def posterior(
     model: Callable[..., Any] | str,
     x: Any,
@@ -60,7 +64,12 @@ def posterior(
         raise ValueError(f"loss={given['loss']!r} is no likelihood, so it has no posterior. Mask the outliers instead.")
     if "absolute_sigma" not in options:
         given["absolute_sigma"] = given["sigma"] is not None or given["noise_covariance"] is not None
-    draws, chains = checked_count(draws, "draws", 0), checked_count(chains, "chains", 1, _MOST_CHAINS)
+    elif options["absolute_sigma"] in (False, None) and _has_prior(given) and given["loss"] == "linear":
+        raise ValueError(
+            "a prior is weighed against the data, so their noise must be known. Leave out absolute_sigma=False."
+        )
+    chains = checked_count(chains, "chains", 1, _MOST_CHAINS)
+    draws = checked_count(draws, "draws", 0, chains * _MOST_STEPS)
     may_extend = steps is None
     steps = max(_STEPS, math.ceil(draws / chains)) if steps is None else steps
     steps = checked_count(steps, "steps", _LEAST_STEPS, _MOST_STEPS)
