@@ -119,8 +119,8 @@ def test_a_released_file_derives_and_does_not_guess_its_loss():
     old = mf.load(Path(__file__).parents[1] / "fit" / "fit_v1.safetensors")
     np.testing.assert_allclose(old.derive(old.names[0]).stderr, old.stderr[..., 0], 1e-5)
     assert not np.nansum(old.prior_chi2)
-    with pytest.raises(AttributeError, match="does not name its loss"):
-        _ = old.aic
+    with pytest.warns(mf.FitWarning, match="does not name its loss"):
+        np.testing.assert_array_equal([old.aic, old.bic], np.full((2, *old.chi2.shape), np.nan), strict=True)
 
 
 @slow

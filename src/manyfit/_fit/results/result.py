@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import os
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -13,13 +14,13 @@ import numpy as np
 from ..._arrays import to_numpy
 from ..._arrays.kinds import kind_of
 from ..._backends import Device
-from ..._status import Status
+from ..._status import FitWarning, Status
 from ..._text import printable
 from ..._trace import TraceError
 from ..arguments.predictors import TracedModel
 from ..maths.losses import LIKELIHOODS
 from . import ARRAYS, COUPLING, POSTERIOR
-from .statuses import count_statuses
+from .statuses import count_statuses, users_depth
 
 
 class FitResult:
@@ -87,10 +88,16 @@ class FitResult:
 
     def _criterion(self, penalty: Callable[[Any], Any]) -> Any:
         """-2·log L, but for a term of the data alone, and a `penalty` for each free parameter."""
-        if self._curve is None or "loss" not in self._curve.source:
-            cause = "a shape has" if self._curve is None else "this result's file does not name its loss, so it has"
-            raise AttributeError(f"{cause} no aic or bic. See chi2 and dof.")
+        if self._curve is None:
+            raise AttributeError("a shape has no aic or bic. See chi2 and dof.")
         chi2, source = self._on_host(self.chi2), self._curve.source
+        if "loss" not in source:
+            message = (
+                "this result's file does not name its loss, so aic and bic are NaN. With n = n_points and k = n - dof, "
+                "aic is n*log(chi2/n) + 2*k, or under Poisson's loss chi2 + 2*k; bic has k*log(n) for 2*k."
+            )
+            warnings.warn(message, FitWarning, stacklevel=users_depth())
+            return self._delivered(chi2 * math.nan)
         count = self._on_host(self.n_points) * (2.0 if self._curve.is_complex else 1.0)
         with np.errstate(all="ignore"):
             misfit = chi2 if source["loss"] in LIKELIHOODS else count * np.log(chi2 / count)
