@@ -37,7 +37,14 @@ def test_derive_propagates_the_covariance(fit, f):
 
 
 @pytest.mark.parametrize(
-    ("f", "message"), [("a/b", "uses 'b'"), (lambda b: b, "Name its"), (lambda a: (a, a), "one real"), (3, "a formula")]
+    ("f", "message"),
+    [
+        ("a/b", "uses 'b'"),
+        (lambda b: b, "Name its"),
+        (lambda a: (a, a), "one real"),
+        (lambda a: None, "one real"),
+        (3, "a formula"),
+    ],
 )
 def test_derive_refuses_what_is_no_function_of_the_parameters(fit, f, message):
     with pytest.raises((ValueError, TypeError), match=message):
@@ -145,3 +152,41 @@ def test_through_xarray_and_dask(is_lazy):
     maps = manyfit.xarray.posterior(cube.transpose(), decay, "t", P0, sigma=1, prior=prior)
     np.testing.assert_array_equal(maps.k_draws, mf.posterior(decay, T, y, P0, sigma=1, prior={"a": (means, 5)})["k"])
     assert maps.k_draws.dims == ("row", "column", "draw")
+
+
+@slow
+@pytest.mark.parametrize(
+    ("degree", "origin", "dtype", "is_kept"),
+    [
+        (1, 1.7e9, "f8", False),
+        (3, 2000, "f8", False),
+        (1, 2e4, "f4", False),
+        (1, 1e6, "f8", True),
+        (2, 2000, "f8", True),
+        (1, 200, "f4", True),
+    ],
+)
+def test_an_error_that_the_covariance_has_lost_is_nan(degree, origin, dtype, is_kept):
+    model, y = mf.models.polynomial(degree), curves()
+    near, far = mf.curve_fit(model, T, y), mf.curve_fit(model, T + origin, y, dtype=dtype)
+    std = near.predict(T, return_std=True)[1] * (1 if is_kept else np.nan)
+    np.testing.assert_allclose(far.predict(T + origin, return_std=True)[1], std, 0.02)
+    at_origin = " + ".join(f"c{n}*{float(origin) ** n}" for n in range(degree + 1))
+    np.testing.assert_allclose(far.derive(at_origin).stderr, std[:, 0], 0.02)
+    np.testing.assert_allclose(far.derive("c1").stderr, far.stderr[:, 1], 1e-3)
+
+
+@slow
+def test_what_a_tie_holds_constant_has_no_error():
+    fit = mf.curve_fit(decay, T, curves(), P0, tied={"c": "10*k"})
+    assert (fit.derive("c - 10*k").stderr < 1e-6 * fit.stderr[:, 2]).all()
+
+
+@slow
+def test_errors_far_smaller_than_their_values_are_propagated():
+    day, x = 2_459_000.0, np.arange(-32, 32) / 512
+    y = np.random.default_rng(0).normal(mf.models.gaussian(x, 1, 0, 0.02, 0), [[1e-3], [0.1]], (2, len(x)))
+    near, far = (mf.curve_fit(mf.models.gaussian, x + start, y, (1, start, 0.02, 0)) for start in (0, day))
+    np.testing.assert_allclose(far.predict(x + day, return_std=True)[1], near.predict(x, return_std=True)[1], 2e-3)
+    for derived in (far.derive("center"), near.derive(f"center + {day}")):
+        np.testing.assert_allclose(derived.stderr, near.stderr[:, 1], 1e-3)

@@ -154,7 +154,7 @@ def _pose(given: Mapping[str, Any], white: np.ndarray | None = None, whitening: 
         cautions += about_negative_counts(intake, data, given["where"])
     types = [data.view.dtype, *([] if grid else x_types), *sigma_types]
     free = len(names) - len(options.fixed) - len(options.shared)
-    traced = traced._replace(source={**traced.source, "loss": loss, "free": free})
+    traced = traced._replace(source={**traced.source, "loss": loss, "free": free, **({"tied": tied} if tied else {})})
     how = traced, cautions, host, slowness, whole and whole.program
     return Posed(intake, names, problems, columns, types, sources, options, draws, f_scale, *how)
 

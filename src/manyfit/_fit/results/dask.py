@@ -43,7 +43,7 @@ class LazyFitResult(FitResult):
         if self.covariance is None:
             return super().derive(f)
         derived(f, self.names, *(np.ones((0,) + (len(self.names),) * n) for n in (1, 2)))  # which checks f
-        function, types = functools.partial(derived, f, self.names), (self.params.dtype,) * 2
+        function, types = functools.partial(derived, f, self.names, tied=self._tied), (self.params.dtype,) * 2
         return Derived(
             *da.apply_gufunc(function, "(p),(p,q)->(),()", self.params, self.covariance, output_dtypes=types)
         )

@@ -114,8 +114,12 @@ class FitResult:
         """
         from .propagation import Derived, derived
 
-        found = derived(f, self.names, to_numpy(self.params), self._covariance("derive"))
+        found = derived(f, self.names, to_numpy(self.params), self._covariance("derive"), self._tied)
         return Derived(*map(self._delivered, found))
+
+    @property
+    def _tied(self) -> tuple[int, ...]:
+        return () if self._curve is None else tuple(self._curve.source.get("tied", ()))
 
     def _covariance(self, task: str) -> np.ndarray:
         if self.covariance is None:
@@ -169,14 +173,15 @@ class FitResult:
         fitted = self._evaluate("predict", x, None, groups)
         if not return_std:
             return fitted
-        from .propagation import curve_errors
+        from .propagation import Spread, curve_errors
 
         def curves(params: np.ndarray) -> np.ndarray:
             moved = FitResult(self.names, {"params": params}, self.device, self._index, self._curve)
             return to_numpy(moved.predict(x, groups))
 
         params, is_exact = to_numpy(self.params), self._curve.source["x"] not in ("host", "curve")
-        std = curve_errors(curves, params, self._covariance("return_std"), to_numpy(self.at_bound), is_exact)
+        spread = Spread(params, self._covariance("return_std"), self._tied)
+        std = curve_errors(curves, spread, to_numpy(self.at_bound), is_exact)
         return fitted, self._delivered(std.astype(params.dtype))
 
     def residuals(self, x: Any, y: Any = None, groups: Any = None, *, neighbors: Any = None) -> Any:
