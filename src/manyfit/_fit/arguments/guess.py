@@ -50,12 +50,12 @@ def with_guess(
 
     A model that is called has no `binding`, but a `reading` of x.
     """
-    model, loss, intake = given["model"], options.loss, sources.intake
+    model, intake = given["model"], sources.intake
     if binding is None or binding.form == "real":
         binding, x_columns = _reading_x(intake, x)
         columns = columns + x_columns
     try:
-        return options._replace(guess=_traced_guess(sources, columns, model, loss, binding)), columns, None
+        return options._replace(guess=_traced_guess(sources, columns, model, options, binding)), columns, None
     except Exception as error:
         if not users_parts(model) or (refusal := as_refusal(error, model._guess)) is None:
             raise
@@ -72,7 +72,7 @@ def with_guess(
     ]
     guess = None
     if len(model._parts) > len(users_parts(model)) and binding.reads and not intake.is_complex:
-        guess = _traced_guess(sources, columns, without_users_parts(model), loss, binding)
+        guess = _traced_guess(sources, columns, without_users_parts(model), options, binding)
     else:
         start = [sources.number(1.0) if source.kind == "prepared" else source for source in start]
     reason = f"the model's guess is called on the host for each fit, unless you pass p0: {refusal}"
@@ -89,14 +89,15 @@ def _reading_x(intake: Intake, x: Any) -> tuple[Binding, Columns]:
     return Binding((), [], [], tuple(map(Read, parts)), (), False), columns
 
 
-def _traced_guess(sources: Sources, columns: Columns, model: Any, loss: str, binding: Binding) -> Expression:
+def _traced_guess(sources: Sources, columns: Columns, model: Any, options: Options, binding: Binding) -> Expression:
     """The numbers that it captures go to `sources`."""
     axes, size = sources.intake.axes, len(model.names)
     if (not binding.expression and not binding.reads) or sources.intake.is_complex:
         raise (TraceError if users_parts(model) else ValueError)(
             "a model's own guess needs real y, and an x that the model reads point by point. Pass p0."
         )
-    expression, _, arrays, _ = _trace(model._guess_under(loss), binding, max(2, axes.length), sources.numbers)
+    guess = model._guess_under(options.loss, is_overruled=bool(options.shared or options.ties))
+    expression, _, arrays, _ = _trace(guess, binding, max(2, axes.length), sources.numbers)
     if arrays:
         raise TraceError("it uses an array of its own. Compute it from x and y alone.")
     if len(expression[-1]) - 1 != size:

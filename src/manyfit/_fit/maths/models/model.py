@@ -64,10 +64,10 @@ class Model:
         vars(alone).update(vars(self), _is_ordered=True, _recipe=_recipe_of(self._parts, True))
         return alone
 
-    def _guess_under(self, loss: str) -> Function | None:
+    def _guess_under(self, loss: str, is_overruled: bool = False) -> Function | None:
         """A robust loss expects spikes: our guesses then leave out the tall ones, and a lone peak is searched for,
         since a small one may still be the highest point. Poisson's likelihood needs a model that is positive
-        everywhere, so there the guessed offset is raised."""
+        everywhere, so there the guessed offset is raised: above zero if other guesses may be overruled."""
         is_ours = self._recipe is not None or len(self._parts) > 1
         is_searched = loss in ROBUST and len(self._parts) == 1 and _kind(self) in SHAPES
         if (guess := (_sum(self._parts) if is_searched else self)._guess) is None:
@@ -80,7 +80,10 @@ class Model:
         def lifted(x: Any, y: Any) -> list[Any]:
             found = list(guess(x, y))
             shortfall = 0.05 * abs(y).mean() + 1e-3 - (self(x, *found) + 0 * y).min()
-            found[self.names.index(str(self._offset))] += shortfall * (shortfall > 0)
+            found[place := self.names.index(str(self._offset))] += shortfall * (shortfall > 0)
+            if is_overruled:
+                shortfall = 0.05 * abs(y).mean() + 1e-3 - found[place]
+                found[place] += shortfall * (shortfall > 0)
             return found
 
         if loss in ROBUST and is_ours:
