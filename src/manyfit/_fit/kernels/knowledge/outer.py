@@ -26,9 +26,10 @@ from ..spec import Options, OutputSpec, Source
 from .coupling import LARGEST_INFLATION, Coupling
 from .priors import Priors
 
-_TOTALS = (
-    5  # before the `Coupling`: the fits that take part, their dof, those that did before, those lost, and the fall
-)
+# Before the `Coupling`: the fits that take part, their dof, those that did before, those lost, and the fall. Then the
+# squared rounding of the fits that show nothing else, and the cost and the dof of those that show noise.
+_TOTALS = 8
+_NOISY = 1e4  # times its squared rounding is the least cost of such a fit
 _LAST_STEP = 1e4  # times the tolerance is what such a step may gain, which keeps the errors' linearisation near
 _MOST_REPEATS = 3  # of the last pass, for fits that were lost in it and may succeed from their own start
 # Fits that fail in one pass and succeed in the next move the minimum about. After so many passes that lost some, it is
@@ -159,6 +160,9 @@ def add_up_fits(outer: Outer) -> None:
         dof = lang.buffer("dof", outer.wanted.count_type)[fit.fit].to(type)
         totals = [is_in.to(type), select(is_in, dof, 0), was_in.to(type), (was_in & ~is_in).to(type)]
         totals.append(select(was_in & is_in, earlier - row[0], 0))
+        rounding = row[1] * (error := lang.scalar("inner_error", type)) * error
+        is_exact, is_noisy = is_in & (row[0] <= rounding), is_in & (row[0] > _NOISY * rounding)
+        totals += [select(is_exact, rounding, 0), select(is_noisy, row[0], 0), select(is_noisy, dof, 0)]
         for total, entry in zip(sums, [*totals, *(select(is_in, entry, 0) for entry in row)], strict=True):
             total.value += entry
     found = lang.Team().sum(values(sums))
@@ -182,8 +186,8 @@ def _solver(outer: Outer, algebra: InRegisters) -> tuple[_OuterSolver, Priors]:
     lower, upper = ([_rounded(outer, number(options.bounds[j][k])) for j in shared if options.bounds] for k in (0, 1))
     known = {shared.index(j): (number(mean), number(sd)) for j, mean, sd in options.priors if j in shared}
     solver = _OuterSolver(
-        _Reduced(), algebra, start, (lower, upper), loss="linear", fixed=tuple(range(len(shared))),
-        most_steps=None, leaves_valleys=False,
+        _Reduced(), algebra, start, (lower, upper), loss="linear", fixed=(), most_steps=None, leaves_valleys=False,
+        priors=lang.constant(len(shared), I32),  # so that it does not count the points; too few are singular
     )  # fmt: skip
     return solver, Priors(known, len(shared), outer.type)
 
@@ -195,7 +199,7 @@ def step_shared(outer: Outer) -> None:
     for part in team.share(lang.scalar("parts", I32)):
         for k, total in enumerate(sums):
             total.value += lang.buffer("partials", type)[part * len(sums) + k]
-    fits, dof, earlier, lost, fall, *row = team.sum(values(sums))
+    fits, dof, earlier, lost, fall, rounding, noisy_cost, noisy_dof, *row = team.sum(values(sums))
     with lang.when(team.is_leader):
         algebra = InRegisters(count, type, lang.Team(1), Plan(1, 1))
         solver, priors = _solver(outer, algebra)
@@ -236,6 +240,7 @@ def step_shared(outer: Outer) -> None:
         error = lang.scalar("inner_error", type)
         limit = lang.minimum(0.1 / (error * error), LARGEST_INFLATION[outer.wanted.type.itemsize])
         is_determined = dot(variances, alone) < lang.maximum(limit, 1e4)
+        is_determined &= ~(rounding * noisy_dof > 10 * noisy_cost)  # a curve of fill values drowns the others
         for entry, flag in zip(normal.diagonal, at_bound, strict=True):
             is_determined &= (entry > 0) | flag
         failure = Status.ILL_CONDITIONED if outer.wanted.type == F32 else Status.SINGULAR
