@@ -1,5 +1,7 @@
 """Shared parameters, against one joint SciPy fit of all the curves."""
 
+import warnings
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -190,3 +192,43 @@ def test_a_repeated_call_on_a_device_follows_its_data_and_its_start(device):
         y = curves(seed=seed)
         fit = mf.curve_fit(decay, mf.to_device(T, device), mf.to_device(y, device), p0, shared="k")
         np.testing.assert_allclose(np.asarray(fit.params), expected(y)[0], 1e-6)
+
+
+@slow
+@pytest.mark.parametrize("is_lazy", [False, True])
+@pytest.mark.parametrize(("name", "p0"), [("a", (0, 2, 0)), ("k", (1, 0, 1))])
+def test_a_start_from_which_no_fit_converges_is_replaced(device, name, p0, is_lazy):
+    y = curves()
+    with warnings.catch_warnings(action="error"):
+        fit = mf.curve_fit(decay, T, da.from_array(y, (5, -1)) if is_lazy else y, p0, shared=name, device=device)
+        assert_agrees(fit.compute() if is_lazy else fit, *expected(y, [fit.names.index(name)]), within=1e-3)
+
+
+@slow
+def test_a_shared_parameter_leaves_a_bound_where_the_cost_has_its_maximum(device):
+    def broadened(t, a, k, c):
+        return decay(t, a, 0.5 + k * k, c)
+
+    y = curves()
+    fit = mf.curve_fit(broadened, T, y, (80, 0, 8), shared="k", bounds={"k": (0, 3)}, device=device)
+    assert_agrees(fit, *expected(y, model=broadened), within=1e-2)
+
+
+@slow
+@pytest.mark.parametrize(("fill", "dtype"), [(1e6, "f8"), (1e18, "f8"), (1e30, "f8"), (1e9, "f4"), (9.97e36, "f4")])
+def test_a_curve_of_fill_values_makes_no_false_success(device, fill, dtype):
+    y = np.vstack([np.full(len(T), fill), curves()]).astype(dtype)
+    with warnings.catch_warnings(action="ignore", category=mf.FitWarning):
+        fit = mf.curve_fit(decay, T, y, P0, shared="k", dtype=dtype, device=device)
+    params, covariance = expected(y[1:])
+    assert fit.success[1:].all() or fill > 1e6
+    assert (abs(fit["k"] - params[0, 1]) < 0.1 * covariance[0, 1, 1] ** 0.5)[fit.success].all()
+
+
+@slow
+def test_a_guess_stays_positive_under_a_shared_width(device):
+    rows, columns = np.mgrid[:7, :7]
+    y = np.random.default_rng(0).poisson(mf.models.gaussian_2d((columns, rows), 100, 3.2, 3, 1.2, 0.02), (300, 7, 7))
+    fit = mf.curve_fit(mf.models.gaussian_2d, None, y, shared="sigma", loss="poisson", device=device)
+    assert fit.success.all()
+    assert abs(fit["sigma"][0] - 1.2) < 0.02

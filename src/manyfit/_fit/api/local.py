@@ -77,12 +77,13 @@ def fit_at_hand(given: Mapping[str, Any], repeat: Repeat | None = None) -> FitRe
     given = with_plain_start(given)
     with noting_reads() as reads:
         job, posed = prepare(given)
-    warn_of_slowness(posed.slowness)
+    warn_of_slowness(None if given.get("is_repeated") else posed.slowness)
     repeat = repeat if job.host is None and job.program is None and job.sampling is None else None
     outputs = fitted(job, posed, given, records=repeat is not None and repeat.key is not None)
     if job.host is not None and job.host.errors and not outputs["success"].any():
         raise next(iter(job.host.errors.values()))
-    if (posed.intake.call.kind.queue is None or job.host is not None) and not (given.get("is_adapted") or job.sampling):
+    is_callers = given.get("is_adapted") or given.get("is_provisional") or job.sampling  # to warn of
+    if (posed.intake.call.kind.queue is None or job.host is not None) and not is_callers:
         warn_of_failures(outputs["status"])
     result = result_of(posed, outputs)
     if repeat is not None:

@@ -1,8 +1,7 @@
-"""A call with `shared`: where those parameters start, and passes over data that cannot stay on one device."""
+"""A call with `shared`: a second start if the first fails, and passes over data that cannot stay on one device."""
 
 import contextlib
 import math
-import numbers
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -14,52 +13,22 @@ from ..._backends import Memory, cpu_device
 from ..._lang import F32, F64
 from ..._planning import overridable
 from ..._progress import Progress
-from ..arguments.curves import axes_of_y
-from ..arguments.parameters import plain_row
+from ..._status import Status
 from ..arguments.prepare import prepare
 from ..results import COUPLING
+from ..results.mixed_peaks import warn_of_mixed_peaks
 from ..results.result import FitResult
-from ..results.statuses import warn_of_failures, warn_of_slowness
+from ..results.statuses import count_statuses, warn_of_failures, warn_of_slowness
 from ..run.job import Job
 from ..run.shared import solve_shared
 from .local import choose_device, fit_at_hand, fit_locally, with_plain_start
 from .replay import Repeat
+from .shared_start import has_start, with_start
 
 Given = Mapping[str, Any]
 
 most_bytes_on_a_gpu: Callable[[], int] = overridable(lambda: 2**31)  # of host data, which else stream in every pass
-_SAMPLE = 1024  # fits, whose median gives a shared parameter its start
-
-
-def _has_start(given: Given) -> bool:
-    """Whether p0 holds one number for each shared parameter."""
-    p0, shared = given["p0"], given["shared"]
-    if isinstance(p0, Mapping) and given["noise_covariance"] is not None:  # see `with_plain_start`
-        return False
-    if isinstance(p0, Mapping) and isinstance(shared, str | tuple | list | set):
-        names = [shared] if isinstance(shared, str) else shared
-        return all(not isinstance(name, str) or isinstance(p0.get(name), numbers.Real) for name in names)
-    return not is_from(p0, "dask.array", "Array") and not hasattr(p0, "keys") and type(plain_row(p0, None)) is list
-
-
-def _with_start(given: Given, is_lazy: bool) -> Given:
-    """The medians of independent fits, of a sample if there are many."""
-    alone = {**given, "shared": None, "covariance": False, "progress": False, "is_repeated": True}
-    if given["groups"] is None and hasattr(given["y"], "shape"):
-        batch, where = axes_of_y(given, tuple(given["y"].shape)).batch, given["where"]
-        with contextlib.suppress(TypeError, ValueError):  # the fit itself says what is wrong with `where`
-            where = np.asarray(where) if is_from(where, "dask.array", "Array") else where
-            chosen = np.flatnonzero(np.broadcast_to(1 if where is None else np.nan_to_num(to_numpy(where)), batch))
-            is_chosen = np.zeros(math.prod(batch), bool)
-            is_chosen[np.random.default_rng(0).choice(chosen, min(_SAMPLE, len(chosen)), replace=False)] = True
-            alone["where"] = is_chosen.reshape(batch)
-    for where in (alone["where"], given["where"]):  # the sample may hold only empty fits
-        found = _computed({**alone, "where": where})[0] if is_lazy else fit_locally({**alone, "where": where})
-        params, success = to_numpy(found.params).reshape(-1, len(found.names)), to_numpy(found.success).reshape(-1)
-        rows = params[success] if success.any() else params[np.isfinite(params).all(axis=1)]
-        if len(rows):
-            return {**given, "shared_start": np.median(rows.astype(float), axis=0).tolist()}
-    return {**given, "shared_start": [1.0] * len(found.names)}
+_NOT_TRIED = {Status.SKIPPED, Status.TOO_FEW_POINTS, Status.INVALID_INPUT}
 
 
 def _computed(given: Given) -> tuple[FitResult, Job]:
@@ -92,7 +61,7 @@ def _in_passes(given: Given, batch: tuple[int, ...], job: Job, fit: Callable[[Gi
     return FitResult(like.names, arrays, like.device, like._index, like._curve)
 
 
-def _of_dask(given: Given) -> FitResult:
+def _of_dask(given: Given) -> tuple[FitResult, FitResult]:
     """The passes run at once, since each needs the one before. Only the results are held here."""
     import dask.array as da
 
@@ -101,22 +70,17 @@ def _of_dask(given: Given) -> FitResult:
 
     lazy, job = fit_by_chunks(given, "y")
     if not math.prod(lazy._batch):
-        return lazy
+        return lazy, lazy
     result, chunks = _in_passes(given, lazy._batch, job, lambda each: _computed(each)[0]), lazy.status.chunks
     arrays = {
         name: da.from_array(array, chunks + (-1,) * (array.ndim - len(chunks)), name=False)
         for name, array in result._arrays().items()
     }
-    return LazyFitResult(result.names, arrays, result.device, None, result._curve)
+    return result, LazyFitResult(result.names, arrays, result.device, None, result._curve)
 
 
-def fit_shared(given: Given, repeat: Repeat | None) -> FitResult:
+def _of_arrays(given: Given, repeat: Repeat | None) -> FitResult:
     y = given["y"]
-    is_lazy = is_from(y, "dask.array", "Array")
-    if not _has_start(given):
-        given, repeat = _with_start(given, is_lazy), None
-    if is_lazy:
-        return _of_dask(given)
     if kind_of(y).queue is not None or given["groups"] is not None:
         return fit_at_hand(given, repeat)
     if getattr(y, "nbytes", 0) <= most_bytes_on_a_gpu():
@@ -126,6 +90,36 @@ def fit_shared(given: Given, repeat: Repeat | None) -> FitResult:
     if choose_device(job, posed)._target.is_cpu:
         return fit_at_hand(given)
     warn_of_slowness(posed.slowness)
-    result = _in_passes({**given, "device": posed.intake.call.device}, job.batch, job, fit_locally)
-    warn_of_failures(to_numpy(result.status))
+    return _in_passes({**given, "device": posed.intake.call.device}, job.batch, job, fit_locally)
+
+
+def _has_failed(result: FitResult) -> bool:
+    """As a whole. The first fit usually tells, which spares reading the others from a device."""
+    batch = result._batch
+    if not math.prod(batch) or to_numpy(result.success[(slice(1),) * len(batch)] if batch else result.success).all():
+        return False
+    statuses = count_statuses(to_numpy(result.status)).keys()
+    return Status.CONVERGED not in statuses and bool(statuses - _NOT_TRIED)
+
+
+def fit_shared(given: Given, repeat: Repeat | None) -> FitResult:
+    is_lazy, has_own_start = is_from(given["y"], "dask.array", "Array"), has_start(given)
+
+    def alone(each: Given) -> FitResult:
+        return _computed(each)[0] if is_lazy else fit_locally(each)
+
+    def jointly(each: Given, repeat: Repeat | None = None) -> tuple[FitResult, FitResult]:
+        """The result with its arrays at hand, and as the caller gets it."""
+        each = {**each, "is_provisional": True}
+        return _of_dask(each) if is_lazy else (found := _of_arrays(each, repeat), found)
+
+    found, result = jointly(given, repeat) if has_own_start else jointly(with_start(given, alone))
+    # No fit can converge while a shared amplitude is zero, say, and so none moves it. Independent fits get away.
+    if has_own_start and given["max_iter"] is None and given["maxfev"] is None and _has_failed(found):
+        again = jointly(with_start({**given, "is_repeated": True}, alone))
+        found, result = (found, result) if _has_failed(again[0]) else again
+    if math.prod(found._batch) and (kind_of(found.params).queue is None or not found.compiled):
+        if not is_lazy:
+            warn_of_failures(to_numpy(found.status))
+        warn_of_mixed_peaks(given, found)
     return result

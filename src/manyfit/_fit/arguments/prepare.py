@@ -30,7 +30,8 @@ def prepare(given: Mapping[str, Any]) -> tuple[Job, Posed]:
     Our own callers may add a "route", "compiled" or "host"; the fits on which a called model is `tried`, like `where`;
     and for `manyfit.scipy`, "is_adapted", a "signature", and the "jac" and "noise" of a called model. A posterior has
     its "sampling" and, if these fits are part of a larger call, their "places" in it. With `shared`, there may be a
-    "shared_start" and, for one pass of several calls, the "warm" starts. A call that "is_repeated" gives no warnings.
+    "shared_start" and, for one pass of several calls, the "warm" starts. A call that "is_repeated" gives no warnings,
+    and one that "is_provisional" none of failed fits.
     """
     posed = pose_shapes(given) if "shape" in given else pose_curves(given)
     intake, options = posed.intake, posed.options
