@@ -96,7 +96,8 @@ def _traced_guess(sources: Sources, columns: Columns, model: Any, options: Optio
         raise (TraceError if users_parts(model) else ValueError)(
             "a model's own guess needs real y, and an x that the model reads point by point. Pass p0."
         )
-    guess = model._guess_under(options.loss, is_overruled=bool(options.shared or options.ties))
+    is_overruled = bool(options.ties) or any(source.kind != "prepared" for source in options.start)
+    guess = model._guess_under(options.loss, is_overruled)
     expression, _, arrays, _ = _trace(guess, binding, max(2, axes.length), sources.numbers)
     if arrays:
         raise TraceError("it uses an array of its own. Compute it from x and y alone.")
