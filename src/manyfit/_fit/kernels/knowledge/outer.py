@@ -27,8 +27,8 @@ from .coupling import LARGEST_INFLATION, Coupling
 from .priors import Priors
 
 # Before the `Coupling`: the fits that take part, their dof, those that did before, those lost, and the fall. Then the
-# squared rounding of the fits that show nothing else, and the cost and the dof of those that show noise.
-_TOTALS = 8
+# squared rounding of the fits that show nothing else and its square, and the cost and dof of those that show noise.
+_TOTALS = 9
 _NOISY = 1e4  # times its squared rounding is the least cost of such a fit
 _LAST_STEP = 1e4  # times the tolerance is what such a step may gain, which keeps the errors' linearisation near
 _MOST_REPEATS = 3  # of the last pass, for fits that were lost in it and may succeed from their own start
@@ -162,7 +162,8 @@ def add_up_fits(outer: Outer) -> None:
         totals.append(select(was_in & is_in, earlier - row[0], 0))
         rounding = row[1] * (error := lang.scalar("inner_error", type)) * error
         is_exact, is_noisy = is_in & (row[0] <= rounding), is_in & (row[0] > _NOISY * rounding)
-        totals += [select(is_exact, rounding, 0), select(is_noisy, row[0], 0), select(is_noisy, dof, 0)]
+        totals += [rounding := select(is_exact, rounding, 0), rounding * rounding]
+        totals += [select(is_noisy, row[0], 0), select(is_noisy, dof, 0)]
         for total, entry in zip(sums, [*totals, *(select(is_in, entry, 0) for entry in row)], strict=True):
             total.value += entry
     found = lang.Team().sum(values(sums))
@@ -199,7 +200,7 @@ def step_shared(outer: Outer) -> None:
     for part in team.share(lang.scalar("parts", I32)):
         for k, total in enumerate(sums):
             total.value += lang.buffer("partials", type)[part * len(sums) + k]
-    fits, dof, earlier, lost, fall, rounding, noisy_cost, noisy_dof, *row = team.sum(values(sums))
+    fits, dof, earlier, lost, fall, rounding, squares, noisy_cost, noisy_dof, *row = team.sum(values(sums))
     with lang.when(team.is_leader):
         algebra = InRegisters(count, type, lang.Team(1), Plan(1, 1))
         solver, priors = _solver(outer, algebra)
@@ -240,7 +241,10 @@ def step_shared(outer: Outer) -> None:
         error = lang.scalar("inner_error", type)
         limit = lang.minimum(0.1 / (error * error), LARGEST_INFLATION[outer.wanted.type.itemsize])
         is_determined = dot(variances, alone) < lang.maximum(limit, 1e4)
-        is_determined &= ~(rounding * noisy_dof > 10 * noisy_cost)  # a curve of fill values drowns the others
+        # The rounding of curves of fill values may drown the others: that of one, or that of all if it hid a gain.
+        noise = noisy_cost / noisy_dof
+        is_hidden = (squares > 10 * noise * rounding) | (solver.last_gain.value > noise)
+        is_determined &= ~((rounding > 10 * noise) & is_hidden)
         for entry, flag in zip(normal.diagonal, at_bound, strict=True):
             is_determined &= (entry > 0) | flag
         failure = Status.ILL_CONDITIONED if outer.wanted.type == F32 else Status.SINGULAR
