@@ -44,8 +44,11 @@ def test_shared_centres_start_on_the_peaks_and_not_between_them(device):
 
 
 def test_a_width_that_different_peaks_share_is_warned_of(device):
-    with pytest.warns(mf.FitWarning, match="sigma1 is shared, but center1 and center2 have traded places in 4 of 8"):
-        mf.curve_fit(PAIR, X, Y, shared="sigma1", device=device)
+    for p0 in (None, *[{"sigma1": 0.6}] * 3):
+        with pytest.warns(
+            mf.FitWarning, match="sigma1 is shared, but center1 and center2 have traded places in 4 of 8"
+        ):
+            mf.curve_fit(PAIR, X, Y, p0, shared="sigma1", device=device)
     with warnings.catch_warnings(action="error"):
         mf.curve_fit(PAIR, X, Y, shared="sigma1", tied={"sigma2": "sigma1"}, device=device)
         fit = mf.curve_fit(PAIR.ordered(), X, Y, shared="sigma1", device=device)

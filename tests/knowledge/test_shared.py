@@ -226,9 +226,25 @@ def test_a_curve_of_fill_values_makes_no_false_success(device, fill, dtype):
 
 
 @slow
-def test_a_guess_stays_positive_under_a_shared_width(device):
+@pytest.mark.parametrize("width", [{"shared": "sigma"}, {"fixed": {"sigma": 1.2}}, {"p0": {"sigma": 1.2}}])
+def test_a_guess_stays_positive_under_another_width(device, width):
     rows, columns = np.mgrid[:7, :7]
     y = np.random.default_rng(0).poisson(mf.models.gaussian_2d((columns, rows), 100, 3.2, 3, 1.2, 0.02), (300, 7, 7))
-    fit = mf.curve_fit(mf.models.gaussian_2d, None, y, shared="sigma", loss="poisson", device=device)
+    fit = mf.curve_fit(mf.models.gaussian_2d, None, y, loss="poisson", device=device, **width)
     assert fit.success.all()
-    assert abs(fit["sigma"][0] - 1.2) < 0.02
+    assert abs(fit["sigma"].mean() - 1.2) < 0.02
+
+
+@slow
+def test_a_start_is_replaced_in_a_repeated_call_on_a_device_too(device):
+    x, y = mf.to_device(T, device), mf.to_device(curves(), device)
+    for _ in range(3):
+        assert np.all(np.asarray(mf.curve_fit(decay, x, y, (0, 2, 0), shared="a").success))
+
+
+@slow
+def test_many_saturated_curves_do_no_harm_in_float32(device):
+    y = np.vstack([np.full((2000, len(T)), 65_535), curves(count=2000)]).astype("f4")
+    fit, clean = (mf.curve_fit(decay, T.astype("f4"), each, P0, shared="k", device=device) for each in (y, y[2000:]))
+    assert fit.success.all()
+    assert abs(fit["k"][0] - clean["k"][0]) < 0.1 * clean.stderr[0, 1]

@@ -14,12 +14,13 @@ def fit(given: Mapping[str, Any]) -> FitResult:
     main = "points" if "shape" in given else "y"
     main = "neighbors" if is_from(given.get("neighbors"), "dask.array", "Array") else main
     repeat = Repeat(given, given[main])
-    if (result := repeat.replayed()) is not None:
-        return result
+    result = repeat.replayed()
     if given.get("shared") is not None:
         from .shared import fit_shared
 
-        return fit_shared(given, repeat)
+        return fit_shared(given, repeat, result)
+    if result is not None:
+        return result
     if is_from(given[main], "dask.array", "Array"):
         from .dask.batch import fit_lazily
 

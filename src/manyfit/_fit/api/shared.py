@@ -102,7 +102,7 @@ def _has_failed(result: FitResult) -> bool:
     return Status.CONVERGED not in statuses and bool(statuses - _NOT_TRIED)
 
 
-def fit_shared(given: Given, repeat: Repeat | None) -> FitResult:
+def fit_shared(given: Given, repeat: Repeat | None, replayed: FitResult | None) -> FitResult:
     is_lazy, has_own_start = is_from(given["y"], "dask.array", "Array"), has_start(given)
 
     def alone(each: Given) -> FitResult:
@@ -113,7 +113,10 @@ def fit_shared(given: Given, repeat: Repeat | None) -> FitResult:
         each = {**each, "is_provisional": True}
         return _of_dask(each) if is_lazy else (found := _of_arrays(each, repeat), found)
 
-    found, result = jointly(given, repeat) if has_own_start else jointly(with_start(given, alone))
+    if replayed is not None:
+        found = result = replayed
+    else:
+        found, result = jointly(given, repeat) if has_own_start else jointly(with_start(given, alone))
     # No fit can converge while a shared amplitude is zero, say, and so none moves it. Independent fits get away.
     if has_own_start and given["max_iter"] is None and given["maxfev"] is None and _has_failed(found):
         again = jointly(with_start({**given, "is_repeated": True}, alone))

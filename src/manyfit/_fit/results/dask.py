@@ -42,7 +42,7 @@ class LazyFitResult(FitResult):
     def derive(self, f: Any) -> Any:
         if self.covariance is None:
             return super().derive(f)
-        derived(f, self.names, *(np.ones((0,) + (len(self.names),) * n) for n in (1, 2)))  # which checks f
+        derived(f, self.names, np.ones((0, size := len(self.names))), np.ones((0, size, size)))  # which checks f
         function, types = functools.partial(derived, f, self.names, tied=self._tied), (self.params.dtype,) * 2
         return Derived(
             *da.apply_gufunc(function, "(p),(p,q)->(),()", self.params, self.covariance, output_dtypes=types)
