@@ -208,3 +208,11 @@ def test_the_start_of_a_tied_parameter_is_not_used(model, p0):
     assert found.success.all()
     assert found.compiled == usual.compiled
     np.testing.assert_allclose(found.params, usual.params)
+
+
+@slow
+def test_correlated_noise_ignores_the_gaps_of_rows_that_are_skipped():
+    y = curves().reshape(2, 6, -1)
+    y[1, 0, 3] = np.nan
+    fit = mf.curve_fit(decay, T, y, P0, noise_covariance=CORRELATED, where=[[True], [False]])
+    np.testing.assert_allclose(fit.params[0], mf.curve_fit(decay, T, y[0], P0, noise_covariance=CORRELATED).params)

@@ -1,6 +1,8 @@
 """`noise_covariance`. With C = LLᵀ, the errors of L⁻¹y are independent and alike, so L⁻¹·model is fitted to it."""
 
+import contextlib
 import functools
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -38,10 +40,11 @@ def _checked(given: Mapping[str, Any], axes: Axes) -> np.ndarray:
 def whitened_data(given: Mapping[str, Any], axes: Axes) -> tuple[np.ndarray, np.ndarray]:
     """L⁻¹y, and L⁻¹. A point that all fits miss is left out of C."""
     matrix, y = _checked(given, axes), np.moveaxis(to_numpy(given["y"], "y"), axes.of_points[0], -1)
-    is_missing = np.isnan(y).reshape(-1, axes.length)
+    is_missing = np.isnan(y).reshape(math.prod(axes.batch), axes.length)
     counts = ~is_missing.all(axis=1)
-    if (where := given["where"]) is not None and np.shape(where) == axes.batch:
-        counts &= np.nan_to_num(to_numpy(where, "where")).reshape(-1) != 0
+    if (where := given["where"]) is not None:
+        with contextlib.suppress(TypeError, ValueError):  # the fit itself says what is wrong with `where`
+            counts &= np.broadcast_to(np.nan_to_num(to_numpy(where, "where")), axes.batch).reshape(-1) != 0
     is_missing = is_missing[counts]
     if (is_missing != is_missing[:1]).any():
         raise ValueError(
@@ -56,9 +59,9 @@ def whitened_data(given: Mapping[str, Any], axes: Axes) -> tuple[np.ndarray, np.
     whitening = np.zeros_like(matrix)
     whitening[np.ix_(present, present)] = np.tril(np.linalg.inv(factor))
     white = np.full(y.shape, np.nan, np.result_type(y, float))
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"):
         white[..., present] = y[..., present] @ whitening[np.ix_(present, present)].T
-    white[np.isinf(y).any(axis=-1)] = np.inf
+    white[~np.isfinite(white[..., present]).all(axis=-1) & ~np.isnan(y[..., present]).any(axis=-1)] = np.inf
     return np.moveaxis(white, -1, axes.of_points[0]), whitening
 
 

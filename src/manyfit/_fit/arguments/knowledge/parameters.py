@@ -13,6 +13,7 @@ from ...maths.ties import Ties, parameters_in, with_ties
 from ..parameters import Sources, by_name, plain_row
 
 MOST_SHARED = 16
+_MOST_TIE_STEPS = 20_000
 
 
 def expression_of(text: str, names: Sequence[str], argument: str) -> Expression:
@@ -40,6 +41,11 @@ def _ties(tied: Any, names: Sequence[str]) -> Ties:
         if j not in resolved:
             inner = tuple((k, resolve(k, (*path, j))) for k in parameters_in(written[j]) if k in written)
             resolved[j] = with_ties(written[j], inner)
+            if sum(map(len, resolved.values())) > _MOST_TIE_STEPS:
+                raise ValueError(
+                    f"tied has over {_MOST_TIE_STEPS:,} steps, with each tie written out in those that use it. "
+                    "Compute them in the model instead."
+                )
         return resolved[j]
 
     return tuple((j, resolve(j, ())) for j in sorted(written))
