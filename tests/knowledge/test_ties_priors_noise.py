@@ -189,3 +189,30 @@ def test_correlated_fits_must_miss_the_same_points():
     y[0, 3] = np.nan
     with pytest.raises(ValueError, match="miss the same points"):
         mf.curve_fit(decay, T, y, P0, noise_covariance=CORRELATED)
+
+
+@slow
+@pytest.mark.parametrize("model", ["a*exp(-k*x) + c", mf.models.exponential])
+def test_correlated_noise_leaves_no_mark_on_later_calls(model):
+    assert mf.curve_fit(model, T, curves(), P0, noise_covariance=CORRELATED).success.all()
+    np.testing.assert_allclose(mf.curve_fit("slope*x", T, np.outer([2, 3, 4, 5, 6], T))["slope"], [2, 3, 4, 5, 6])
+
+
+@slow
+@pytest.mark.parametrize("model", KINDS)
+@pytest.mark.parametrize("p0", [(80, 1.2, np.nan), (80, 1.2, -1), np.tile([80, 1.2, np.nan], (3, 1))])
+def test_the_start_of_a_tied_parameter_is_not_used(model, p0):
+    y, options = curves(model, 3), {"tied": {"c": "10*k"}, "bounds": (0, 500)}
+    with as_its_kind(model):
+        found, usual = (mf.curve_fit(model, T, y, start, **options) for start in (p0, P0))
+    assert found.success.all()
+    assert found.compiled == usual.compiled
+    np.testing.assert_allclose(found.params, usual.params)
+
+
+@slow
+def test_correlated_noise_ignores_the_gaps_of_rows_that_are_skipped():
+    y = curves().reshape(2, 6, -1)
+    y[1, 0, 3] = np.nan
+    fit = mf.curve_fit(decay, T, y, P0, noise_covariance=CORRELATED, where=[[True], [False]])
+    np.testing.assert_allclose(fit.params[0], mf.curve_fit(decay, T, y[0], P0, noise_covariance=CORRELATED).params)
