@@ -70,7 +70,9 @@ def test_a_cameras_spots_need_no_start(device):
     spots = np.random.default_rng(1).poisson(
         900 * np.exp(-((columns - 3.2) ** 2 + (rows - 2.9) ** 2) / 3) + 20, (30, 7, 7)
     )
-    fit = mf.curve_fit(mf.models.gaussian_2d, None, spots.astype(np.uint16), loss="poisson", device=device)
+    fit = mf.curve_fit(
+        mf.models.gaussian_2d, None, spots.astype(np.uint16), loss="poisson", dtype="float32", device=device
+    )
     assert_allclose(np.mean([fit["x0"], fit["y0"]], axis=1), (3.2, 2.9), atol=0.01)
 
 
