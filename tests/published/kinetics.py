@@ -107,7 +107,7 @@ def reaction_by_eulers_steps(t, k, order):
 def intermediate_by_eigenvectors(t, k1, k2):
     rates, vectors = np.linalg.eig(np.array([[-k1, 0.01], [k1, -k2 - 0.01]]))
     weights = np.linalg.solve(vectors, [1, 0])
-    return (vectors @ (weights[:, None] * np.exp(np.outer(rates, t))))[1] - np.exp(-k1 * t[-1])
+    return (vectors @ (weights[:, None] * np.exp(np.outer(rates, t))))[1].real - np.exp(-k1 * t[-1])
 
 
 @solves(np.linspace(0.5, 30, 15), (1.5, 9))

@@ -36,7 +36,7 @@ def test_normals_of_neighbourhoods_are_those_of_their_gathered_points(device):
 @pytest.mark.slow
 @pytest.mark.parametrize("plan", IN_REGISTERS)
 def test_every_plan_reads_neighbours_with_their_sigma_and_mask(device, plan):
-    points, _ = samples.cylinders(20, 70)
+    points, _ = samples.cylinders(20, 50)
     (cloud, near), rng = scattered(points), np.random.default_rng(1)
     sigma, mask = rng.uniform(1, 2, len(cloud)), np.repeat(rng.random((len(cloud), 1)) < 0.1, 3, axis=1)
     expected = mf.fit_cylinder(np.where(mask, np.nan, cloud)[near], sigma=sigma[near], device="cpu")

@@ -136,6 +136,7 @@ def fit_and_sample(chunk: Chunk, progress: Progress, solve: Solve) -> None:
 
     def sample(fits: FitList, thinning: int) -> None:
         args = {**_search(chunk, shape, fits, draws), **slow.to_append_to("slow"), "thinning": thinning}
+        args["will_extend"] = sampling.may_extend and thinning == 1
         _sample(Launcher(chunk, spec, chains, fits, args), sampling, backlog)
 
     key = list_sampled, lanes, job.form.wanted.type, shape.parameters, sampling.draws > 0

@@ -75,6 +75,8 @@ class _Series:
             pair = 2 - squares.value / (2 * variance * (count * self._storage.chains).to(type))
             last.value = select(pair > 0, lang.minimum(pair, last.value), 0)
             time.value, lag.value = time.value + 2 * last.value, lag.value + 2
+            # A launch waits for its slowest series, and what is known to need longer chains needs no exact figure.
+            last.value = select((lang.scalar("will_extend", I32) != 0) & (time.value * _AMPLE > 1.01), 0, last.value)
             go_on_if(lang.Team(1).anyone(last.value > 0) & (lag.value < longest))
         found = self.total / lang.maximum(time.value, 0.5)
         by_means = (2 * self._storage.chains).to(type) * variance / between
@@ -83,6 +85,7 @@ class _Series:
 
 def summarise_chains(spec: KernelSpec, has_draws: bool) -> None:
     """A kernel, with a lane for each parameter of each fit. One that cannot move has no spread, and counts as known."""
+    lang.limit_registers(128)  # more than the compiler would take, so that it keeps many loads in flight
     storage, size, type = Storage(spec), spec.attempt.problem.size, spec.wanted.type
     steps, fixed = lang.scalar("rows", I32), spec.options.fixed
     for task, is_real in lang.Team(1).problems(lang.constant(0, I32), storage.fits * size):
