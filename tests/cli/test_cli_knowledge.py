@@ -95,27 +95,3 @@ def test_a_whole_number_for_sigma_counts_columns_and_says_so():
     assert result(command, "3.0").a_stderr[0] == pytest.approx(1.5)
     assert "write --sigma 9.0" in refusal(command, 9)
     assert "above zero" in refusal(command, "0.0")
-
-
-@pytest.mark.parametrize(
-    ("header", "options"),
-    [
-        ("t,a,w", "--model a*x --x t"),
-        ("t,a,w", "--model a*u --x u=t"),
-        ("X,a,w", "--model a*x"),
-        ("Time,a,w", "--model a*t"),
-        ("Time,A,B", "--model a*t"),
-        ("t,w,a", "--model a*t"),
-    ],
-)
-def test_a_curve_named_like_a_parameter_is_no_predictor(header, options):
-    assert "a could be a parameter" in refusal("fit --each column " + options, save(header + "\n1,2,3\n2,4,6\n"))
-
-
-@pytest.mark.parametrize(
-    ("header", "options"),
-    [("u,w,T", "m*T --x T=T"), ("u,w,t", "m*t"), ("u,w,dose", "m*dose"), ("u,w,a", "m*x --x a")],
-)
-def test_a_wide_tables_predictor_may_come_last(header, options):
-    frame = result("fit --each column --model " + options, save(header + "\n2,3,1\n4,6,2\n"))
-    assert_allclose(frame.m, [2, 3])

@@ -169,7 +169,7 @@ def test_wide_tables_of_curves():
     assert (frame.column.tolist(), frame.n_points.tolist()) == (["B", "007"], [4, 5])
     assert_allclose(frame[["m", "c"]], [(3, 1), (-1, 2)])
     assert "--each column" in refusal("fit", by_column, "--model", "m*time")
-    assert "Rename the parameters" in refusal("fit", by_column, "--model", "B*time", "--each", "column")
+    assert "B could be a parameter" in refusal("fit", by_column, "--model", "B*time", "--each", "column")
     assert result("reduce", by_column, "--op", "nanmax").to_numpy().tolist() == [[9, 7, 2]]
 
     rows = [["id", *x], ["007", *y[0]], ["007", *y[1]]]

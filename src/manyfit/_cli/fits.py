@@ -220,7 +220,7 @@ def fit(
     table = load_table(file, dialect, is_wide=each is Each.row, is_grouped=bool(by) or each is Each.row)
     if curve.argument != "x" and not sources and each is not Each.row and (column := table.find(curve.argument)):
         sources = {"x": column}
-    points = Picker(table, keep, by, sigma, each).curves(curve.names, sources, y)
+    points = Picker(table, keep, by, sigma, each).curves(curve.names, sources, y, settings.stated())
     names = curve.parameters(list(points.x), settings.started())
     formulas = settings.formulas(names)
     options |= settings.arguments(names, number)

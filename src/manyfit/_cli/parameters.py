@@ -8,6 +8,7 @@ from .._fit import FitResult
 from .._fit.arguments.knowledge.parameters import expression_of
 from .._fit.arguments.signature import RESULT_COLUMNS
 from .._trace.formula import normal_name
+from .common import say
 from .options import Texts, assignments, interval
 
 _PRIOR = "k=1+-0.2"
@@ -24,6 +25,12 @@ class Settings(NamedTuple):
 
     def started(self) -> list[str]:
         return [normal_name(name) for name, _ in assignments(self.start, "--start", "a=1.5")]
+
+    def stated(self) -> set[str]:
+        """The names that the options call parameters."""
+        settings = (self.start, self.bound, self.fix, self.tie, self.share, self.prior)
+        names = (name for texts in settings for text in texts or () for name in text.partition("=")[0].split(","))
+        return {normal_name(name.strip()) for name in names}
 
     def values(self) -> list[str]:
         """The texts that may name a map."""
@@ -49,7 +56,9 @@ class Settings(NamedTuple):
             ("prior", _definitions, self.prior, "--prior", _PRIOR, prior),
         ):
             for name, text in split(texts, flag, form):
-                found.setdefault(argument, {})[_parameter(name, names, flag)] = convert(text, flag)
+                if (parameter := _parameter(name, names, flag)) in found.setdefault(argument, {}):
+                    say(f"{flag} names {parameter} again: {text} replaces what it had.")
+                found[argument][parameter] = convert(text, flag)
         if self.share:
             shared = (name.strip() for text in self.share for name in text.split(","))
             found["shared"] = [_parameter(name, names, "--share") for name in shared]

@@ -2,7 +2,8 @@
 
 import itertools
 import re
-from collections.abc import Sequence
+import string
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -148,20 +149,21 @@ class Picker:
             )
         return bool((groups.z.nunique() > 1).any())
 
-    def curves(self, names: Sequence[str], x: dict[str, str], y: str | None) -> Points:
-        """Of a model's `names`, those that are columns become predictors; `x` gives some of them a column."""
+    def curves(self, names: Sequence[str], x: dict[str, str], y: str | None, stated: Collection[str]) -> Points:
+        """A model's `names` that are columns are predictors, unless `stated` to be parameters. `x` gives more."""
         table = self._table
         if y and self._each:
             raise ValueError("--y does not go with --each, which fits all the columns of numbers. Leave it out.")
         if self._each is Each.row:
             return self._curve_in_each_row(names, x)
         y = y and table.column(y, "--y")
+        if set(names) & {*x, "x", *map(normal_name, table.names)} - set(stated):  # some predictor is left
+            names = [name for name in names if name in x or name == "x" or name not in stated]
         if y and y in names and y not in x:
             raise ValueError(f"the formula uses {y!r}, which is the column being fitted. Rename the parameter.")
         given = {name: table.column(column, "--x") for name, column in x.items()}
         predictors = self._predictors([name for name in names if name not in given], y, bool(given))
-        if self._each:
-            self._check_no_curve_predicts(predictors, given)
+        self._check_found(predictors, given)
         predictors |= given
         free = self._free(y, *predictors.values())
         if not (y or self._each) and (y := table.find("y")):
@@ -246,20 +248,21 @@ class Picker:
             )
         return found | {name: str(column) for name, column in loose.items()}
 
-    def _check_no_curve_predicts(self, found: dict[str, str], given: dict[str, str]) -> None:
-        """In a wide table a curve may be named like a parameter, so only one predictor is `found` by its name."""
-        columns = {*self._free(), *self._table.clock_names()} - set(self._by)
-        first = next((name for name in self._table.names if name in columns), None)
-        unusual = {name: column for name, column in found.items() if column != first and name not in ("x", "t")}
-        is_one_of_several = len(found) + len(given) > 1
-        for name, column in unusual.items() or (found.items() if is_one_of_several else ()):
-            if name != "x" and (is_one_of_several or len(name) < 3):
-                raise ValueError(
-                    f"the formula's {name} could be a parameter, or the column {column!r}. Rename the parameters that "
-                    f"are named like curves, and give each predictor its column with --x, as in --x {name}={column}."
-                )
-            if not is_one_of_several:
-                say(f"{name} is the predictor, from column {column!r}; all other columns of numbers are curves.")
+    def _check_found(self, found: dict[str, str], given: dict[str, str]) -> None:
+        """A column that is `found` by its name may be named like a parameter by chance, above all in a wide table."""
+        usable = {*self._free(), *self._table.clock_names()} - set(self._by)
+        columns = [name for name in self._table.names if name in usable]
+        is_alone = len(found) + len(given) == 1
+        for name, column in found.items():
+            is_usual = name == "x" or (name == "t" and not given) or (not given and [column] == columns[:1])
+            if is_usual or (is_alone and not self._each):
+                continue
+            remedy = f"For a parameter, give it a start, as in --start {name}=1; for a predictor, --x {name}={column}."
+            curves = _lettered(columns)
+            is_curve = column in curves and not (is_alone and len(curves) == len(columns))
+            if self._each and (is_curve or sum(each == found[each] for each in found) > 1):
+                raise ValueError(f"the formula's {name} could be a parameter, or the column {column!r}. {remedy}")
+            say(f"took the column {column!r} for the predictor {name}. If {name} is a parameter, give it a --start.")
 
     def _points(
         self, x: dict[str, np.ndarray], y: np.ndarray | None, titles: tuple[str, ...], labels: Sequence[str] = ()
@@ -307,6 +310,13 @@ def _column_or_number(table: Table, sigma: Text, each: Each | None) -> tuple[str
         raise ValueError(f"--sigma: {table.source} has no column {sigma}. {remedy}.")
     say(f"sigma is column {(column := table.column(sigma, '--sigma'))!r}. {remedy}.")
     return column, None
+
+
+def _lettered(columns: Sequence[str]) -> list[str]:
+    """The runs a, b, … and A, B, … among them."""
+    alphabets = string.ascii_lowercase, string.ascii_uppercase
+    runs = [list(itertools.takewhile(set(columns).__contains__, letters)) for letters in alphabets]
+    return [name for run in runs if len(run) > 1 for name in run]
 
 
 def _in_words(words: Sequence[str]) -> str:
