@@ -131,13 +131,12 @@ def test_a_workbook_says_which_sheet_it_read_and_keeps_its_numbers():
         (CLEAN.replace(",", " ") + "NA   2\n", "line 14 has fewer than 3 cells"),
         (GERMAN + "NA;1.5;2\n", "line 14, column 'x': '1.5' has a '.'"),
         ("id\tx\ty\na\t1,234\t2\n", "line 2, column 'x': '1,234' could hold a decimal comma or thousands"),
-        ("id,x,x,y\na,1,2,3\n", "2 columns named 'x'"),
         (HEADER, "no rows"),
         ("", "it is empty"),
         (bytes(range(256)) * 4, "cannot be read"),
         (gzip.compress(CLEAN.encode())[:-9], "cannot be read"),
     ],
-    ids=range(13),
+    ids=range(12),
 )
 def test_what_is_ambiguous_or_damaged_is_refused(command, text, message):
     options = {"circle": [], "fit": ["--model", "a*x"], "reduce": []}[command]

@@ -114,7 +114,10 @@ def output_kind(output: Path | None, format: Format | None, *, allows_maps: bool
     """What the output's name asks for: "text", "xlsx", "Parquet", or one of `MAP_KINDS`."""
     kind = "text" if output is None else kind_by_name(output)
     if kind not in ("text", "xlsx", "Parquet", *(MAP_KINDS if allows_maps else ())):
-        raise ValueError(f"this result cannot be written as {kind}. End the name in .csv, .json, .xlsx or .parquet.")
+        maps = ", or for maps in .npz, .npy, .tif or .nii" * allows_maps
+        raise ValueError(
+            f"this result cannot be written as {kind}. End the name in .csv, .json, .xlsx or .parquet{maps}."
+        )
     if output is not None and _EACH_MAP in output.name and kind not in MAP_KINDS:
         raise ValueError(f"{_EACH_MAP} in -o is for an array's maps, in .npy, .tif or .nii. A table is one file.")
     if kind != "text" and format is not None:

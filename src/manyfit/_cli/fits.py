@@ -44,7 +44,7 @@ def _given(**options: Any) -> dict[str, Any]:
 
 def _refuse(file: Path, what: str, **options: Any) -> None:
     for name in _given(**options):
-        raise ValueError(f"--{name} has no use with {file}, which is {what}. Leave it out.")
+        raise ValueError(f"--{name.replace('_', '-')} has no use with {file}, which is {what}. Leave it out.")
 
 
 @reads_table
@@ -118,12 +118,23 @@ def fit(
             "values like 0,1,2.5, a start and step like 0:0.1, or a file.",
         ),
     ] = None,
-    y: Annotated[Text, option("--y", "COL", "Default: the column named y, or else the only one left.")] = None,
+    y: Annotated[
+        Texts,
+        option(
+            "--y",
+            "COL",
+            "Default: the column named y, or else the only one left. "
+            "With --each column, it may be FIRST:LAST, and be repeated.",
+        ),
+    ] = None,
     by: ByOption = None,
     each: EachOption = None,
     keep: KeepOption = None,
     sigma: Annotated[
         Text, option("--sigma", "COL", "Each point's standard deviation: a column, a number, or an array's map.")
+    ] = None,
+    time_format: Annotated[
+        Text, option("--time-format", "FORMAT", 'Of a predictor that holds dates or times, as in "%d.%m.%Y %H:%M".')
     ] = None,
     absolute_sigma: Annotated[
         bool, option("--absolute-sigma", None, "Take the errors from --sigma, not from the scatter.")
@@ -188,7 +199,7 @@ def fit(
     curve, settings = Model(model), Settings(start, bound, fix, tie, share, prior, derive)
     sources = curve.sources(x)
     if is_array(file):
-        _refuse(file, "an array", y=y, by=by, each=each)
+        _refuse(file, "an array", y=y, by=by, each=each, time_format=time_format)
         files = filter(stacks.is_file, [*sources.values(), *settings.values(), sigma or ""])
         (outputs := Outputs(output, format, plot, [file, where, curve.file, *files])).check(True)
         if not any(map(stacks.is_table, sources.values())):
@@ -220,7 +231,7 @@ def fit(
     table = load_table(file, dialect, is_wide=each is Each.row, is_grouped=bool(by) or each is Each.row)
     if curve.argument != "x" and not sources and each is not Each.row and (column := table.find(curve.argument)):
         sources = {"x": column}
-    points = Picker(table, keep, by, sigma, each).curves(curve.names, sources, y, settings.stated())
+    points = Picker(table, keep, by, sigma, each, time_format).curves(curve.names, sources, y or [], settings.stated())
     names = curve.parameters(list(points.x), settings.started())
     formulas = settings.formulas(names)
     options |= settings.arguments(names, number)

@@ -3,7 +3,7 @@
 import itertools
 import re
 import string
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -31,11 +31,14 @@ class Points(NamedTuple):
 class Picker:
     """Picks a table's rows and columns, and remembers which columns are taken."""
 
-    def __init__(self, table: Table, keep: Texts, by: Texts, sigma: Text, each: Each | None) -> None:
+    def __init__(
+        self, table: Table, keep: Texts, by: Texts, sigma: Text, each: Each | None, time_format: Text = None
+    ) -> None:
+        self._time_format = time_format
         self._sliced = []  # the columns of --keep
         for name, text in assignments(keep, "--keep", "z=1.25:1.35"):
             (low, high), column = interval(text, "--keep"), table.column(name, "--keep")
-            values = table.numbers(column)
+            values = table.numbers_or_times(column, time_format)
             table = table.only((low <= values) & (values <= high))
             if not len(table):
                 span = f"{np.fmin.reduce(values):g} to {np.fmax.reduce(values):g}"
@@ -149,14 +152,19 @@ class Picker:
             )
         return bool((groups.z.nunique() > 1).any())
 
-    def curves(self, names: Sequence[str], x: dict[str, str], y: str | None, stated: Collection[str]) -> Points:
+    def curves(self, names: Sequence[str], x: dict[str, str], ys: Sequence[str], stated: Collection[str]) -> Points:
         """A model's `names` that are columns are predictors, unless `stated` to be parameters. `x` gives more."""
         table = self._table
-        if y and self._each:
-            raise ValueError("--y does not go with --each, which fits all the columns of numbers. Leave it out.")
         if self._each is Each.row:
+            if self._time_format:
+                raise ValueError("--time-format is for a column, and --each row takes x from the header. Leave it out.")
+            if ys:
+                raise ValueError("--y does not go with --each row, which fits every row. Choose rows with --lines.")
             return self._curve_in_each_row(names, x)
-        y = y and table.column(y, "--y")
+        chosen = [column for text in ys for column in self._span(text)] if self._each else []
+        y = table.column(ys[-1], "--y") if ys and not self._each else None
+        if y and len(ys) > 1:
+            say(f"fitted only the last --y, {y!r}. With --each column, all are fitted.")
         if set(names) & {*x, "x", *map(normal_name, table.names)} - set(stated):  # some predictor is left
             names = [name for name in names if name in x or name == "x" or name not in stated]
         if y and y in names and y not in x:
@@ -165,40 +173,71 @@ class Picker:
         predictors = self._predictors([name for name in names if name not in given], y, bool(given))
         self._check_found(predictors, given)
         predictors |= given
-        free = self._free(y, *predictors.values())
+        free = self._free(y, *chosen, *predictors.values())
         if not (y or self._each) and (y := table.find("y")):
             y = None if y in predictors.values() else y
             free = [name for name in free if name != y]
         clocks = [name for name in table.clock_names() if name not in self._by] if not predictors else []
-        if "x" in names and len(clocks) == 1 and len(free) == 1 - bool(y):
+        if "x" in names and len(clocks) == 1 and len(free) == 1 - bool(y or chosen):
             free.insert(0, clocks[0])
         elif "x" in names and clocks and self._each:
             raise ValueError(f"x could be the clock times of {clocks[0]!r}, or not. Name its column with --x.")
-        if "x" in names and not predictors and (len(free) > 1 if self._each else len(free) == 2 - bool(y)):
-            predictors = {"x": free.pop(0)}
-            say(f"x is column {predictors['x']!r}.")
-        if not predictors or ("x" in names and "x" not in predictors):
-            raise ValueError(f"the formula must name a column, or --x the one that it calls x. {self._listed}")
-        if not y and (not free if self._each else len(free) != 1):
+        is_first_x = len(free) > 1 if self._each and not chosen else len(free) == 2 - bool(y or chosen)
+        if "x" in names and not predictors and is_first_x:
+            predictors = {"x": (first := free.pop(0))}
+            is_index = len(free) > 1 and first in table.numeric_names() and self._counts_rows(first)
+            say(f"x is column {first!r}{', which counts the rows. --x names another' * is_index}.")
+        if "x" in names and "x" not in predictors:
+            raise ValueError(f"name the column of the model's predictor with --x. {self._listed}")
+        if not predictors:
+            raise ValueError(f"the formula must name a column, or call its predictor x. {self._listed}")
+        if not (y or chosen) and (not free if self._each else len(free) != 1):
             raise ValueError(f"name the column to fit with --y, or fit them all with --each column. {self._listed}")
-        fitted = [y] if y else free
-        columns = {name: table.matrix([column]) for name, column in predictors.items()}
+        if both := [name for name in chosen if name in (*predictors.values(), *self._by)]:
+            raise ValueError(f"--y includes {both[0]!r}, which is a predictor or holds the labels. Leave it out.")
+        fitted = [y] if y else list(dict.fromkeys(chosen)) or self._without_other_xs(free, predictors.values())
+        columns = {
+            name: table.numbers_or_times(column, self._time_format)[:, None] for name, column in predictors.items()
+        }
         titles = ", ".join(predictors.values()), "y" if self._each else fitted[0]
         if self._each:
             self._note_unused([*predictors.values(), *fitted])
         return self._points(columns, table.matrix(fitted), titles, fitted)
 
+    def _span(self, text: str) -> list[str]:
+        """A column, or those from one to another, as in A1:H12."""
+        table = self._table
+        ends = text.split(":") if text.count(":") == 1 and not table.find(text) else [text]
+        places = [table.names.index(table.column(end, "--y")) for end in ends]
+        return table.names[min(places) : max(places) + 1]
+
+    def _without_other_xs(self, curves: list[str], predictors: Iterable[str]) -> list[str]:
+        """Some instruments write x again beside each curve, under the same name or as t1, y1, t2, y2."""
+        table, remedy = self._table, "Fit each x's curves by themselves, with --x and --y."
+        for x in predictors if self._each else ():
+            for twin in [name for name in table.others([x]) if table.typed_names[name] == table.typed_names[x]]:
+                own = table.numbers_or_times(twin, self._time_format)
+                if not ((own == table.numbers_or_times(x, self._time_format)) | np.isnan(own)).all():
+                    raise ValueError(f"{twin!r} differs from the predictor {x!r}, and is hardly a curve. {remedy}")
+                curves = [name for name in curves if name != twin]
+            alike = [name for name in curves if re.sub(r"\d", "", name) == re.sub(r"\d", "", x)]
+            if any(map(str.isalpha, x)) and 0 < len(alike) < len(curves):
+                say(f"took {listed(alike)} for curves over {x!r}, not for other predictors. Otherwise pass --y.")
+        if not curves:
+            raise ValueError(f"there is no curve beside the predictor. {self._listed}")
+        return curves
+
     def _curve_in_each_row(self, names: Sequence[str], x: dict[str, str]) -> Points:
         table = self._table
         if x or "x" not in names:
             raise ValueError("with --each row, the formula must call the header's numbers x, and --x has no use.")
-        columns = [name for name in table.names if (is_number(name) or is_clock(name)) and name not in self._by]
+        columns = [name for name, typed in table.typed_names.items() if is_number(typed) or is_clock(typed)]
+        columns = [name for name in columns if name not in self._by]
         if not (table.has_header and columns):
             raise ValueError(
                 f"--each row takes x from the header, as in sample,0,0.5,1. {table.source} has no such line: "
                 "name it with --header."
             )
-        columns = [table.column(name) for name in columns]
         if not self._by:
             if doubtful := [name for name in self._free(*columns) if name != table.names[0]]:
                 say(f"took {listed(doubtful)} for labels, not points, since the header gives no x there.")
@@ -209,7 +248,7 @@ class Picker:
     def _pairs(self) -> tuple[list[str], list[str], list[str]]:
         """Columns such as x1 and y1, or left_x and left_y, and what else their names hold."""
         pairs = []
-        for name in self._free():
+        for name in map(self._table.typed_names.__getitem__, self._free()):
             for pattern, partner in ((r"x(.+)", "y{}"), (r"(.+)x", "{}y")):
                 found = re.fullmatch(pattern, name, re.IGNORECASE)
                 if found and (other := self._table.find(partner.format(found[1]))):
@@ -234,13 +273,13 @@ class Picker:
     def _predictors(self, names: Sequence[str], y: str | None, has_some: bool) -> dict[str, str]:
         """The names that are columns. Case is ignored only if no name matches as it is, since T is not t."""
         table = self._table
-        columns = {normal_name(name): name for name in table.names if name not in (y, self._sigma)}
-        found = {name: table.column(columns[name]) for name in names if name in columns}
-        loose = {
-            name: table.find(name) for name in names if name not in found and (name == "x" or not (found or has_some))
+        columns = {
+            normal_name(typed): typed for name, typed in table.typed_names.items() if name not in (y, self._sigma)
         }
+        found = {name: table.column(columns[name]) for name in names if name in columns}
+        loosened = ["x"] if "x" in names else () if found or has_some else names
+        loose = {name: table.find(name) for name in loosened if name not in found}
         loose = {name: column for name, column in loose.items() if column in columns.values()}
-        loose = {"x": loose["x"]} if "x" in loose else loose
         if len(loose) > 1:
             raise ValueError(
                 f"{', '.join(loose)} match columns in another case, and could be predictors or parameters. "

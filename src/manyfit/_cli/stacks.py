@@ -44,12 +44,13 @@ def _values(text: str, count: int, origin: ArrayFile, dialect: Dialect) -> np.nd
         if 1 not in values.shape:
             raise ValueError(f"--x: {text} has {values.shape[1]} columns of numbers. It must be one row or column.")
         return values.ravel()
-    if not is_number(text.replace(":", ",").split(",")[0].strip()):
+    if text.count(":") > 1 or not is_number(text.replace(":", ",").split(",")[0].strip()):
         raise ValueError(
             f"--x is {text!r}, which is neither a file, a list like 0,1,2.5 nor a start and step like 0:0.1."
         )
     if text.count(":") == 1:
         start, step = (number(part, "--x") for part in text.split(":"))
+        say(f"--x {text} is a start and a step, so the last value is {start + step * (count - 1):g}.")
         return start + step * np.arange(count)
     return np.array([number(part, "--x") for part in text.split(",")])
 

@@ -34,3 +34,9 @@ def passes_midnight(seconds: np.ndarray) -> np.ndarray:
     if len(steps) and times.max() < _DAY and (steps > 0).sum() >= (steps < 0).sum():
         is_past[known[1:]] = (steps < -_DAY / 2) & (times[1:] != times[0])
     return is_past
+
+
+def padding_begins(seconds: np.ndarray) -> int | None:
+    """The first of the zeros that follow rising times to the end."""
+    times = np.trim_zeros(seconds, "b")
+    return len(times) if 1 < len(times) < len(seconds) and (np.diff(times) > 0).all() else None

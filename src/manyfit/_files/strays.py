@@ -140,7 +140,7 @@ def notes_below(cells: pd.DataFrame, has_title: bool) -> list[int]:
 
 def _agreements(table: Table, row: int, rows: np.ndarray, statistic: Callable[..., Any]) -> Iterator[bool]:
     """For each number of a row, whether it is that statistic of the `rows`, to the digits that it has."""
-    given, above = table.only(np.arange(len(table)) == row), table.only(rows)
+    given, above = table.on_trial(np.arange(len(table)) == row), table.on_trial(rows)
     for name in table.names:
         try:
             if not (value := given.numbers(name)[0]) or np.isnan(value):

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from . import clocks, sniff
+from . import clocks, dates, sniff
 from .dialect import FAULTS, Dialect
 from .sources import listed
 
@@ -27,6 +27,7 @@ _UNSEEN = str.maketrans("\u00a0\u202f", "  ", "\u200b\ufeff")  # spaces that no 
 class Table:
     """`names` are the header's, or "1", "2", … without one. `notes` tell the user what was left out.
 
+    Columns of one name get their numbers added to it; `typed_names` has what the header says for each.
     A file that stores numbers as such has no `separator`, and may have columns that are not text.
     """
 
@@ -42,7 +43,11 @@ class Table:
         self.tell: Callable[[str], None] = self.notes.append  # takes the doubts that arise when a column is used
         self._all_cells = self._cells  # how numbers are written is judged by all the rows, also in a part of them
         self._checked: set[str] = set()
-        self._places = _places(self.names)
+        typed = _places(self.names)
+        self._twins = {name: places for name, places in typed.items() if len(places) > 1}
+        unique = [f"{name} (column {k + 1})" if name in self._twins else name for k, name in enumerate(self.names)]
+        self.typed_names = dict(zip(unique, self.names, strict=True))
+        self.names, self._places = unique, _places(unique) | self._twins
         self._missing = self._dialect.missing_words
 
     def __len__(self) -> int:
@@ -56,9 +61,17 @@ class Table:
         part._cells, part._decimal_mark = self._cells[rows], self._decimal_mark
         return part
 
+    def on_trial(self, rows: np.ndarray) -> Table:
+        """Like `only`, but its doubts are kept for when a column is really used."""
+        part = self.only(rows)
+        part.tell, part._checked = lambda _: None, set()
+        return part
+
     def header_numbers(self, names: Sequence[str]) -> np.ndarray:
         """Columns' names, read as the cells below them are."""
-        cells = pd.DataFrame(list(names), index=[self.line(0) - 1] * len(names), dtype=str)
+        cells = pd.DataFrame(
+            [self.typed_names[name] for name in names], index=[self.line(0) - 1] * len(names), dtype=str
+        )
         header = Table(self.source, ["x"], cells, self._separator, [], True, self._dialect._replace(missing=()))
         header.tell = self.tell
         header._decimal_mark = self._decimal_mark or header._decimal_mark
@@ -70,7 +83,10 @@ class Table:
         name = unicodedata.normalize("NFC", name)
         matches = self._places.get(name) or self._loose_places.get(_loosely(name), [])
         if len(matches) > 1:
-            raise ValueError(f"{self.source} has {len(matches)} columns named {name!r}. Rename all but one.")
+            raise ValueError(
+                f"{self.source} has {len(matches)} columns named {name!r}. Rename all but one, or choose one by its "
+                f"number: {listed([place + 1 for place in matches])}."
+            )
         return self.names[matches[0]] if matches else None
 
     def column(self, name: str, option: str = "") -> str:
@@ -124,9 +140,39 @@ class Table:
         values = self._numbers(name)
         return np.where(np.isin(values, self._fill_values), np.nan, values) if self._fill_values else values
 
-    def _holds_clocks(self, cells: pd.Series) -> bool:
+    def numbers_or_times(self, name: str, format: str | None) -> np.ndarray:
+        """Also dates, and times in `strptime`'s format, as the seconds since the earliest in the whole column."""
+        place = self._places[name][0]
+        typed, first = self._cells[place], self._first_text(self._cells[place])
+        is_stated = format and first and dates.elapsed(pd.Series([first]), format).notna().all()
+        if not is_stated and (sniff.is_value(first) or clocks.is_clock(first) or not dates.may_be_time(first)):
+            return self.numbers(name)
+        if not (format or dates.is_iso(first)):
+            problem = 'needs a --time-format, such as "%d.%m.%Y %H:%M" or "%I:%M:%S %p"'
+            if re.fullmatch(clocks.SHORT_CLOCK, first):
+                problem = (
+                    "could be hours and minutes, or minutes and seconds. Pass --time-format %H:%M, %M:%S or %M:%S.%f"
+                )
+            self._refuse(typed, typed == first, name, problem)
+        every = dates.elapsed(self._all_cells[place], format or dates.ISO)
+        seconds = every[typed.index]
+        problem = f"is not a time like {format or first!r}"
+        self._refuse(typed, seconds.isna() & ~typed.str.lower().isin(self._missing), name, problem, True)
+        if not dates.has_day(format or dates.ISO):
+            problem = "lies before the time above it, as if the clock had come round. Choose one run with --lines"
+            self._refuse(typed, pd.Series(dates.wraps(seconds.to_numpy())), name, problem)
+        if name not in self._checked:
+            earliest = self._all_cells[place][every.idxmin()]
+            self.tell(f"{self.source}, column {name!r}: read the times as seconds since {earliest}.")
+            self._checked.add(name)
+        return seconds.to_numpy(float)
+
+    def _first_text(self, cells: pd.Series) -> str:
         filled = () if is_numeric(cells) else (cell for cell in cells.array if cell.lower() not in self._missing)
-        return clocks.is_clock(next(iter(filled), ""))
+        return next(iter(filled), "")
+
+    def _holds_clocks(self, cells: pd.Series) -> bool:
+        return clocks.is_clock(self._first_text(cells))
 
     def _seconds(self, typed: pd.Series, name: str) -> np.ndarray:
         is_missing = typed.str.lower().isin(self._missing)
@@ -136,6 +182,11 @@ class Table:
         self._refuse(typed, pd.Series(clocks.passes_midnight(seconds)), name, problem)
         if name not in self._checked:
             self.tell(f"{self.source}, column {name!r}: read the clock times as seconds.")
+            if end := clocks.padding_begins(seconds):
+                self.tell(
+                    f"{self.source}: took the rows from line {self.line(end)} on for data, though their time is zero "
+                    f"again, as after a run that was stopped. --lines :{self.line(end - 1)} leaves them out."
+                )
             self._checked.add(name)
         return seconds
 
@@ -211,7 +262,7 @@ class Table:
 
     @functools.cached_property
     def _loose_places(self) -> dict[str, list[int]]:
-        return _places(map(_loosely, self.names))
+        return _places(_loosely(self.typed_names[name]) for name in self.names)
 
     @functools.cached_property
     def _sample(self) -> list[str]:
