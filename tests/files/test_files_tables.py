@@ -131,13 +131,12 @@ def test_a_workbook_says_which_sheet_it_read_and_keeps_its_numbers():
         (CLEAN.replace(",", " ") + "NA   2\n", "line 14 has fewer than 3 cells"),
         (GERMAN + "NA;1.5;2\n", "line 14, column 'x': '1.5' has a '.'"),
         ("id\tx\ty\na\t1,234\t2\n", "line 2, column 'x': '1,234' could hold a decimal comma or thousands"),
-        ("id,x,x,y\na,1,2,3\n", "2 columns named 'x'"),
         (HEADER, "no rows"),
         ("", "it is empty"),
         (bytes(range(256)) * 4, "cannot be read"),
         (gzip.compress(CLEAN.encode())[:-9], "cannot be read"),
     ],
-    ids=range(13),
+    ids=range(12),
 )
 def test_what_is_ambiguous_or_damaged_is_refused(command, text, message):
     options = {"circle": [], "fit": ["--model", "a*x"], "reduce": []}[command]
@@ -169,7 +168,7 @@ def test_wide_tables_of_curves():
     assert (frame.column.tolist(), frame.n_points.tolist()) == (["B", "007"], [4, 5])
     assert_allclose(frame[["m", "c"]], [(3, 1), (-1, 2)])
     assert "--each column" in refusal("fit", by_column, "--model", "m*time")
-    assert "Rename the parameters" in refusal("fit", by_column, "--model", "B*time", "--each", "column")
+    assert "B could be a parameter" in refusal("fit", by_column, "--model", "B*time", "--each", "column")
     assert result("reduce", by_column, "--op", "nanmax").to_numpy().tolist() == [[9, 7, 2]]
 
     rows = [["id", *x], ["007", *y[0]], ["007", *y[1]]]

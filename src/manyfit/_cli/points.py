@@ -2,7 +2,8 @@
 
 import itertools
 import re
-from collections.abc import Sequence
+import string
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,11 +31,14 @@ class Points(NamedTuple):
 class Picker:
     """Picks a table's rows and columns, and remembers which columns are taken."""
 
-    def __init__(self, table: Table, keep: Texts, by: Texts, sigma: Text, each: Each | None) -> None:
+    def __init__(
+        self, table: Table, keep: Texts, by: Texts, sigma: Text, each: Each | None, time_format: Text = None
+    ) -> None:
+        self._time_format = time_format
         self._sliced = []  # the columns of --keep
         for name, text in assignments(keep, "--keep", "z=1.25:1.35"):
             (low, high), column = interval(text, "--keep"), table.column(name, "--keep")
-            values = table.numbers(column)
+            values = table.numbers_or_times(column, time_format)
             table = table.only((low <= values) & (values <= high))
             if not len(table):
                 span = f"{np.fmin.reduce(values):g} to {np.fmax.reduce(values):g}"
@@ -148,55 +152,92 @@ class Picker:
             )
         return bool((groups.z.nunique() > 1).any())
 
-    def curves(self, names: Sequence[str], x: dict[str, str], y: str | None) -> Points:
-        """Of a model's `names`, those that are columns become predictors; `x` gives some of them a column."""
+    def curves(self, names: Sequence[str], x: dict[str, str], ys: Sequence[str], stated: Collection[str]) -> Points:
+        """A model's `names` that are columns are predictors, unless `stated` to be parameters. `x` gives more."""
         table = self._table
-        if y and self._each:
-            raise ValueError("--y does not go with --each, which fits all the columns of numbers. Leave it out.")
         if self._each is Each.row:
+            if self._time_format:
+                raise ValueError("--time-format is for a column, and --each row takes x from the header. Leave it out.")
+            if ys:
+                raise ValueError("--y does not go with --each row, which fits every row. Choose rows with --lines.")
             return self._curve_in_each_row(names, x)
-        y = y and table.column(y, "--y")
+        chosen = [column for text in ys for column in self._span(text)] if self._each else []
+        y = table.column(ys[-1], "--y") if ys and not self._each else None
+        if y and len(ys) > 1:
+            say(f"fitted only the last --y, {y!r}. With --each column, all are fitted.")
+        if set(names) & {*x, "x", *map(normal_name, table.names)} - set(stated):  # some predictor is left
+            names = [name for name in names if name in x or name == "x" or name not in stated]
         if y and y in names and y not in x:
             raise ValueError(f"the formula uses {y!r}, which is the column being fitted. Rename the parameter.")
         given = {name: table.column(column, "--x") for name, column in x.items()}
         predictors = self._predictors([name for name in names if name not in given], y, bool(given))
-        if self._each:
-            self._check_no_curve_predicts(predictors, given)
+        self._check_found(predictors, given)
         predictors |= given
-        free = self._free(y, *predictors.values())
+        free = self._free(y, *chosen, *predictors.values())
         if not (y or self._each) and (y := table.find("y")):
             y = None if y in predictors.values() else y
             free = [name for name in free if name != y]
         clocks = [name for name in table.clock_names() if name not in self._by] if not predictors else []
-        if "x" in names and len(clocks) == 1 and len(free) == 1 - bool(y):
+        if "x" in names and len(clocks) == 1 and len(free) == 1 - bool(y or chosen):
             free.insert(0, clocks[0])
         elif "x" in names and clocks and self._each:
             raise ValueError(f"x could be the clock times of {clocks[0]!r}, or not. Name its column with --x.")
-        if "x" in names and not predictors and (len(free) > 1 if self._each else len(free) == 2 - bool(y)):
-            predictors = {"x": free.pop(0)}
-            say(f"x is column {predictors['x']!r}.")
-        if not predictors or ("x" in names and "x" not in predictors):
-            raise ValueError(f"the formula must name a column, or --x the one that it calls x. {self._listed}")
-        if not y and (not free if self._each else len(free) != 1):
+        is_first_x = len(free) > 1 if self._each and not chosen else len(free) == 2 - bool(y or chosen)
+        if "x" in names and not predictors and is_first_x:
+            predictors = {"x": (first := free.pop(0))}
+            is_index = len(free) > 1 and first in table.numeric_names() and self._counts_rows(first)
+            say(f"x is column {first!r}{', which counts the rows. --x names another' * is_index}.")
+        if "x" in names and "x" not in predictors:
+            raise ValueError(f"name the column of the model's predictor with --x. {self._listed}")
+        if not predictors:
+            raise ValueError(f"the formula must name a column, or call its predictor x. {self._listed}")
+        if not (y or chosen) and (not free if self._each else len(free) != 1):
             raise ValueError(f"name the column to fit with --y, or fit them all with --each column. {self._listed}")
-        fitted = [y] if y else free
-        columns = {name: table.matrix([column]) for name, column in predictors.items()}
+        if both := [name for name in chosen if name in (*predictors.values(), *self._by)]:
+            raise ValueError(f"--y includes {both[0]!r}, which is a predictor or holds the labels. Leave it out.")
+        fitted = [y] if y else list(dict.fromkeys(chosen)) or self._without_other_xs(free, predictors.values())
+        columns = {
+            name: table.numbers_or_times(column, self._time_format)[:, None] for name, column in predictors.items()
+        }
         titles = ", ".join(predictors.values()), "y" if self._each else fitted[0]
         if self._each:
             self._note_unused([*predictors.values(), *fitted])
         return self._points(columns, table.matrix(fitted), titles, fitted)
 
+    def _span(self, text: str) -> list[str]:
+        """A column, or those from one to another, as in A1:H12."""
+        table = self._table
+        ends = text.split(":") if text.count(":") == 1 and not table.find(text) else [text]
+        places = [table.names.index(table.column(end, "--y")) for end in ends]
+        return table.names[min(places) : max(places) + 1]
+
+    def _without_other_xs(self, curves: list[str], predictors: Iterable[str]) -> list[str]:
+        """Some instruments write x again beside each curve, under the same name or as t1, y1, t2, y2."""
+        table, remedy = self._table, "Fit each x's curves by themselves, with --x and --y."
+        for x in predictors if self._each else ():
+            for twin in [name for name in table.others([x]) if table.typed_names[name] == table.typed_names[x]]:
+                own = table.numbers_or_times(twin, self._time_format)
+                if not ((own == table.numbers_or_times(x, self._time_format)) | np.isnan(own)).all():
+                    raise ValueError(f"{twin!r} differs from the predictor {x!r}, and is hardly a curve. {remedy}")
+                curves = [name for name in curves if name != twin]
+            alike = [name for name in curves if re.sub(r"\d", "", name) == re.sub(r"\d", "", x)]
+            if any(map(str.isalpha, x)) and 0 < len(alike) < len(curves):
+                say(f"took {listed(alike)} for curves over {x!r}, not for other predictors. Otherwise pass --y.")
+        if not curves:
+            raise ValueError(f"there is no curve beside the predictor. {self._listed}")
+        return curves
+
     def _curve_in_each_row(self, names: Sequence[str], x: dict[str, str]) -> Points:
         table = self._table
         if x or "x" not in names:
             raise ValueError("with --each row, the formula must call the header's numbers x, and --x has no use.")
-        columns = [name for name in table.names if (is_number(name) or is_clock(name)) and name not in self._by]
+        columns = [name for name, typed in table.typed_names.items() if is_number(typed) or is_clock(typed)]
+        columns = [name for name in columns if name not in self._by]
         if not (table.has_header and columns):
             raise ValueError(
                 f"--each row takes x from the header, as in sample,0,0.5,1. {table.source} has no such line: "
                 "name it with --header."
             )
-        columns = [table.column(name) for name in columns]
         if not self._by:
             if doubtful := [name for name in self._free(*columns) if name != table.names[0]]:
                 say(f"took {listed(doubtful)} for labels, not points, since the header gives no x there.")
@@ -207,7 +248,7 @@ class Picker:
     def _pairs(self) -> tuple[list[str], list[str], list[str]]:
         """Columns such as x1 and y1, or left_x and left_y, and what else their names hold."""
         pairs = []
-        for name in self._free():
+        for name in map(self._table.typed_names.__getitem__, self._free()):
             for pattern, partner in ((r"x(.+)", "y{}"), (r"(.+)x", "{}y")):
                 found = re.fullmatch(pattern, name, re.IGNORECASE)
                 if found and (other := self._table.find(partner.format(found[1]))):
@@ -232,13 +273,13 @@ class Picker:
     def _predictors(self, names: Sequence[str], y: str | None, has_some: bool) -> dict[str, str]:
         """The names that are columns. Case is ignored only if no name matches as it is, since T is not t."""
         table = self._table
-        columns = {normal_name(name): name for name in table.names if name not in (y, self._sigma)}
-        found = {name: table.column(columns[name]) for name in names if name in columns}
-        loose = {
-            name: table.find(name) for name in names if name not in found and (name == "x" or not (found or has_some))
+        columns = {
+            normal_name(typed): typed for name, typed in table.typed_names.items() if name not in (y, self._sigma)
         }
+        found = {name: table.column(columns[name]) for name in names if name in columns}
+        loosened = ["x"] if "x" in names else () if found or has_some else names
+        loose = {name: table.find(name) for name in loosened if name not in found}
         loose = {name: column for name, column in loose.items() if column in columns.values()}
-        loose = {"x": loose["x"]} if "x" in loose else loose
         if len(loose) > 1:
             raise ValueError(
                 f"{', '.join(loose)} match columns in another case, and could be predictors or parameters. "
@@ -246,20 +287,21 @@ class Picker:
             )
         return found | {name: str(column) for name, column in loose.items()}
 
-    def _check_no_curve_predicts(self, found: dict[str, str], given: dict[str, str]) -> None:
-        """In a wide table a curve may be named like a parameter, so only one predictor is `found` by its name."""
-        columns = {*self._free(), *self._table.clock_names()} - set(self._by)
-        first = next((name for name in self._table.names if name in columns), None)
-        unusual = {name: column for name, column in found.items() if column != first and name not in ("x", "t")}
-        is_one_of_several = len(found) + len(given) > 1
-        for name, column in unusual.items() or (found.items() if is_one_of_several else ()):
-            if name != "x" and (is_one_of_several or len(name) < 3):
-                raise ValueError(
-                    f"the formula's {name} could be a parameter, or the column {column!r}. Rename the parameters that "
-                    f"are named like curves, and give each predictor its column with --x, as in --x {name}={column}."
-                )
-            if not is_one_of_several:
-                say(f"{name} is the predictor, from column {column!r}; all other columns of numbers are curves.")
+    def _check_found(self, found: dict[str, str], given: dict[str, str]) -> None:
+        """A column that is `found` by its name may be named like a parameter by chance, above all in a wide table."""
+        usable = {*self._free(), *self._table.clock_names()} - set(self._by)
+        columns = [name for name in self._table.names if name in usable]
+        is_alone = len(found) + len(given) == 1
+        for name, column in found.items():
+            is_usual = name == "x" or (name == "t" and not given) or (not given and [column] == columns[:1])
+            if is_usual or (is_alone and not self._each):
+                continue
+            remedy = f"For a parameter, give it a start, as in --start {name}=1; for a predictor, --x {name}={column}."
+            curves = _lettered(columns)
+            is_curve = column in curves and not (is_alone and len(curves) == len(columns))
+            if self._each and (is_curve or sum(each == found[each] for each in found) > 1):
+                raise ValueError(f"the formula's {name} could be a parameter, or the column {column!r}. {remedy}")
+            say(f"took the column {column!r} for the predictor {name}. If {name} is a parameter, give it a --start.")
 
     def _points(
         self, x: dict[str, np.ndarray], y: np.ndarray | None, titles: tuple[str, ...], labels: Sequence[str] = ()
@@ -307,6 +349,13 @@ def _column_or_number(table: Table, sigma: Text, each: Each | None) -> tuple[str
         raise ValueError(f"--sigma: {table.source} has no column {sigma}. {remedy}.")
     say(f"sigma is column {(column := table.column(sigma, '--sigma'))!r}. {remedy}.")
     return column, None
+
+
+def _lettered(columns: Sequence[str]) -> list[str]:
+    """The runs a, b, … and A, B, … among them."""
+    alphabets = string.ascii_lowercase, string.ascii_uppercase
+    runs = [list(itertools.takewhile(set(columns).__contains__, letters)) for letters in alphabets]
+    return [name for run in runs if len(run) > 1 for name in run]
 
 
 def _in_words(words: Sequence[str]) -> str:
