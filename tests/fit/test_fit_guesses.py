@@ -7,6 +7,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+import scipy.optimize
 from checkers import h100, nvrtc_compiles, oclgrind_report
 from nist import read_strd
 from numpy.testing import assert_allclose
@@ -309,3 +310,11 @@ def test_nvrtc_compiles_the_search():
         tiny_search("cpu")
     body, _, spec = next(call.args[1] for call in launch.mock_calls if call.args[1][0].__name__ == "guess_starts")
     assert nvrtc_compiles((body, 32, spec._replace(plan=Plan(32, 4))))
+
+
+@pytest.mark.slow_on_pocl
+def test_many_parameters_with_natural_limits_keep_their_errors(device):
+    model, truth = voigt + voigt + LINE, (9, 3, 0.2, 0.15, 6, 7, 0.2, 0.15, -0.1, 5)
+    y = with_noise(model(X, *truth), 0.02)
+    expected = np.sqrt(np.diag(scipy.optimize.curve_fit(model, X, y, truth)[1]))
+    np.testing.assert_allclose(mf.curve_fit(model, X, y, truth, device=device).stderr, expected, rtol=0.01)

@@ -3,8 +3,10 @@
 import ast
 import functools
 import importlib.util
+import keyword
 import math
 import operator
+import re
 import unicodedata
 import warnings
 from collections.abc import Callable, Mapping
@@ -71,6 +73,8 @@ class Formula:
             if "too many nested" in str(error):
                 raise self._error("is nested more than 200 brackets deep") from None
             hint = "Leave out the left-hand side" if "=" in text else "Write every product with *"
+            if reserved := [word for word in re.findall(r"\w+", source) if keyword.iskeyword(word)]:
+                hint = f"Python reserves the word {reserved[0]}, so choose another name"
             cause = getattr(error, "msg", error)
             raise self._error(f'is not valid ({cause}). {hint}, as in "a*exp(-k*x) + c"') from None
         found: dict[str, None] = {}

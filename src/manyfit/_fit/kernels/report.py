@@ -248,7 +248,8 @@ def report(
     prior_chi2 = Priors.of(spec, fit).cost(algebra.everywhere(values(solver.best))) if options.priors else None
     chi2 = cost if prior_chi2 is None else lang.maximum(cost - prior_chi2, 0)
     labels = Labelling(options, algebra.everywhere(parameters) if options.widths else [], *bounds_of(spec, fit))
-    flag_of = algebra.lookup(lacks_error) if lacks_error else lambda j: zero
+    is_near_floor = _is_near_floor(spec, algebra, normal, parameters, fit) if options.floors else false
+    flag_of = algebra.lookup(lacks_error) if lacks_error else lambda j: zero  # good until a vector is next shared
 
     def put(i: Operand, j: Operand, entry: Value) -> None:
         entry = labels.signed(i, labels.signed(j, entry))
@@ -261,7 +262,6 @@ def report(
     def put_error(j: Operand, variance: Value) -> None:
         out.error(labels.place(j), errors.stderr(j, variance, flag_of(j) > 0))
 
-    is_near_floor = _is_near_floor(spec, algebra, normal, parameters, fit) if options.floors else false
     out = Outputs(spec.wanted, problem.reported, fit)
     with lang.when(is_real & (status == Status.CONVERGED) if has_floors else is_real):
         algebra.each(parameters, put_parameter)
