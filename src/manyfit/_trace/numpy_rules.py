@@ -13,6 +13,15 @@ from .stand_ins import StandIn, Traced
 LARGEST_UNROLLED_POWER = 64
 # NumPy's names for those of `math`.
 MATH_NAMES = {"pow": "power"} | {f"a{name[3:]}": name for name in OPERATIONS if name.startswith("arc")}
+# The function that each ufunc's `reduce` is.
+FOLDS = {
+    "add": "sum",
+    "multiply": "prod",
+    "maximum": "max",
+    "minimum": "min",
+    "logical_and": "all",
+    "logical_or": "any",
+}
 
 
 def _truth(value: Traced) -> Traced:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..complexes import Complex
-from ..numpy_rules import QUESTIONS
+from ..numpy_rules import FOLDS, QUESTIONS
 from ..recorder import BaseRecorder
 from ..refusals import ELEMENTWISE, TraceError, mixes_points
 from ..stand_ins import StandIn, Traced
@@ -115,8 +115,8 @@ def ufunc(r: BaseRecorder, function: np.ufunc, method: str, *operands: Any, **op
     if (dtype := options.pop("dtype", None)) is not None and np.dtype(dtype).kind in "fc":
         r.computes_in(dtype)
         operands = tuple(each.astype(dtype) if isinstance(each, StandIn) else each for each in operands)
-    if method == "reduce" and name in _FOLDS:
-        result = _RULES[_FOLDS[name]](r, *operands, **{"axis": 0} | options)
+    if method == "reduce" and name in FOLDS:
+        result = _RULES[FOLDS[name]](r, *operands, **{"axis": 0} | options)
     elif method not in ("__call__", "outer"):
         raise mixes_points(f"{name}.{method}")
     elif options or (function.signature and name != "matmul"):
@@ -280,14 +280,6 @@ def _copyto(r: BaseRecorder, dst: Any, src: Any, *, where: Any = True) -> None:
     dst[...] = src if where is True else np.where(where, src, dst)
 
 
-_FOLDS = {
-    "add": "sum",
-    "multiply": "prod",
-    "maximum": "max",
-    "minimum": "min",
-    "logical_and": "all",
-    "logical_or": "any",
-}
 # Their result may yet be filled with parameters.
 _KEEP_UNROLLED = frozenset({"asarray", "transpose", "zeros_like", "ones_like", "empty_like", "copy", "copyto"})
 

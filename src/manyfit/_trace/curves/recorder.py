@@ -13,7 +13,7 @@ from ..._expr.curves.steps import LARGEST_INTEGER, Program
 from ..._expr.graph import Expression, Step
 from ..complexes import Complex
 from ..driver import Recorder
-from ..numpy_rules import ARRAY_FUNCTIONS, QUESTIONS
+from ..numpy_rules import ARRAY_FUNCTIONS, FOLDS, QUESTIONS
 from ..refusals import ComplexOperand, TraceError
 from ..special_rules import SPECIAL_UFUNCS
 from ..stand_ins import SELECTION, Shape, StandIn, Traced
@@ -27,14 +27,6 @@ from .library.arrays import in_shape, stack
 from .stand_ins import COMPUTED, Listed, as_array, axes_of, broadcast, count_of, ravelled, static
 
 _LONGEST_WRITTEN_OUT = 512  # of an array whose entries Python goes through
-_FOLDS = {
-    "add": "sum",
-    "multiply": "prod",
-    "maximum": "max",
-    "minimum": "min",
-    "logical_and": "all",
-    "logical_or": "any",
-}
 _KEEP_TRACED = frozenset(
     {"asarray", "copy", "copyto", "putmask", "transpose", "zeros_like", "ones_like", "empty_like", "full_like"}
 )
@@ -230,8 +222,8 @@ class CurveRecorder(Recorder):
     def ufunc(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
         name, (out,), where = ufunc.__name__, options.pop("out", (None,)), options.pop("where", True)
         self.computes_in(options.pop("dtype", None))
-        if method == "reduce" and name in _FOLDS:
-            result = self.array_function(getattr(np, _FOLDS[name]), *operands, **{"axis": 0} | options)
+        if method == "reduce" and name in FOLDS:
+            result = self.array_function(getattr(np, FOLDS[name]), *operands, **{"axis": 0} | options)
         elif method == "accumulate":
             label = {"add": "cumsum", "multiply": "cumprod"}.get(name, f"{name}.accumulate")
             result = self.by_rule(rule_for(ufunc, label), label, operands, {"axis": 0} | options)
