@@ -68,12 +68,16 @@ class Team:
         """Loop over `range(start, stop)`, each index in one lane. No collective may stand in the body."""
         return count(self.lane + start, stop, self.size)
 
-    def problems(self, start: Value, stop: Value) -> Iterator[tuple[Value, Value]]:
+    def problems(
+        self, start: Value, stop: Value, go_on: Callable[[], Value] | None = None
+    ) -> Iterator[tuple[Value, Value]]:
         """Loop over `range(start, stop)`, each index in one team of the launch; collectives may stand in the body.
 
         Yields the index and whether it is real: the last group's spare teams repeat the last index.
+        `go_on` is as for `count`.
         """
-        for first in count(start + group().to(start.type) * self.per_group, stop, groups() * self.per_group):
+        own = start + group().to(start.type) * self.per_group
+        for first in count(own, stop, groups() * self.per_group, go_on=go_on):
             index = first + self.place
             real = index < stop
             yield select(real, index, stop - 1), real

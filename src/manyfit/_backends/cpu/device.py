@@ -76,14 +76,17 @@ class _CpuQueue(Queue):
         return _PreparedInOneThread(self.device, steps) if is_short else Prepared(steps)
 
     def launch(self, key: KernelKey, groups: int, args: Arguments, *, on_chip: int = 0, work: float = 0) -> None:
+        """A kernel in which one group may take long takes the counter `interrupted`, and ends once Ctrl-C sets that."""
         program = self.device._program(key)
-        if work < 2 * _WORK_PER_THREAD:
+        interrupted = args["interrupted"].address if "interrupted" in args else 0
+        if work < 2 * _WORK_PER_THREAD and not interrupted:
             program.function(program.packer.pack(args, groups, groups, 1, 1, on_chip), ctypes.c_int64())
             return
         threads = max(1, min(thread_count(), groups, int(work / _WORK_PER_THREAD)))
         grain = max(1, int(groups * _WORK_PER_TAKE / work))
         slots = program.packer.pack(args, groups, grain, threads, ceil_div(groups, grain * threads), on_chip)
-        thread_pool.run(program.function, slots, (program, args), threads, join_in=work / threads < _UNINTERRUPTED_WORK)
+        join_in = work / threads < _UNINTERRUPTED_WORK and not interrupted
+        thread_pool.run(program.function, slots, (program, args), threads, join_in=join_in, interrupted=interrupted)
 
 
 class _PreparedInOneThread(Prepared):

@@ -216,7 +216,7 @@ class _Vectoriser:
         unmasked = self.mask == self.all_lanes
         tail = ("i32", str(size)), (self.mask_type, self.mask), (vector, "zeroinitializer")
         if stride == 0:
-            return self.code.let(f"load {element}, ptr {place}, align {size}")
+            return self.code.let(f"load {'volatile ' * (node.attr == 'volatile')}{element}, ptr {place}, align {size}")
         if stride == 1 and (unmasked or array.op == "private"):
             return self.code.let(f"load {vector}, ptr {place}, align {size}")
         if stride == 1 and size >= 4:

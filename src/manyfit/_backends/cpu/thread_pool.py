@@ -145,10 +145,11 @@ class _Pool:
 _idle: list[_Pool] = []  # one may still be ending a launch that a second Ctrl-C walked away from
 
 
-def run(kernel: Any, slots: bytes, in_use: object, threads: int, *, join_in: bool) -> None:
+def run(kernel: Any, slots: bytes, in_use: object, threads: int, *, join_in: bool, interrupted: int = 0) -> None:
     """Call `kernel(slots, next_take)` in `threads` threads, and keep `in_use` alive until all have returned.
 
-    The caller's thread is one of them if `join_in`, which saves a wake-up but defers Ctrl-C.
+    The caller's thread is one of them if `join_in`, which saves a wake-up but defers Ctrl-C. That lets each thread end
+    its take, and sets the int32 at the address `interrupted`, if there is one.
     """
     if threads == 1 and join_in:
         kernel(slots, ctypes.c_int64())
@@ -163,6 +164,8 @@ def run(kernel: Any, slots: bytes, in_use: object, threads: int, *, join_in: boo
         pool.finish()
     except BaseException:
         pool.cancel()
+        if interrupted:
+            ctypes.c_int32.from_address(interrupted).value = 1
         pool.finish()
         raise
     finally:

@@ -7,7 +7,7 @@ from ..._arrays.access import decode, storage_type
 from ..._lang import I32, I64, Var
 from ..maths.problem import NormalEquations
 from ..maths.solver import assign, values
-from . import deferral
+from . import deferral, interrupts
 from .algebra.base import Summing
 from .fit_list import WorkItems, append, fit_in, slot_range
 from .passes import algebra_for, begin, moment_rows, origin_of, trial_rows, with_priors
@@ -38,9 +38,15 @@ class _NormalVars:
             assign(variables, vector)
 
 
+def is_interruptible(spec: KernelSpec, target: lang.Target) -> bool:
+    """One fit of a whole curve may take minutes, and nobody knows beforehand how many steps its equations will need."""
+    return target.is_cpu and spec.attempt.problem.mixes_points
+
+
 def whole_fits(spec: KernelSpec) -> None:
     algebra, tasks = algebra_for(spec), WorkItems(spec.tries_starts)
-    for task, is_real in algebra.team.problems(lang.constant(0, I32), tasks.count):
+    is_wanted = interrupts.is_wanted if is_interruptible(spec, lang.target()) else None
+    for task, is_real in algebra.team.problems(lang.constant(0, I32), tasks.count, is_wanted):
         points = Points(spec, algebra.team, tasks.fit(task))
         origin, moments = origin_of(spec, points), None
         if needs_moments(spec):
@@ -58,7 +64,9 @@ def whole_fits(spec: KernelSpec) -> None:
             normal = with_priors(spec, algebra, points.fit, solver, normal)
             solver.advance(normal)
             last.normal = normal
-            go_on_if(goes_on(solver.is_running))
+            go_on_if(goes_on(solver.is_running) & is_wanted() if is_wanted else goes_on(solver.is_running))
+        if is_wanted:
+            is_real &= is_wanted()  # the list of deferred fits has room only for a few of each group
         if spec.plan.defers:
             with lang.when(is_real & solver.is_running & algebra.team.is_leader):
                 deferral.defer(solver, points.fit)

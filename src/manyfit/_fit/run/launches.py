@@ -9,7 +9,7 @@ from ..._sizes import ceil_div
 from ..kernels.fit_list import FitList
 from ..kernels.passes import solver_class
 from ..kernels.spec import KernelSpec
-from ..kernels.whole_fit import whole_fits
+from ..kernels.whole_fit import is_interruptible, whole_fits
 from ..plan import FitShape, filling, groups_with_scratch, plan_round
 from .chunk import Chunk
 
@@ -44,6 +44,8 @@ class Launcher(NamedTuple):
             nbytes = length * self.spec.attempt.type.itemsize
             groups = min(groups, groups_with_scratch(plan.lanes, nbytes, self.chunk.target))
             more += ({"scratch": self.chunk.queue.allocate(groups * plan.lanes * nbytes), "scratch_length": length},)
+        if kernel is whole_fits and is_interruptible(self.spec, self.chunk.target):
+            more += ({"interrupted": self.chunk.queue.counter()},)
         self.chunk.queue.launch(key, groups, self.arguments(*more), on_chip=on_chip, work=work)
 
 

@@ -18,6 +18,7 @@ from .launches import Launcher
 _LEAST_SAMPLED, _LEAST_AMONG_OUTLIERS, _MOST_SAMPLED = 32, 256, 1024
 _SETS_PER_START = 64
 _ZONE_PASSES = 40
+_LONG_SEARCH = 1e9  # operations for one fit, which Ctrl-C should not wait for
 
 
 def _in_time(chunk: Chunk, shape: FitShape, fits: FitList, work: float) -> list[FitList]:
@@ -45,9 +46,12 @@ def search(chunk: Chunk, shape: FitShape, fits: FitList, prepared: Arguments) ->
     solver = {"tol": 1e-2, "max_iter": MOST_PASSES, "f_scale": narrowing, "outliers_begin": job.settings["f_scale"]}
     rounds = 1 + ceil_div(sets, lanes * sets_per_lane(problem))
     work = room * (sets * problem.operations + lanes * shape.work * 8 * rounds) // 2
+    is_interruptible = chunk.target.is_cpu and work > _LONG_SEARCH
+    key = search_shapes, lanes, spec, is_interruptible
+    interrupts = {"interrupted": chunk.queue.counter()} if is_interruptible else {}
     for piece in (pieces := _in_time(chunk, shape, fits, work)):
-        args = chunk.arguments(attempt.type, piece, prepared, limits, solver)
-        chunk.queue.launch((search_shapes, lanes, spec), piece.room, args, on_chip=room * each, work=work * piece.room)
+        args = chunk.arguments(attempt.type, piece, prepared, limits, solver, interrupts)
+        chunk.queue.launch(key, piece.room, args, on_chip=room * each, work=work * piece.room)
         if len(pieces) > 1:
             chunk.queue.finish()
 

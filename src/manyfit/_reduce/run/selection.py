@@ -72,8 +72,10 @@ class Selection:
         if walk.kernel == "network":
             self._launch(kernels.network, walk, slices.tiles(walk), args, True, work=work)
         elif walk.kernel == "bisection":
-            on_chip, work = slots_of(slices, walk.team) * walk.lanes * key_bytes, work * self._quantiles
-            self._launch(kernels.bisection, walk, slices.tiles(walk), args, True, work=work, on_chip=on_chip)
+            on_chip, tiles = slots_of(slices, walk.team) * walk.lanes * key_bytes, slices.tiles(walk)
+            for first, stop in spans(self._quantiles, max(1, int(limits().work * tiles / max(work, 1)))):
+                own = args | self._from_quantile(first, args) | {"quantiles": stop - first}
+                self._launch(kernels.bisection, walk, tiles, own, True, work=work * (stop - first), on_chip=on_chip)
         else:
             each = slices.total * radix_parts(slices, walk, self._queue.target).total * (4 << walk.digit_bits)
             for first, stop in spans(self._quantiles, max(1, limits().scratch_bytes // each)):

@@ -20,6 +20,7 @@ from ...maths.shapes.revolution import Cylinder
 from ...maths.solver import Phase, Solver, assign, values
 from ..algebra.in_registers import InRegisters
 from ..fit_list import fit_in, slot_range
+from ..interrupts import is_wanted
 from ..points import Points, fit_number, prepared_place
 from ..spec import KernelSpec
 from .first import bounds_of, in_solvers_order, solvers_fixed
@@ -198,7 +199,7 @@ class _Search:
         cost = select(solver.phase.value < Phase.TOO_FEW_POINTS, solver.cost.value, math.inf)
         return problem.unframed(frame, values(solver.best))[0], cost
 
-    def start(self) -> Vector:
+    def start(self, is_interruptible: bool) -> Vector:
         problem, team, loss = self._problem, self._team, self._spec.options.loss
         first = self._allowed(self._from_all_points())
         first = [select(team.lane == team.size - 1, self._given.get(j, entry), entry) for j, entry in enumerate(first)]
@@ -218,18 +219,20 @@ class _Search:
             clean = math.prod([share.value] * problem.least_points, start=sets)  # type: ignore[call-overload]
             is_unsure = (clean < problem.sets_per_clean_one) & (share.value < _NEARLY_ALL)
             is_unsure |= sets < lang.scalar("least_sets", F32)
+            if is_interruptible:
+                is_unsure &= is_wanted()
             round.value += 1
             go_on_if(team.any(is_unsure & (sets < lang.scalar("most_sets", F32))))
         return self._from_sample(best.of_team(team)[:-1])
 
 
-def search_shapes(spec: KernelSpec) -> None:
+def search_shapes(spec: KernelSpec, is_interruptible: bool) -> None:
     """A kernel: each fit's start goes into `prepared`. Its `f_scale` is in units of the user's, "outliers_begin"."""
     lang.flush_denormals()
     team = lang.Team()
     for slot, _ in team.problems(*slot_range()):
         fit = fit_in(slot)
-        start = _Search(spec, team, fit).start()
+        start = _Search(spec, team, fit).start(is_interruptible)
         with lang.when(team.is_leader):
             for j, value in enumerate(start):
                 value = select(lang.is_finite(value), value, 1).to(spec.wanted.type)
