@@ -162,6 +162,10 @@ class _Zone:
             self.steps.value += 1
         assign(self._parameters, [*circle.centre, maths.sqrt(square.value)])
         self.status.value = select(is_open.value, Status.MAX_ITER, self.status.value)
+        # The third powers of the distances must not have underflowed, nor the fourth overflowed.
+        limits = np.finfo(self._type)
+        least, most = float(limits.tiny / limits.eps) ** (2 / 3), math.sqrt(limits.max) / 4
+        self.status.value = select((square.value > least) & (square.value < most), self.status.value, Status.NOT_FINITE)
 
     def chi2(self) -> Value:
         total = Var(self._zero)

@@ -15,6 +15,7 @@ from .calling import Caller
 
 _EPSILON, _SINGLE = float(np.finfo(float).eps), float(np.finfo(np.float32).eps)
 _NOISY, _MOST_NOISE = 1e-9, 1e-3  # from the first on, differences are central
+_MOST_CHANCE = 1e-2  # by which two calls may differ. It is tested where a step moves the model by as much.
 _LONGEST = 0.03  # step, as a share of the largest value that the parameter has had
 _GROWTH = 1e4  # of a step that moved nothing
 _MISFIT = 300  # a step that proves so many times too long or too short is taken again
@@ -80,6 +81,8 @@ class Differences:
             rows, columns = np.nonzero(is_due)
             self._fill(tasks[rows], columns, steps[rows, columns])
             taken, slopes = np.where(is_due, steps, taken), self._norms[tasks]
+            if (has_leapt := (is_due & (slopes * taken > _MOST_CHANCE * length)).any(axis=1)).any():
+                self._check_repeats(tasks[has_leapt][0])
             if was_dead.any():  # a model that ignored a step which it should have felt rounds its parameters
                 is_coarse = (was_dead & (slopes * taken > 1e3 * _GROWTH * _EPSILON * length)).any(axis=1)
                 self._learn(tasks[is_coarse], _SINGLE)
@@ -159,6 +162,16 @@ class Differences:
         if is_new := bool(is_noisier or self._is_central[task] != was_central):
             self.at[task], self._norms[task] = np.nan, 0 if is_noisier else self._norms[task]
         return is_new
+
+    def _check_repeats(self, task: int) -> None:
+        """Slopes of so much chance would be so steep that any start passed for a minimum."""
+        before = self._values_at[[task]]
+        change = norms(self._caller.values(np.array([task]), self.at[[task]]) - before)[0] / norms(before)[0]
+        if change > _MOST_CHANCE:
+            raise ValueError(
+                f"the model's values differ by {change:.0%} between two calls with the same parameters, so it has no "
+                "slopes. If it draws random numbers, draw them once beforehand, or seed it within each call."
+            )
 
     def _learn(self, tasks: np.ndarray, noise: float) -> None:
         self.accuracy[tasks, 0] = np.maximum(self.accuracy[tasks, 0], noise)

@@ -135,7 +135,7 @@ class Statistic:
         if isinstance(summed := self.parts.get("sum"), Sum):
             results["sum"] = summed.total(states["sum"])
             if weights is not None:
-                results["mean"] = select(count == 0, np.nan, results["sum"] / count)
+                results["mean"] = select((count == 0) | ~lang.is_finite(count), np.nan, results["sum"] / count)
             elif self.name != "sum":
                 results["mean"] = summed.mean(states["sum"], count)
         if isinstance(moments := self.parts.get("moments"), Moments | PowerSums):

@@ -12,7 +12,7 @@ import numpy as np
 
 from .... import _lang as lang
 from ...._lang import I32, Value, Var, maths, select
-from ..linear import Unrolled, add_up, dot, sandwich
+from ..linear import Unrolled, add_up, dot, faintest, sandwich
 from ..problem import Answer, Linearisation, Matrix, NormalEquations, Point, Row, Vector
 from .anchored import Anchored
 from .base import tiny
@@ -165,7 +165,12 @@ class Ellipse(Anchored):
             shape = [select(is_round, *pair) for pair in zip(circle, shape, strict=True)]
         # Any start will do where the points are about to be refused.
         is_sound = (shape[3] > 0) & lang.is_finite(add_up(shape))
-        return [select(is_sound, *pair) for pair in zip(shape, [*origin, zero + 1, zero + 1, zero], strict=True)]
+        shape = [select(is_sound, *pair) for pair in zip(shape, [*origin, zero + 1, zero + 1, zero], strict=True)]
+        if self.iterates:
+            return shape
+        # This is the answer, so its sums of fourth powers must lie within the type's range.
+        is_faint = (moments.cost < faintest(type) / epsilon) & (moments.matrix[1][1] + moments.matrix[2][2] > 0)
+        return [select(is_faint | ~lang.is_finite(moments.cost), math.nan, entry) for entry in shape]
 
     def framed(self, given: Vector, centroid: Vector) -> tuple[Vector, Vector]:
         x0, y0, a, b, theta = given
