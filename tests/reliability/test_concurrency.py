@@ -10,6 +10,7 @@ import warnings
 import numpy as np
 import pytest
 from calls import Y, call_all, fit, in_a_process, population
+from features import SLOW_MODEL, call_features
 from numpy.testing import assert_array_equal
 
 import manyfit as mf
@@ -26,6 +27,14 @@ def test_many_threads_call_every_family_at_once(device):
         results = list(pool.map(call_all, [device] * 24))
     assert_array_equal(results, [call_all(device)] * 24)
     assert [each for each in warnings.filters if each not in filters and each[2:4] == (Warning, None)] == []
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings(SLOW_MODEL)
+def test_many_threads_trace_and_call_every_feature_at_once(device):
+    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(call_features, [device] * 16))
+    assert_array_equal(results, [call_features(device)] * 16)
 
 
 def test_many_threads_stream_at_once_and_leave_few_buffers_pinned(device):

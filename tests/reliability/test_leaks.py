@@ -3,11 +3,13 @@
 import gc
 import json
 import os
+import warnings
 
 import numpy as np
 import psutil
 import pytest
 from calls import CALLS, T, Y, in_a_process
+from features import call_features
 
 import manyfit as mf
 from manyfit._backends import base, find
@@ -51,6 +53,19 @@ def repeated_calls(device):
 @pytest.mark.slow_on_pocl
 def test_ten_thousand_calls_keep_no_memory(device):
     growth = json.loads(in_a_process(repeated_calls, device))
+    assert growth["resident"] < 2**21
+    assert growth["objects"] < 200
+    assert growth["device"] == 0
+
+
+def repeated_features(device):
+    warnings.simplefilter("ignore", mf.SlowModelWarning)
+    print_growth(device, lambda _: call_features(device), 150, 100)
+
+
+@pytest.mark.slow
+def test_no_feature_keeps_memory(device):
+    growth = json.loads(in_a_process(repeated_features, device))
     assert growth["resident"] < 2**21
     assert growth["objects"] < 200
     assert growth["device"] == 0

@@ -9,6 +9,7 @@ import numpy as np
 import psutil
 import pytest
 from calls import BITS, T, Y, fit, in_a_process, population
+from features import CONE, NEAR, step
 
 import manyfit as mf
 from manyfit import _lang as lang
@@ -45,6 +46,11 @@ BEYOND = [
     (formula("(" * 4000 + "a*x" + ")" * 4000), "200"),
     (lambda: fit("cpu", starts=10**9), "65,536"),
     (lambda: fit("cpu", np.broadcast_to(Y[0], (10**10, 16))), "2,113,929,216"),
+    (lambda: mf.fit_plane(CONE, neighbors=np.broadcast_to(NEAR[0], (10**12, 12))), "2,113,929,216"),
+    (lambda: mf.fit_cone(CONE, starts=10**9), "65,536"),
+    (lambda: mf.Population([2, 1], device="cpu").rollout(step, np.ones((1, 10**6)), steps=1, observe=sum), "64"),
+    (lambda: mf.Population([2, 10**4, 1], device="cpu").rollout(step, CONE[:, :2], steps=1), "4,096"),
+    (lambda: mf.RBM(6, 3, device="cpu").sample(10**12, steps=1, start=BITS[0]), "2,130,706,432"),
     (lambda: mf.Population([10**6, 10**6, 1]), "2,130,706,432"),
     (lambda: mf.Population([2, 2], size=10**12), "134,217,728"),
     (lambda: mf.Population(range(1, 10**9)), "32"),

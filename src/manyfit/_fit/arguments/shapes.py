@@ -203,6 +203,7 @@ def _neighbors(cloud: Intake, neighbors: Any) -> View:
             f"{error} Give every fit as many indices, padded with {cloud.axes.length}, as KDTree.query does."
         ) from None
     check_neighbors(view.shape, view.dtype)
+    axes_of("neighbors", view.shape, -1)  # which refuses too many, before they are read
     if view.queue is None:
         check_indices(view.numpy(), cloud.axes.length)
     return view
