@@ -12,7 +12,7 @@ import time
 import numpy as np
 import pytest
 from calls import DECAY, T, Y, fit, in_a_process
-from features import CONE, called
+from features import called
 from kernels import lanes_on
 from scipy.integrate import odeint
 
@@ -86,7 +86,7 @@ def swings():
 LONG_GROUPS = {
     "whole_fits": swings,
     "search_shapes": lambda: mf.fit_cone(
-        np.tile(CONE, (50, 1)), loss="tukey", f_scale=1e-3, starts=65_536, device="cpu"
+        np.random.default_rng(0).random((2000, 3)), loss="tukey", f_scale=1e-3, starts=65_536, device="cpu"
     ),
     "bisection": lambda: mf.quantile(Y.ravel()[:30_000], np.linspace(0, 1, 10**6), device="cpu"),
     "take_steps": lambda: mf.curve_fit(called, T, np.broadcast_to(Y[0], (10**7, 16)), (80, 2)),
