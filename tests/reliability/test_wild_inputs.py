@@ -52,3 +52,12 @@ def test_a_shape_of_any_size_is_right_or_fails(device, function, method, dtype, 
 def test_a_mean_whose_weights_overflow_is_not_zero(device, dtype):
     a, weights = np.full(20, 0.01, dtype), np.full(20, np.finfo(dtype).max / 2, dtype)
     assert np.isnan(mf.mean(a, weights=weights, device=device))
+
+
+@pytest.mark.parametrize(("dtype", "reach"), [("float32", 100), ("float64", 1000)])
+def test_a_cylinder_of_any_size_is_right_or_fails(device, dtype, reach):
+    scales, angle = 2.0 ** np.arange(-reach, reach + 1, reach // 50), np.linspace(0, 4, 30)
+    points = np.c_[3 + 2 * np.cos(angle), 2 * np.sin(angle), 3 * np.sin(7 * angle)] * scales[:, None, None]
+    fit = mf.fit_cylinder(points.astype(dtype), device=device)
+    assert fit.success[abs(np.log10(scales)) < 15].all()
+    assert_allclose((fit["r"] / scales)[fit.success], 2, rtol=1e-4)

@@ -145,6 +145,7 @@ class _Zone:
             assign(trial[:-1], [p + d for p, d in zip(values(self._parameters), step, strict=False)])
             self.steps.value += 1
         self._parameters[-1].value += level.value
+        self._check_size(reach.value)
 
     def enclose(self) -> None:
         circle, is_open, square = (
@@ -162,10 +163,13 @@ class _Zone:
             self.steps.value += 1
         assign(self._parameters, [*circle.centre, maths.sqrt(square.value)])
         self.status.value = select(is_open.value, Status.MAX_ITER, self.status.value)
-        # The third powers of the distances must not have underflowed, nor the fourth overflowed.
+        self._check_size(square.value)
+
+    def _check_size(self, square: Value) -> None:
+        """The third powers of the distances must not have underflowed, nor the fourth overflowed."""
         limits = np.finfo(self._type)
         least, most = float(limits.tiny / limits.eps) ** (2 / 3), math.sqrt(limits.max) / 4
-        self.status.value = select((square.value > least) & (square.value < most), self.status.value, Status.NOT_FINITE)
+        self.status.value = select((square > least) & (square < most), self.status.value, Status.NOT_FINITE)
 
     def chi2(self) -> Value:
         total = Var(self._zero)

@@ -86,6 +86,9 @@ class Anchored(ShapeProblem):
         self, constants: Vector, parameters: Vector, normal: NormalEquations, inverse: Matrix, data_epsilon: float
     ) -> Answer:
         exists = constants[-2] > self.rounding_of_points(constants, data_epsilon)
+        if normal.cost.type == lang.F64:  # the last attempt, in which fourth powers of the size must stay in range
+            most = 1e36 if self.has_axis and data_epsilon > 1e-10 else 1e150  # an axis was searched for in float32
+            exists &= (constants[-1] > 1 / most) & (constants[-1] < most)
         return Answer(*self.unframed(constants, parameters), exists)
 
 
