@@ -404,7 +404,8 @@ class Solver(State):
         residual = _root(cost * maths.reciprocal(normal.count.to(type)))
         accuracy = self._problem.accuracy(self._algebra.type)
         error = blur if accuracy is None else size * accuracy.values
-        noise = 4 * error * (residual + _root(gain)) + cost * (8 * self._epsilon)
+        # Lifted pivots can promise any gain, which must not make every step pass for noise.
+        noise = 4 * error * (residual + _root(lang.minimum(gain, normal.cost))) + cost * (8 * self._epsilon)
         is_stalling = self.phase.value == Phase.STALLING
         is_converged = (
             (gain <= lang.scalar("tol", type) * cost)
