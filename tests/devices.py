@@ -32,4 +32,9 @@ def on_devices(cases=((),), quick_on_pocl=()):
     ]  # fmt: skip
 
 
+def quick_only(cases, *quick):
+    """The cases as parameters, of which the rest are slow."""
+    return [pytest.param(case, marks=[pytest.mark.slow] * (case not in quick)) for case in cases]
+
+
 native = pytest.mark.parametrize("device", on_devices())

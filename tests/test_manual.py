@@ -71,7 +71,16 @@ def test_a_page_runs_from_top_to_bottom(page, readers_folder):
 
 
 SLOW_EXAMPLES = dict.fromkeys(
-    ("cart_pole", "global_lifetimes", "ivim_intervals", "lifetime_image", "reaction_kinetics"), pytest.mark.slow
+    (
+        "cart_pole",
+        "global_lifetimes",
+        "ivim_intervals",
+        "lifetime_image",
+        "rbm_digits",
+        "reaction_kinetics",
+        "tree_diameters",
+    ),
+    pytest.mark.slow,
 )
 
 

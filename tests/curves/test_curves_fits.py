@@ -305,14 +305,13 @@ def tiny_fits(device, plan, names):
 _RISKY = ["indices_from_parameters", "convolve-full-11", "map_coordinates-3-constant", "fitted_values_and_knots"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("plan", "names"),
     [
         ("lane-rows", ["convolve-same-12"]),
-        pytest.param(
-            "lane", [*_RISKY, "one_turn_back", "all_turns_back", "a_field_and_its_history"], marks=pytest.mark.slow
-        ),
-        pytest.param("group", [*_RISKY, "exponentials-wrapped", "spline-cubic", "grid-cubic"], marks=pytest.mark.slow),
+        ("lane", [*_RISKY, "one_turn_back", "all_turns_back", "a_field_and_its_history"]),
+        ("group", [*_RISKY, "exponentials-wrapped", "spline-cubic", "grid-cubic"]),
     ],
 )
 def test_oclgrind_finds_no_stray_access(plan, names):

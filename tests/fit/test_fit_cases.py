@@ -114,6 +114,7 @@ def test_ill_conditioned_in_float32(device):
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.slow_on_pocl
 def test_bad_fits_get_their_status_and_change_no_neighbours_bits(device, dtype):
     t, y = decays(40, 12, dtype=dtype)
     x, sigma, p0 = np.tile(t, (40, 1)), np.ones_like(y), np.tile([80, 1.2, 8], (40, 1))

@@ -298,6 +298,7 @@ def tiny_search(device):
     assert_allclose(start.params, TRUTH, atol=0.3)
 
 
+@pytest.mark.slow
 def test_oclgrind_finds_no_race():
     assert oclgrind_report(tiny_search) == ""
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from checkers import SANITIZERS, h100, nvrtc_compiles, oclgrind_report, sanitizer_report
+from devices import on_devices, quick_only
 from fit_plans import PLANS, forced
 from fit_reference import arcs, assert_matches, decay, decays, peak_data, peaks, scipy_circle, scipy_fit
 from numpy.testing import assert_array_equal
@@ -32,7 +33,7 @@ def with_holes(y, seed=0):
     return y
 
 
-@pytest.mark.parametrize("name", PLANS)
+@pytest.mark.parametrize(("device", "name"), on_devices(PLANS, ["lane-rows", "group", "matrix"]))
 def test_curves(device, name):
     longest = 40 if PLANS[name](64).points_on_chip else 1100
     for count, points in [(2, 9), (65, 31), (7, 32), (9, 33), (3, longest)]:
@@ -56,6 +57,7 @@ def test_circles_in_float32_with_short_arcs_redone(device, name):
 
 
 @pytest.mark.parametrize("name", ["lane-rows", "four"])
+@pytest.mark.slow_on_pocl
 def test_deferring_changes_no_bit(device, name):
     t, y = decays(200, 31, seed=31)
     sigma, p0 = np.random.default_rng(0).uniform(0.5, 2, y.shape), np.tile(P0, (200, 1))
@@ -117,6 +119,7 @@ def ragged(lengths, seed=0):
 
 
 @pytest.mark.parametrize("name", ["lane", "four", "group", "device", "matrix"])
+@pytest.mark.slow_on_pocl
 def test_ragged_groups(device, name):
     labels, t, y = ragged([4, 33, 5, 16, 17, 40, 9])
     with forced(name):
@@ -228,7 +231,7 @@ def tiny_fits(device, name):
             assert mf.fit_circle(points, groups=np.arange(70) // 35, tol=1e-2, device=device).success.all()
 
 
-@pytest.mark.parametrize("name", PLANS)
+@pytest.mark.parametrize("name", quick_only(PLANS, "lane-rows", "matrix"))
 def test_oclgrind_finds_no_race(name):
     assert oclgrind_report(tiny_fits, name) == ""
 
@@ -254,7 +257,7 @@ def launched(name):
     return specs
 
 
-@pytest.mark.parametrize("name", PLANS)
+@pytest.mark.parametrize("name", quick_only(PLANS, "lane-rows", "device", "matrix"))
 def test_nvrtc_compiles_every_plan(name):
     h100()
     loops = {}

@@ -45,7 +45,7 @@ def spot(xy, amplitude, x0, y0, width, offset):
 
 
 @pytest.mark.filterwarnings("ignore::manyfit.FitWarning")
-@pytest.mark.slow_on_pocl
+@pytest.mark.slow
 def test_storm_spots(device, reference_data):
     movie = np.fromfile(reference_data / "microscopy" / "storm.dax", ">u2").reshape(-1, 256, 256)
     smooth = ndimage.gaussian_filter(movie.astype(float), (0, 1, 1))

@@ -8,6 +8,7 @@ import manyfit as mf
 
 
 @native
+@pytest.mark.slow
 def test_the_classic_sunspot_forecast(device, reference_data):
     years, counts = np.loadtxt(next((reference_data / "sunspots").glob("*.csv")), delimiter=",", skiprows=1).T
     counts = counts[years <= 1979]
@@ -26,6 +27,7 @@ PUBLISHED = [("cancer1", 1.38), ("diabetes1", 24.10), ("thyroid1", 2.38)]
 
 
 @pytest.mark.parametrize(("device", "name", "published"), on_devices(PUBLISHED))
+@pytest.mark.slow
 def test_proben1_with_rprop(device, name, published, reference_data):
     lines = (reference_data / "proben1" / f"{name}.dt").read_text().splitlines()
     bool_in, real_in, _, _, training, validation, _ = (int(line.partition("=")[2]) for line in lines[:7])

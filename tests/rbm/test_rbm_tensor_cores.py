@@ -36,6 +36,7 @@ def chains_outlast_a_short_batch(device):
     assert_same_as_the_loop(device, "tensor", 41, 19, 14, size=1, epochs=2, batch_size=9, k=2, persistent=True)
 
 
+@pytest.mark.slow
 def test_posted_states_in_the_simulator():
     assert oclgrind_report(chains_outlast_a_short_batch) == ""
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from devices import on_devices
 from rbm_plans import forced
 from rbm_reference import Reference, random_parameters
 from scipy.special import logit
@@ -30,7 +31,7 @@ def assert_same_as_the_loop(device, plan, visible, hidden, data, **options):
     np.testing.assert_allclose(history.reconstruction_error, errors, rtol=1e-11)
 
 
-@pytest.mark.parametrize("plan", ["lane", "ahead", "group", "groups"])
+@pytest.mark.parametrize(("device", "plan"), on_devices(["lane", "ahead", "group", "groups"], ["group"]))
 def test_online_updates_are_in_sequence(device, plan):
     assert_same_as_the_loop(device, plan, 6, 3, rows_of((10, 6)), epochs=30, batch_size=1, learning_rate=0.1)
 

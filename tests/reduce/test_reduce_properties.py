@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from devices import quick_only
 from reduce_reference import OPERATIONS, check, check_random_case, forced, random_values
 
 import manyfit as mf
@@ -18,7 +19,7 @@ def affordable(device, quick, everything):
     return quick if device.startswith("opencl") and "not a GPU" in find(device).description else everything
 
 
-@pytest.mark.parametrize("batch", range(8))
+@pytest.mark.parametrize("batch", quick_only(range(8), 0, 1, 2))
 def test_random_arrays_agree_with_numpy(device, batch):
     for seed in range(16 * batch, 16 * batch + affordable(device, 2, 16)):
         check_random_case(seed, device)

@@ -61,6 +61,7 @@ def test_forked_children_work_on_the_cpu_after_the_parent_has():
     in_a_process(children_agree, "fork", "cpu")
 
 
+@pytest.mark.slow_on_pocl
 def test_spawned_children_work_after_the_parent_has(device):
     in_a_process(children_agree, "spawn", device)
 

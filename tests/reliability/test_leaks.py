@@ -50,7 +50,7 @@ def repeated_calls(device):
     print_growth(device, five_calls, 200, 2000)
 
 
-@pytest.mark.slow_on_pocl
+@pytest.mark.slow
 def test_ten_thousand_calls_keep_no_memory(device):
     growth = json.loads(in_a_process(repeated_calls, device))
     assert growth["resident"] < 2**21

@@ -22,6 +22,7 @@ def test_nist_spheres_and_circles_in_space(device, reference_data):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.slow_on_pocl
 def test_spheres_agree_with_scipy(device, dtype):
     rng = np.random.default_rng(0)
     directions = rng.normal(size=(20, 50, 3)) + np.array([0, 0, 2])

@@ -14,7 +14,9 @@ from sklearn.utils.estimator_checks import check_estimator, check_sample_weight_
 from manyfit.sklearn import MLPEnsembleClassifier, MLPEnsembleRegressor
 
 
-@pytest.mark.parametrize("estimator", [MLPEnsembleRegressor, MLPEnsembleClassifier])
+@pytest.mark.parametrize(
+    "estimator", [MLPEnsembleRegressor, pytest.param(MLPEnsembleClassifier, marks=pytest.mark.slow)]
+)
 def test_scikit_learns_checks(estimator):
     """Batches and held-out rows are drawn by position, so weights equal repeated rows only without those."""
     drawn = {"check_sample_weight_equivalence_on_dense_data": "see the next test"}
