@@ -12,6 +12,7 @@ from checkers import SANITIZERS, h100, nvrtc_compiles, oclgrind_report, sanitize
 from constructs import CONSTRUCTS, TRUTH, response, robertson, times
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.integrate import odeint
+from scipy.ndimage import gaussian_filter1d
 from traced_curves import kinds_of_steps, program_of
 
 import manyfit as mf
@@ -355,3 +356,13 @@ def test_one_fit_is_plotted_and_a_wrong_layout_is_named():
         mf.curve_fit(washout, x, y.T, START, device="cpu")
     with pytest.warns(mf.SlowModelWarning, match="With groups, only models of single points compile"):
         mf.curve_fit(washout, np.tile(x, 2), y.ravel(), START, groups=np.repeat([0, 1], 31), device="cpu")
+
+
+def test_a_width_that_sets_a_length_is_not_probed_at_absurd_sizes():
+    def blurred(t, a, b, c):
+        return gaussian_filter1d(a * (t > 1), 0.5 + b**2) + c
+
+    x = times(31)
+    with mock.patch.object(posing, "_probes", wraps=posing._probes) as probes:
+        assert mf.curve_fit(blurred, x, blurred(x, *TRUTH), START, device="cpu").compiled
+    assert 10 * START[1] < abs(probes.call_args[0][0][:, 1]).max() <= 100 * START[1]

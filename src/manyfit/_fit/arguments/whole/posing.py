@@ -27,6 +27,7 @@ from .checking import NEAR, Comparison, Probes, rows_near
 from .tracing import Inputs, Traces, traced
 
 _MOST_KEPT = 256
+_FARTHEST = 100  # times its start, for a parameter that may set a length
 _LEAST_TO_TRACE = 1000  # fits, whose curves at another x are worth a compile
 _passed: dict[object, WholeCurve] = {}
 
@@ -89,6 +90,8 @@ def compiled(
                 rows = rows_near(start, held, limits)
                 if not trace.looseness:  # a solver may take minutes far from the start
                     rows = np.vstack([rows, parameter_rows(start.tolist(), held, limits, _some_values(inputs))[1:]])
+                if trace.counts:  # the function itself may then ask for all memory
+                    rows = rows[(abs(rows) <= _FARTHEST * abs(np.where(rows[0] == 0, 1, rows[0]))).all(axis=1)]
                 if trace.branching.branches:
                     rows = np.vstack([rows, rows_for_paths(trace.branching, rows, held, limits, [], [])])
             comparison = Comparison(

@@ -91,6 +91,7 @@ class Traces(NamedTuple):
     looseness: float  # how far the function's own solvers may be off
     is_narrow: bool  # the function, or its trace, is only as precise as float32
     branching: Binding  # the conditions of its `if`s, as far as they are on parameters alone
+    counts: bool  # a parameter becomes a whole number, and so may set the length of an array or a loop
 
 
 def traced(
@@ -126,7 +127,9 @@ def traced(
         each for each in conditions if all(step[0] in STEPS or step[0] in ("input", "number", "const") for step in each)
     )
     branching = Binding((), r.numbers, [], (), (), False, branches=plain)
-    return Traces(program, shape, r.looseness, r.graph.has_rounded or r.precision is not np.float64, branching)
+    counts = any(step[0] == "integer" and not r.graph.is_known[k] for k, step in enumerate(r.graph.steps))
+    is_narrow = r.graph.has_rounded or r.precision is not np.float64
+    return Traces(program, shape, r.looseness, is_narrow, branching, counts)
 
 
 @contextlib.contextmanager
