@@ -12,6 +12,7 @@ from calls import CALLS, T, Y, in_a_process
 from features import call_features
 
 import manyfit as mf
+from manyfit._arrays import replays
 from manyfit._backends import base, find
 from manyfit._backends.cpu import jit
 
@@ -81,7 +82,7 @@ def test_the_cpus_compiler_keeps_no_memory():
 
 
 def different_models(device):
-    base.KERNELS_KEPT = 8  # so that the loaded kernels stop growing within the first few models
+    base.KERNELS_KEPT = replays._MOST_KEPT = 8  # both keep kernels loaded, and are now full within a few models
 
     def new_model(number):
         inner = "x"
