@@ -5,7 +5,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from devices import device_names
+from devices import device_names, is_pocl
 
 from manyfit._backends import find
 
@@ -20,6 +20,14 @@ if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
 @pytest.fixture(params=device_names())
 def device(request):
     return request.param
+
+
+@pytest.fixture
+def fast_device(device):
+    """For long training on real data."""
+    if is_pocl(device):
+        pytest.skip("an OpenCL driver for a CPU would take many times longer than the CPU's own back end")
+    return device
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects

@@ -7,13 +7,6 @@ import manyfit as mf
 from manyfit._backends import find
 
 
-@pytest.fixture
-def fast_device(device):
-    if device != "cpu" and not find(device)._is_gpu:
-        pytest.skip("an OpenCL driver for a CPU would take many times longer than the CPU's own back end")
-    return device
-
-
 def mnist(folder, name):
     with np.load(folder / "binary" / f"mnist_{name}.npz") as file:
         return [np.unpackbits(file[part], axis=1) for part in ("train", "test")]
