@@ -26,14 +26,19 @@ def as_seconds(cells: pd.Series) -> np.ndarray:
     return np.where(parts[0] == "-", -1, 1) * (parts[[1, 2, 3]].astype(float).to_numpy() @ (3600, 60, 1))
 
 
-def passes_midnight(seconds: np.ndarray) -> np.ndarray:
-    """Where times of day that mostly rise fall back by most of a day, other than to start again as they first did."""
-    known, is_past = np.flatnonzero(np.isfinite(seconds)), np.zeros(len(seconds), bool)
+def falls_back(seconds: np.ndarray, least: float = 0) -> np.ndarray:
+    """Where times fall back by over `least` seconds, other than to start again as they first did."""
+    known, is_back = np.flatnonzero(np.isfinite(seconds)), np.zeros(len(seconds), bool)
     times = seconds[known]
+    is_back[known[1:]] = (np.diff(times) < -least) & (times[1:] != times[:1])
+    return is_back
+
+
+def passes_midnight(seconds: np.ndarray) -> np.ndarray:
+    """Where times of day that mostly rise fall back by most of a day."""
+    times = seconds[np.isfinite(seconds)]
     steps = np.diff(times)
-    if len(steps) and times.max() < _DAY and (steps > 0).sum() >= (steps < 0).sum():
-        is_past[known[1:]] = (steps < -_DAY / 2) & (times[1:] != times[0])
-    return is_past
+    return falls_back(seconds, _DAY / 2) & ((times < _DAY).all() and (steps > 0).sum() >= (steps < 0).sum())
 
 
 def padding_begins(seconds: np.ndarray) -> int | None:

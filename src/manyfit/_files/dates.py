@@ -2,7 +2,6 @@
 
 import re
 
-import numpy as np
 import pandas as pd
 
 ISO = "ISO8601"
@@ -28,11 +27,3 @@ def elapsed(cells: pd.Series, format: str) -> pd.Series:
     except (ValueError, re.error):
         raise ValueError(f'--time-format is {format!r}. Use each code once, as in "%d.%m.%Y %H:%M".') from None
     return (moments - moments.min()).dt.total_seconds()
-
-
-def wraps(seconds: np.ndarray) -> np.ndarray:
-    """Where times fall back, other than to start again as they first did."""
-    known, is_back = np.flatnonzero(np.isfinite(seconds)), np.zeros(len(seconds), bool)
-    times = seconds[known]
-    is_back[known[1:]] = (np.diff(times) < 0) & (times[1:] != times[:1])
-    return is_back

@@ -160,7 +160,7 @@ class Table:
         self._refuse(typed, seconds.isna() & ~typed.str.lower().isin(self._missing), name, problem, True)
         if not dates.has_day(format or dates.ISO):
             problem = "lies before the time above it, as if the clock had come round. Choose one run with --lines"
-            self._refuse(typed, pd.Series(dates.wraps(seconds.to_numpy())), name, problem)
+            self._refuse(typed, pd.Series(clocks.falls_back(seconds.to_numpy())), name, problem)
         if name not in self._checked:
             earliest = self._all_cells[place][every.idxmin()]
             self.tell(f"{self.source}, column {name!r}: read the times as seconds since {earliest}.")
