@@ -7,8 +7,6 @@ from pathlib import Path
 import pytest
 from devices import device_names, is_pocl
 
-from manyfit._backends import find
-
 os.environ.pop("MANYFIT_DEVICE", None)
 # PoCL's optimiser takes up to half a minute over a kernel with many barriers, and the tests' data are small.
 os.environ.setdefault("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable")
@@ -34,7 +32,7 @@ def fast_device(device):
 def pytest_collection_modifyitems(items):
     for item in items:
         name = getattr(item, "callspec", None) and item.callspec.params.get("device")
-        if item.get_closest_marker("slow_on_pocl") and name and name != "cpu" and not find(name)._is_gpu:
+        if item.get_closest_marker("slow_on_pocl") and name and is_pocl(name):
             item.add_marker(pytest.mark.slow)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from checkers import SANITIZERS, h100, nvrtc_compiles, oclgrind_report, sanitizer_report
-from devices import on_devices, quick_only
+from devices import is_pocl, on_devices, quick_only
 from fit_plans import PLANS, forced
 from fit_reference import arcs, assert_matches, decay, decays, peak_data, peaks, scipy_circle, scipy_fit
 from numpy.testing import assert_array_equal
@@ -162,7 +162,7 @@ def test_fourier_series_either_side_of_the_register_limit(device, parameters):
 @pytest.mark.slow
 @pytest.mark.parametrize(("parameters", "dtype"), [(19, "f4"), (13, "f8")])
 def test_many_short_fits_whose_registers_spill_on_a_gpu(device, parameters, dtype):
-    if device != "cpu" and not find(device)._is_gpu:
+    if is_pocl(device):
         pytest.skip("PoCL takes minutes over it")
     x, y, p0 = (each.astype(dtype) for each in peak_data(parameters, 20_000, 90))
     fit = mf.curve_fit(peaks, x, y, p0, device=device)

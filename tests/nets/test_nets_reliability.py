@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from devices import native, on_devices
+from devices import is_pocl, native, on_devices
 from nets_plans import ONLINE, PASSES, TRAININGS, forced, seconds_to_stop
 
 import manyfit as mf
@@ -119,7 +119,7 @@ LONG_FITS = {
 
 @pytest.mark.parametrize("case", [pytest.param(name, marks=SLOW * (name != "one long epoch")) for name in LONG_FITS])
 def test_ctrl_c_ends_a_long_fit_within_a_second(device, case):
-    if device.startswith("opencl") and not find(device)._is_gpu:
+    if is_pocl(device):
         pytest.skip("launches are cut for a GPU's speed")
     sizes, size, rows, batch, held_out = LONG_FITS[case]
     nets = mf.Population(sizes, size, device=device)

@@ -8,11 +8,11 @@ import warnings
 
 import numpy as np
 import pytest
+from devices import is_pocl
 from rbm_plans import forced
 from rbm_reference import random_parameters
 
 import manyfit as mf
-from manyfit._backends import find
 from manyfit._planning import override
 from manyfit._rbm import restore
 from manyfit._rbm.run import launch
@@ -103,7 +103,7 @@ def test_ctrl_c_stops_a_fit_and_leaves_the_machine_usable(device):
     [(6, 3, 1, 1, 10**9), (6, 3, 5000, 1, 1), (784, 500, 1, 100, 25), (300, 200, 20, 500, 10**6)],
 )
 def test_ctrl_c_is_heard_within_a_second(device, visible, hidden, size, batch, k):
-    if device != "cpu" and not find(device)._is_gpu and "opt-disable" in os.environ["POCL_EXTRA_BUILD_FLAGS"]:
+    if is_pocl(device) and "opt-disable" in os.environ["POCL_EXTRA_BUILD_FLAGS"]:
         pytest.skip("launches are cut for optimised code, and PoCL's optimiser is off")
     rows = np.random.default_rng(0).random((1000, visible)) < 0.3
     rbm = mf.RBM(visible, hidden, size=size, device=device)

@@ -9,6 +9,7 @@ import numpy as np
 import psutil
 import pytest
 from calls import CALLS, T, Y, in_a_process
+from devices import is_pocl
 from features import call_features
 
 import manyfit as mf
@@ -51,22 +52,15 @@ def repeated_calls(device):
     print_growth(device, five_calls, 200, 2000)
 
 
-@pytest.mark.slow
-def test_ten_thousand_calls_keep_no_memory(device):
-    growth = json.loads(in_a_process(repeated_calls, device))
-    assert growth["resident"] < 2**21
-    assert growth["objects"] < 200
-    assert growth["device"] == 0
-
-
 def repeated_features(device):
     warnings.simplefilter("ignore", mf.SlowModelWarning)
     print_growth(device, lambda _: call_features(device), 150, 100)
 
 
 @pytest.mark.slow
-def test_no_feature_keeps_memory(device):
-    growth = json.loads(in_a_process(repeated_features, device))
+@pytest.mark.parametrize("repeated", [repeated_calls, repeated_features])
+def test_repeated_calls_keep_no_memory(device, repeated):
+    growth = json.loads(in_a_process(repeated, device))
     assert growth["resident"] < 2**21
     assert growth["objects"] < 200
     assert growth["device"] == 0
@@ -95,7 +89,7 @@ def different_models(device):
 
 @pytest.mark.slow
 def test_two_hundred_models_keep_no_memory(device, tmp_path):
-    if device != "cpu" and not find(device)._is_gpu:
+    if is_pocl(device):
         pytest.skip("PoCL keeps every kernel that it has compiled")
     growth = json.loads(in_a_process(different_models, device, env=os.environ | {"MANYFIT_CACHE": str(tmp_path)}))
     assert growth["resident"] < 200 * 2**16  # llvmlite cannot drop a library's record, of some 10 kB
