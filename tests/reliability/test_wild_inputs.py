@@ -35,6 +35,8 @@ def test_a_model_that_draws_random_numbers_is_refused(noise):
     [
         (mf.fit_ellipse, "algebraic"),
         (mf.fit_ellipse, "geometric"),
+        (mf.fit_circle, "algebraic"),
+        (mf.fit_circle, "geometric"),
         (mf.fit_circle, "circumscribed"),
         (mf.fit_circle, "minimum_zone"),
         (mf.fit_line, "minimum_zone"),
@@ -60,4 +62,16 @@ def test_a_cylinder_of_any_size_is_right_or_fails(device, dtype, reach):
     points = np.c_[3 + 2 * np.cos(angle), 2 * np.sin(angle), 3 * np.sin(7 * angle)] * scales[:, None, None]
     fit = mf.fit_cylinder(points.astype(dtype), device=device)
     assert fit.success[abs(np.log10(scales)) < 15].all()
+    assert_allclose((fit["r"] / scales)[fit.success], 2, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("dtype", "reach"), [("float32", 100), ("float64", 1000)])
+@pytest.mark.parametrize("method", ["algebraic", "geometric"])
+@pytest.mark.parametrize(("function", "turns"), [(mf.fit_sphere, 7), (mf.fit_circle_3d, 0)])
+def test_a_sphere_or_a_ring_of_any_size_is_right_or_fails(device, function, turns, method, dtype, reach):
+    scales, angle = 2.0 ** np.arange(-reach, reach + 1), np.linspace(0, 4, 30)
+    across, height = 2 * np.cos(turns * angle), 2 * np.sin(turns * angle)
+    points = np.c_[3 + across * np.cos(angle), across * np.sin(angle), height] * scales[:, None, None]
+    fit = function(points.astype(dtype), method=method, device=device)
+    assert fit.success[reach - 100 : reach + 101].all()
     assert_allclose((fit["r"] / scales)[fit.success], 2, rtol=1e-4)

@@ -1,12 +1,13 @@
 """What all shapes share."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from .... import _lang as lang
 from ...._lang import Value, Var, maths, select
-from ..linear import dot
+from ..linear import dot, faintest
 from ..problem import Linearisation, Matrix, Point, Problem, Row, Vector
 
 
@@ -52,6 +53,15 @@ class ShapeProblem(Problem):
             return [Row(dot(offsets, offsets), [*offsets, one])]
 
         return Linearisation([one] * (self.dimensions + 1), at)
+
+    def within_range(self, radius: Value) -> Value:
+        """NaN if the sums have left the type's range. A formula's go up to fourth powers, the solver's to squares."""
+        if not self.iterates:
+            least = float(np.finfo(radius.type).tiny / np.finfo(radius.type).eps) ** 0.25
+            return select((abs(radius) > least) & (abs(radius) < 1 / least), radius, math.nan)
+        if radius.type == lang.F32:  # the report notices, and leaves the fit to float64
+            return radius
+        return select((abs(radius) > math.sqrt(faintest(radius.type))) | (radius == 0), radius, math.nan)
 
     def nudge(self, like: Value) -> float:
         """A start exactly on a point, or on a symmetric saddle, would have no gradient to leave it by."""

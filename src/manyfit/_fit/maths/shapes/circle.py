@@ -131,4 +131,5 @@ class CurvatureForm(ShapeProblem):
         coordinates = dot(constants[:2], constants[:2]) * normal.diagonal[2] + normal.diagonal[1]
         blur = (coordinates * (4 * data_epsilon**2) + normal.cost * 1e-12) / normal.count.to(shift.type)
         centre = [constants[0] + reach * normal_x, constants[1] + reach * normal_y]
-        return Answer([*centre, abs(radius)], jacobian, curvature * curvature > blur * inverse[0][0])
+        is_curved = curvature * curvature > blur * inverse[0][0]
+        return Answer([*centre, abs(radius)], jacobian, is_curved & lang.is_finite(self.within_range(radius)))

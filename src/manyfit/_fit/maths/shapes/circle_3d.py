@@ -93,6 +93,7 @@ class CircleInSpace(ShapeProblem):
     def rows(self, constants: Vector, parameters: Vector) -> Linearisation:
         axes, normal = Axes(constants[3:6], constants[6:9], constants[9:]), self._tilted(parameters)
         zero, one = (lang.constant(number, normal[0].type) for number in (0, 1))
+        radius = self.within_range(parameters[3])
 
         def at(point: Point) -> list[Row]:
             offsets = [coordinate - start for coordinate, start in zip(point.x, constants, strict=False)]
@@ -105,7 +106,7 @@ class CircleInSpace(ShapeProblem):
             coupling = [-(tilt * height * inverse) if self.is_coupled else zero for tilt in tilts]
             return [
                 Row(height, [*normal, zero, *tilts]),
-                Row(square * inverse - parameters[3], [*(entry * inverse for entry in within), one, *coupling]),
+                Row(square * inverse - radius, [*(entry * inverse for entry in within), one, *coupling]),
             ]
 
         return Linearisation([one] * 6, at)

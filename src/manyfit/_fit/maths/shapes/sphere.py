@@ -39,7 +39,7 @@ class Sphere(ShapeProblem):
         return [*centre, radius]
 
     def rows(self, constants: Vector, parameters: Vector) -> Linearisation:
-        *centre, radius = parameters
+        centre, radius = parameters[:-1], self.within_range(parameters[-1])
         one = lang.constant(1, radius.type)
 
         def at(point: Point) -> list[Row]:
