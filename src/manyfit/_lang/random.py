@@ -48,6 +48,11 @@ def to_uniform(word: Value, type: Type) -> Value:
     return (word >> 8).to(I32).to(type) * 2.0**-24
 
 
+def next_word(word: Value) -> Value:
+    """A linear congruential step (Numerical Recipes'), for a short run of draws that are not worth a block each."""
+    return word * 1664525 + 1013904223
+
+
 class Stream:
     """The draws of one model at one step, for one purpose. The arguments are integers of any type."""
 

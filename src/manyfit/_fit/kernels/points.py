@@ -100,9 +100,12 @@ class Points:
         self.tally: tuple[Value, Value] | None = None  # known once on chip; else each pass must take it
         self._staging = Staging(spec, team, self.steps) if spec.plan.points_on_chip else None
         if self._staging is not None:
-            if self._staging.is_scattered:
-                self._prefetch_neighbors()
-            self._staging.fill(lambda k, base, i: self._load(k, base, self._start + i), self._bases, self.length)
+            self._staging.fill(
+                lambda k, base, i: self._load(k, base, self._start + i),
+                self._prefetch_neighbor,
+                self._bases,
+                self.length,
+            )
             self._take_tally()
 
     def _neighbor(self, base: Value, index: Value) -> Value:
@@ -110,16 +113,13 @@ class Points:
         assert dtype is not None
         return decode(lang.buffer("neighbors", storage_type(dtype))[place], dtype).to(I64)
 
-    def _prefetch_neighbors(self) -> None:
-        """Those of all the group's fits, so that their cache misses overlap. A point may span two lines."""
+    def _prefetch_neighbor(self, base: Value, index: Value) -> None:
+        """A point may span two lines."""
         coordinates = [k for k, column in enumerate(self._columns) if column.role == "x"]
-        for lane in lang.count(0, self._plan.lanes):
-            base = lang.Team().broadcast(self._bases[0], lane)
-            for index in lang.count(0, self.length):
-                given = self._neighbor(base, index)
-                for k in (coordinates[0], coordinates[-1]):
-                    step = self._columns[k].steps[0] or lang.scalar(f"column{k}_step0", I64)
-                    lang.buffer(f"column{k}", storage_type(self._columns[k].dtype)).prefetch(given * step)
+        given = self._neighbor(base, index)
+        for k in (coordinates[0], coordinates[-1]):
+            step = self._columns[k].steps[0] or lang.scalar(f"column{k}_step0", I64)
+            lang.buffer(f"column{k}", storage_type(self._columns[k].dtype)).prefetch(given * step)
 
     def _take_tally(self) -> None:
         """From then on, whole steps are those at which no lane of the group misses a point."""

@@ -15,7 +15,9 @@ from .spec import KernelSpec
 
 # From device memory: a column's number, where the fit's share of it starts, and the point's place in the fit.
 Load = Callable[[int, Value, Value], Value]
+Prefetch = Callable[[Value, Value], None]  # the same for all columns of a scattered point
 
+_FITS_AHEAD = 2  # whose scattered points a CPU asks for while it copies
 _LOADS_IN_FLIGHT = 32  # per lane, while the solver has no use for the registers yet
 
 
@@ -32,7 +34,7 @@ class Staging:
         self._memory = lang.on_chip(spec.attempt.type, None)
         self._own = [k for k, column in enumerate(self._columns) if column.per_fit]
         has_lane_per_fit = lang.target().is_cpu and team.size == 1 and not spec.plan.in_rows
-        self.is_scattered = spec.layout.neighbors is not None and has_lane_per_fit
+        self._is_scattered = spec.layout.neighbors is not None and has_lane_per_fit
         self._pitch = spec.plan.pitch((steps + (spec.plan.run - 1)) // spec.plan.run)
 
     def read(self, step: Value, count: int) -> list[Vector]:
@@ -55,14 +57,14 @@ class Staging:
     def _by_row(self, k: int, place: Operand, index: Value) -> Value:
         return self._start(k) + index + (self._pitch * place if k in self._own else 0)
 
-    def fill(self, load: Load, bases: Sequence[Value], length: Value) -> None:
+    def fill(self, load: Load, prefetch: Prefetch, bases: Sequence[Value], length: Value) -> None:
         lang.barrier()  # the group's last fits may still be reading
         for k, base in enumerate(bases):
             if k not in self._own:
                 for i in lang.Team().share(length):
                     self._memory[self._start(k) + i] = load(k, base, i)
-        if self.is_scattered:
-            self._fill_one_by_one(load, bases, length)
+        if self._is_scattered:
+            self._fill_one_by_one(load, prefetch, bases, length)
         elif self._own:
             (self._fill_together if self._plan.coalesced else self._fill_by_team)(load, bases, length)
         lang.barrier()
@@ -79,13 +81,17 @@ class Staging:
             for slot, value in loaded:
                 self._memory[slot] = value
 
-    def _fill_one_by_one(self, load: Load, bases: Sequence[Value], length: Value) -> None:
+    def _fill_one_by_one(self, load: Load, prefetch: Prefetch, bases: Sequence[Value], length: Value) -> None:
         """A CPU's scalar loads are faster than its two gathers. All columns have one base."""
-        for lane in lang.count(0, self._plan.lanes):
-            base = lang.Team().broadcast(bases[0], lane)
+        lanes = self._plan.lanes
+        for lane in lang.count(-_FITS_AHEAD, lanes):
+            base, ahead = (lang.Team().broadcast(bases[0], lane + more) for more in (0, _FITS_AHEAD))
             for i in lang.count(0, length):
-                for k, value in [(k, load(k, base, i)) for k in self._own]:
-                    self._memory[self._start(k) + i * self._plan.lanes + lane] = value
+                with lang.when(lane + _FITS_AHEAD < lanes):
+                    prefetch(ahead, i)
+                with lang.when(lane >= 0):
+                    for k, value in [(k, load(k, base, i)) for k in self._own]:
+                        self._memory[self._start(k) + i * lanes + lane] = value
 
     def _fill_together(self, load: Load, bases: Sequence[Value], length: Value) -> None:
         """Neighbouring lanes load neighbouring points, whichever team will use them."""

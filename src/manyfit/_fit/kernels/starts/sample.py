@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from .... import _lang as lang
 from ...._lang import F32, I32, U32, Operand, Value, Var, maths, select
-from ...._lang.random import Shuffle, Stream
+from ...._lang.random import Shuffle, Stream, next_word, to_uniform
 from ...maths.linear import Unrolled, add_up, dot
 from ...maths.problem import Point, Vector
 from ...maths.shapes.base import tiny
@@ -15,6 +15,7 @@ from ..spec import KernelSpec
 SHARE = 8  # one point in so many is taken, between the launch's "least_sampled" and "most_sampled"
 _WEISZFELD_STEPS = 4
 _SHUFFLES_BLOCKS = 2  # of the stream
+_TOGETHER = 2  # points for which a CPU fetches each sum once
 _MOST_RIVALS = 64  # for one place in the sample
 _RIDGE = 1e-5  # of the points' variance: what is thinner counts as so thick
 _REMOTEST, _HEAVIEST = 1e6, 1e9  # these keep a point's importance within float32
@@ -121,11 +122,13 @@ class Sample(Points):
         for i in self._team.share(self.length):
             square, factor = importance(row := self._row(i))
             kept, total = [Var(entry) for entry in (*row[:-1], factor)], Var(square * factor)
+            word = Var(stream.words(_SHUFFLES_BLOCKS + i)[0])
             for k in lang.count(0, rivals):
-                row, counts = self._in_turn(points, order, turn := seen + k * count + i)
+                row, counts = self._in_turn(points, order, seen + k * count + i)
                 square, factor = importance(row)
                 total.value += (own := select(counts, square * factor, 0))
-                wins = stream.uniforms(_SHUFFLES_BLOCKS + turn, F32)[0].to(self._type) * total.value < own
+                word.value = next_word(word.value)
+                wins = to_uniform(word.value, self._type) * total.value < own
                 for entry, new in zip(kept, (*row[:-1], factor), strict=True):
                     entry.value = select(wins, new, entry.value)
             self._put(i, [*(entry.value for entry in kept[:-1]), maths.sqrt(total.value / kept[-1].value)])
@@ -159,7 +162,11 @@ class Sample(Points):
         return Point(x, [], weight, None, [])
 
     def sweep(self, visit: Visitor, first: Operand, stop: Value) -> None:
-        for i in lang.count(first, stop):
+        together = _TOGETHER if lang.target().is_cpu else 1
+        end = first + (stop - first) // together * together
+        for i in lang.count(first, end, together):
+            visit([(self.point(i + k), None) for k in range(together)])
+        for i in lang.count(end, stop) if together > 1 else ():
             visit([(self.point(i), None)])
 
     def stand_in(self) -> Point:
