@@ -159,6 +159,8 @@ def _plan_for_cpu(shape: FitShape, target: Target) -> Plan:
     if fits >= lanes // 2 and points <= (4096 if not shape.points_adjacent else 512 if in_memory else 256):
         is_long = points > 2 * BLOCK_STEPS and not in_memory
         plan = replace(base, team=1, points_on_chip=True, blocked=is_long, defers=fits >= 4096)
+        # Without deferral a group waits for its slowest fit. One vector waits less, and compiles a quarter sooner.
+        plan = plan if plan.defers else replace(plan, lanes=vector)
         if plan.on_chip_bytes(shape) <= target.on_chip_bytes // (1 + in_memory):
             return plan
     if not (shape.points_adjacent or in_memory) and fits >= 16 * lanes and points <= 2**16:
