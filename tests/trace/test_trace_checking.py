@@ -173,6 +173,7 @@ def test_a_model_that_catches_our_errors_stands_only_on_the_x_that_it_was_compar
         assert_allclose(mf.curve_fit(model, rows, 2 * rows + 1.3, START, device=device).params, [TRUTH] * 2)
     y = model(rows + 1e6, *TRUTH)
     assert_allclose(mf.curve_fit(model, rows + 1e6, y, START, fixed={"b": 1.3}, device=device).params, [TRUTH] * 2)
+    assert mf.curve_fit(model, rows, 2 * rows + 1.3, START, device=device).compiled
 
 
 def test_a_model_that_runs_only_on_stand_ins_gives_its_own_error():

@@ -114,7 +114,10 @@ def _pose(given: Mapping[str, Any], white: np.ndarray | None = None, whitening: 
             types = [data.view.dtype, *([] if grid else x_types), *sigma_types]
             whole, refusal = _whole_curve(solved, x, reading, host, sources, options, {**given, "p0": p0}, types)
             if whitening is None:  # which mixes the points of any model, and so says nothing about this one
-                _note_mixing(_kind(intake, signature, x, given), whole is not None)
+                was_spared = (kind := _kind(intake, signature, x, given)) in _mixing
+                _note_mixing(kind, whole is not None)
+                if was_spared and whole is None:  # on this x, a pointwise try may work
+                    return _pose(given)
         if whole is not None:
             source = {**traced.source, "x": "curve"}
             host, host_columns, traced = None, host_columns[1:], traced._replace(binding=whole, source=source)
