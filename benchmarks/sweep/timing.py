@@ -22,6 +22,7 @@ from ..harness import timed
 from ..table import duration
 
 CLIFF = 2
+_TRIES = 3  # at a cliff, since a short call's time on a shared host may double for a while
 
 
 @dataclass
@@ -86,8 +87,12 @@ def main():
 
     cliffs = 0
     for point in points:
-        seconds = _measure(point, options.device, lambda call, wait: timed(call, wait, seconds=options.seconds))
-        ratio = seconds["chosen"] / min(seconds.values())
+        seconds = {}
+        for _ in range(_TRIES):
+            again = _measure(point, options.device, lambda call, wait: timed(call, wait, seconds=options.seconds))
+            seconds = {label: min(each, seconds.get(label, each)) for label, each in again.items()}
+            if (ratio := seconds["chosen"] / min(seconds.values())) <= CLIFF:
+                break
         cliffs += ratio > CLIFF
         times = ", ".join(f"{label} {duration(each)}" for label, each in seconds.items())
         print(f"{'CLIFF' if ratio > CLIFF else '':5} {ratio:5.2f}× {point.name}: {times}", flush=True)

@@ -1,5 +1,6 @@
 """From the arguments that describe a population to its `Design`, and the device that it lives on."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -8,11 +9,14 @@ import numpy as np
 
 from ..._arrays.checks import LARGEST_COUNT, checked_choice, checked_count, checked_real, checked_type, real_array
 from ..._backends import Device, fastest_for_host, requested
+from ..._backends.threads import thread_count
 from ..._lang import F64
 from ..._planning import overridable
+from ..._sizes import round_up
 from ..._trace.checking import checked_trace
 from ..maths.architecture import Activation, Design, parameter_count
 from ..maths.neurons import SQUASHERS
+from ..plan.choice import SHARED_STEP
 from . import arrays
 
 HIDDEN_ACTIVATIONS = (*SQUASHERS, "linear")
@@ -21,6 +25,7 @@ MOST_LAYERS = 32  # each has its own code; so many take the CPU ten seconds to c
 MOST_UNITS = 2**22  # of one net, inputs included; a tile of their signals is indexed in int32
 MOST_NETS = 2**27
 _TYPICAL_ROWS = 20_000  # that each net meets, for choosing a device before any data are known
+_LEAST_VECTOR = 8  # a narrower layer takes a CPU as long
 _WIDE_STEP = 20_000  # multiply-adds of one step of all nets; below, a GPU's latency makes it no faster than a core
 
 
@@ -85,7 +90,10 @@ def choose_device(design: Design, device: str | Device | None, resident: Device 
 def fastest_for(design: Design, rows: int, batch: int, data_bytes: int) -> Device:
     """For training in which each net meets `rows` rows in all, `batch` at a time."""
     cells = len(design) * parameter_count(design.sizes)
-    work = cells * rows * (6 + 10 / batch) if cells * batch >= _WIDE_STEP else 0
+    padded = sum((inputs + 1) * round_up(units, _LEAST_VECTOR) for inputs, units in itertools.pairwise(design.sizes))
+    # The estimate takes all threads to be busy, but a net's short steps keep to one.
+    waited_for = max(len(design), thread_count()) if 3 * padded * batch < SHARED_STEP else len(design)
+    work = waited_for * padded * rows * (6 + 10 / batch) if cells * batch >= _WIDE_STEP else 0
     nbytes = cells * design.dtype.itemsize
     return fastest_for_host(work, nbytes + data_bytes, float64=design.dtype == F64, at_once=4 * nbytes + data_bytes)
 

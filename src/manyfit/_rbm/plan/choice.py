@@ -25,7 +25,9 @@ _CPU_GROUPS = 64  # a constant, so that results do not depend on the thread coun
 
 @overridable
 def plan_for(sizes: Sizes, task: Task, jobs: int, target: Target) -> Plan:
-    if fits_a_lane(sizes) and task is not Task.CENTRED:
+    # A lone lane that must draw as it goes is slow: 6×3 at batch 9 takes an H100 9 µs an update, and a group 3.5.
+    is_starved = _leaves_warps_idle(task, jobs, target) and sizes.batch > 1 and _draws(sizes) > _MOST_DRAWN_AHEAD
+    if fits_a_lane(sizes) and task is not Task.CENTRED and not is_starved:
         return lane_plan(task, jobs, target, ahead=draws_ahead(sizes, task, jobs, target))
     return _group_plan(sizes, task, jobs, target)
 
@@ -44,9 +46,16 @@ def fits_a_lane(sizes: Sizes) -> bool:
 @overridable
 def draws_ahead(sizes: Sizes, task: Task, jobs: int, target: Target) -> bool:
     """While there are too few jobs to fill a GPU's warps. A CPU overlaps its draws with the rest by itself."""
-    numbers = 4 * sizes.batch * (ceil_div(sizes.visible, 4) + ceil_div(sizes.hidden, 4))
-    is_few = not target.is_cpu and target.shuffle_width >= 32 and jobs <= 4 * target.units
-    return is_few and task is not Task.MAPPING and numbers <= _MOST_DRAWN_AHEAD
+    return _leaves_warps_idle(task, jobs, target) and _draws(sizes) <= _MOST_DRAWN_AHEAD
+
+
+def _leaves_warps_idle(task: Task, jobs: int, target: Target) -> bool:
+    return not target.is_cpu and target.shuffle_width >= 32 and jobs <= 4 * target.units and task is not Task.MAPPING
+
+
+def _draws(sizes: Sizes) -> int:
+    """In one step."""
+    return 4 * sizes.batch * (ceil_div(sizes.visible, 4) + ceil_div(sizes.hidden, 4))
 
 
 def lane_plan(task: Task, jobs: int, target: Target, *, ahead: bool) -> Plan:

@@ -1,10 +1,13 @@
 """Launching a program, and the rough times by which a device is chosen and work is cut into launches."""
 
+from dataclasses import replace
+
 from ..._backends import Arguments, Queue
 from ..._backends.threads import thread_count
 from ..._lang import F64, U16
 from ..._planning import overridable
 from ..._progress import Backlog, per_launch
+from ..._sizes import round_up
 from ..kernels.products.mailboxes import mailboxes_length
 from ..kernels.program import Flow, Program, persistent_kernel, phase_kernel
 from ..maths.layout import Sizes
@@ -12,12 +15,14 @@ from ..plan import Plan, cpu_groups, fits_a_lane
 
 _CORE_RATE, _UNIT_RATE = 3e10, 1e11  # operations a second, of a CPU's core and of a GPU's multiprocessor
 _CORE_PHASE, _GROUP_PHASE, _LAUNCHED_PHASE = 1e-7, 2e-6, 2e-5  # the least seconds that a phase takes
+_CPU_TILE = 16  # units; a narrower layer takes a core as long
 _LANE_OPERATION = 1e-9  # seconds, in a GPU's lane
 
 
 def host_work(sizes: Sizes, jobs: int, phases: float) -> float:
     """The `work` of `Call.choose`, which takes all threads to be busy and a GPU's phases to need no least time."""
-    work = jobs * sizes.phase_work * sizes.type.itemsize / 4
+    padded = replace(sizes, visible=round_up(sizes.visible, _CPU_TILE), hidden=round_up(sizes.hidden, _CPU_TILE))
+    work = jobs * (sizes if fits_a_lane(sizes) else padded).phase_work * sizes.type.itemsize / 4
     per_thread = work / min(thread_count(), cpu_groups(sizes, jobs))
     least_on_gpu = _LANE_OPERATION * sizes.phase_work / 2 if fits_a_lane(sizes) else _GROUP_PHASE
     return per_thread * thread_count() * phases if per_thread / _CORE_RATE > least_on_gpu else 0
