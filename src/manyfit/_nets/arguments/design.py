@@ -91,9 +91,10 @@ def fastest_for(design: Design, rows: int, batch: int, data_bytes: int) -> Devic
     """For training in which each net meets `rows` rows in all, `batch` at a time."""
     cells = len(design) * parameter_count(design.sizes)
     padded = sum((inputs + 1) * round_up(units, _LEAST_VECTOR) for inputs, units in itertools.pairwise(design.sizes))
-    # The estimate takes all threads to be busy, but a net's short steps keep to one.
-    waited_for = max(len(design), thread_count()) if 3 * padded * batch < SHARED_STEP else len(design)
-    work = waited_for * padded * rows * (6 + 10 / batch) if cells * batch >= _WIDE_STEP else 0
+    # The estimate takes all threads to be busy, but a net keeps only as many as can share its step.
+    busy = len(design) * max(1, 3 * padded * batch / SHARED_STEP)
+    work = len(design) * padded * rows * (6 + 10 / batch) * max(1, thread_count() / busy)
+    work = work if cells * batch >= _WIDE_STEP else 0
     nbytes = cells * design.dtype.itemsize
     return fastest_for_host(work, nbytes + data_bytes, float64=design.dtype == F64, at_once=4 * nbytes + data_bytes)
 
