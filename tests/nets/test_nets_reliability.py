@@ -148,3 +148,14 @@ def test_a_first_fit_that_is_long_enough_takes_unplaced_nets_to_the_faster_devic
             nets.fit(x, y, epochs=3)
         assert (free.device, named.device, asked) == (device, "cpu", [(120, 32, x.nbytes + y.nbytes)])
         np.testing.assert_allclose(free.parameters, named.parameters, atol=1e-6)
+
+
+def test_the_choice_of_a_device_counts_the_threads_that_one_nets_long_batches_leave_idle(monkeypatch):
+    def work(nets, batch, threads):
+        monkeypatch.setattr(design, "thread_count", lambda: threads)
+        return design.fastest_for(mf.Population([30, 10, 1], nets, device="cpu")._members.design, 10**6, batch, 0)
+
+    monkeypatch.setattr(design, "fastest_for_host", lambda work, *_, **__: work)
+    assert work(1, 512, 16) == 16 * work(1, 512, 1) > 0
+    assert work(64, 512, 16) == work(64, 512, 1)
+    assert work(1, 100, 16) == work(1, 100, 1) > 0

@@ -87,3 +87,8 @@ def test_a_barrier_between_groups_is_refused_where_there_is_none():
         lang.build(
             lambda: lang.launch_barrier(lang.buffer("n", lang.U32)), replace(h100(), has_launch_barrier=False), 32
         )
+
+
+@pytest.mark.parametrize(("batch", "jobs", "has_a_group"), [(1, 1, False), (9, 1, True), (9, 20_000, False)])
+def test_a_small_machine_keeps_to_a_lane_unless_that_would_wait_for_its_draws(batch, jobs, has_a_group):
+    assert bool(plan_for(Sizes(6, 3, lang.F32, batch), Task.TRAINING, jobs, h100()).groups_per_job) == has_a_group

@@ -16,7 +16,7 @@ from ..._sizes import round_up
 from ..._trace.checking import checked_trace
 from ..maths.architecture import Activation, Design, parameter_count
 from ..maths.neurons import SQUASHERS
-from ..plan.choice import SHARED_STEP
+from ..plan.choice import LONG_BATCH, SHARED_STEP
 from . import arrays
 
 HIDDEN_ACTIVATIONS = (*SQUASHERS, "linear")
@@ -91,10 +91,9 @@ def fastest_for(design: Design, rows: int, batch: int, data_bytes: int) -> Devic
     """For training in which each net meets `rows` rows in all, `batch` at a time."""
     cells = len(design) * parameter_count(design.sizes)
     padded = sum((inputs + 1) * round_up(units, _LEAST_VECTOR) for inputs, units in itertools.pairwise(design.sizes))
-    # The estimate takes all threads to be busy, but a net keeps only as many as can share its step.
-    busy = len(design) * max(1, 3 * padded * batch / SHARED_STEP)
-    work = len(design) * padded * rows * (6 + 10 / batch) * max(1, thread_count() / busy)
-    work = work if cells * batch >= _WIDE_STEP else 0
+    work = len(design) * padded * rows * (6 + 10 / batch) if cells * batch >= _WIDE_STEP else 0
+    if batch >= LONG_BATCH:  # a GPU shares it out, while a net keeps only some of the CPU's threads busy
+        work *= max(1, thread_count() / (len(design) * max(1, 3 * padded * batch / SHARED_STEP)))
     nbytes = cells * design.dtype.itemsize
     return fastest_for_host(work, nbytes + data_bytes, float64=design.dtype == F64, at_once=4 * nbytes + data_bytes)
 

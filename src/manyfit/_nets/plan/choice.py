@@ -14,7 +14,7 @@ from .candidates import TILE_ROWS, Plan
 from .workspace import Task, Workspace
 
 SCRATCH_BYTES = 2**27  # of device memory, for the nets that are worked on at once
-SHARED_STEP = 2e6  # multiply-adds of one net's step, from which a CPU's threads may share it
+LONG_BATCH, SHARED_STEP = 256, 2e6  # rows and multiply-adds of a step, from which a CPU's threads share out its rows
 _LONGEST_JOB = 2e9  # multiply-adds that one group does between two chances to stop
 _LEAST_CELLS = 2000  # a row through a smaller net takes a group as long
 
@@ -150,7 +150,7 @@ def validates_apart(architecture: Architecture, plan: Plan, nets: int, rows: int
 def _is_step_long(architecture: Architecture, nets: int, batch: int, target: Target) -> bool:
     """Whether there are too few nets to fill the device, and a group's step takes longer than a pass's launches."""
     if target.is_cpu:
-        least = SHARED_STEP if batch >= 256 else 2e7  # a short batch is shared out by stages, each a launch
+        least = SHARED_STEP if batch >= LONG_BATCH else 2e7  # a short batch is shared out by stages, each a launch
         return nets < _enough_jobs(target) // 2 and 3 * architecture.cells * batch > least
     tile_seconds = 2e-6 + 5e-11 * architecture.cells * min(max(batch, 8), TILE_ROWS[-1])
     seconds = ceil_div(batch, TILE_ROWS[-1]) * tile_seconds * architecture.type.itemsize / 4
