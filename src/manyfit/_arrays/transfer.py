@@ -28,7 +28,7 @@ Work = Callable[[Queue, Sequence[View], Mapping[str, Memory]], None]
 # a camera took 146 ms with six workers, 124 ms with eight and 145 ms with twelve. Copying in a kernel was no faster.
 chunk_bytes: Callable[[], int] = overridable(lambda: 128 * 2**20)
 least_chunk_bytes: Callable[[], int] = overridable(lambda: 16 * 2**20)
-part_bytes: Callable[[], int] = overridable(lambda: 12 * 2**20)  # a worker's pinned memory holds two
+part_bytes: Callable[[], int] = overridable(lambda: 6 * 2**20)  # a worker's pinned memory holds two
 _MOST_WORKERS = 8
 _SMALL_BYTES = 2**20  # goes in one plain copy
 _SHRINKING = 1, 8, 64  # by how much chunks are cut down, at each attempt
