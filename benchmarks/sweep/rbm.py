@@ -75,6 +75,9 @@ def _plans(device, sizes, is_small):
     def all_groups(_, jobs, target=None):
         return max(1, (target.units if target else 64) // jobs)
 
+    def in_a_lane(_, task, jobs, target):
+        return choice.lane_plan(task, jobs, target, ahead=False)
+
     groups = choice.cpu_groups_per_job if device == "cpu" else choice.gpu_groups_per_job
     plans = {"all groups": {groups: all_groups}} | ({"one group": {groups: 1}} if is_small else {})
     if device.startswith("cuda") and sizes.type == "float32":
@@ -82,7 +85,7 @@ def _plans(device, sizes, is_small):
         if is_small:
             plans["one group of tensor cores"] = {choice.uses_tensor_cores: True, groups: 1}
     if choice.fits_a_lane(sizes):
-        plans = {"lane": {choice.draws_ahead: False}, "group": {choice.fits_a_lane: False}}
+        plans = {"lane": {choice.plan_for: in_a_lane}, "group": {choice.fits_a_lane: False}}
     return {name: functools.partial(_with, answers) for name, answers in plans.items()}
 
 
