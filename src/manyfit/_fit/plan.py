@@ -97,6 +97,12 @@ def plan_guess(shape: FitShape, target: Target, searches_peaks: bool) -> Plan:
     return Plan(plan.lanes, 1 if is_emulated else plan.lanes)
 
 
+def plan_search(target: Target) -> Plan:
+    """For a shape's start. A CPU has too few registers for the sums, so it fetches each once for two points."""
+    lanes = lanes_for_lists(target, 32)
+    return Plan(lanes, lanes, 2 if target.is_cpu else 1)
+
+
 def plan_in_phases(shape: FitShape, target: Target) -> Plan:
     """A whole-device plan, however few points are here."""
     return plan_fit(shape._replace(points=max(shape.points, 2**24)), target)

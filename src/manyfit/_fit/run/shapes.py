@@ -11,7 +11,7 @@ from ..kernels.zones import find_zones
 from ..maths.losses import FIRST_UNDER
 from ..maths.shapes.anchored import Anchored
 from ..maths.shapes.revolution import Cone
-from ..plan import TYPICAL_PASSES, FitShape, Plan, lanes_for_lists, plan_pieces
+from ..plan import TYPICAL_PASSES, FitShape, Plan, lanes_for_lists, plan_pieces, plan_search
 from .chunk import Chunk
 from .launches import Launcher
 
@@ -29,9 +29,9 @@ def _in_time(chunk: Chunk, shape: FitShape, fits: FitList, work: float) -> list[
 
 def search(chunk: Chunk, shape: FitShape, fits: FitList, prepared: Arguments) -> None:
     """Without further starts, it may draw twice the minimal sets that are needed if half of the points are clutter."""
-    job, lanes = chunk.job, lanes_for_lists(chunk.target, 32)
-    attempt, starts = job.form.attempts(chunk.target)[0], job.settings["starts"]
-    problem, spec = attempt.problem, chunk.spec(attempt, job.form.options, Plan(lanes, lanes))
+    job, plan = chunk.job, plan_search(chunk.target)
+    attempt, starts, lanes = job.form.attempts(chunk.target)[0], job.settings["starts"], plan.lanes
+    problem, spec = attempt.problem, chunk.spec(attempt, job.form.options, plan)
     assert isinstance(problem, Anchored)
     least = max(_LEAST_AMONG_OUTLIERS, starts) if problem.is_robust else _LEAST_SAMPLED
     if isinstance(problem, Cone) and problem.holds_angle:  # it may open either way, and few points hardly tell which

@@ -15,7 +15,6 @@ from ..spec import KernelSpec
 SHARE = 8  # one point in so many is taken, between the launch's "least_sampled" and "most_sampled"
 _WEISZFELD_STEPS = 4
 _SHUFFLES_BLOCKS = 2  # of the stream
-_TOGETHER = 2  # points for which a CPU fetches each sum once
 _MOST_RIVALS = 64  # for one place in the sample
 _RIDGE = 1e-5  # of the points' variance: what is thinner counts as so thick
 _REMOTEST, _HEAVIEST = 1e6, 1e9  # these keep a point's importance within float32
@@ -33,7 +32,7 @@ class Sample(Points):
     """
 
     def __init__(self, spec: KernelSpec, team: lang.Team, points: Points, stream: Stream) -> None:
-        self._team, self._type, self._width = team, spec.attempt.type, sample_columns(spec)
+        self._plan, self._team, self._type, self._width = spec.plan, team, spec.attempt.type, sample_columns(spec)
         self._memory, is_robust = lang.on_chip(self._type, None), spec.options.loss != "linear"
         self._room = lang.scalar("most_sampled", I32)
         self._all = lang.uniform(points.length)
@@ -162,7 +161,7 @@ class Sample(Points):
         return Point(x, [], weight, None, [])
 
     def sweep(self, visit: Visitor, first: Operand, stop: Value) -> None:
-        together = _TOGETHER if lang.target().is_cpu else 1
+        together = self._plan.together
         end = first + (stop - first) // together * together
         for i in lang.count(first, end, together):
             visit([(self.point(i + k), None) for k in range(together)])
